@@ -1,0 +1,76 @@
+/*
+ * call.h
+ *		What a generator asks of a registry, and what it is answered.
+ *
+ * sql/registry.sql is the other side of this conversation.
+ */
+#ifndef IDGEN_CALL_H
+#define IDGEN_CALL_H
+
+#include "core/layout.h"
+
+#define IDGEN_MAX_REGISTRIES 8
+#define IDGEN_NAME_SIZE 160
+#define IDGEN_DETAIL_SIZE 256
+#define IDGEN_TOKEN_SIZE 37 /* a UUID as text */
+
+/* The right to make IDs on one worker ID in (floor_ms, ceiling_ms]. */
+typedef struct IdgenGrant
+{
+	int worker_id;
+	int64_t floor_ms;
+	int64_t ceiling_ms;
+	char token[IDGEN_TOKEN_SIZE];
+} IdgenGrant;
+
+typedef enum IdgenCallKind
+{
+	IDGEN_CALL_PROBE, /* a claim that takes nothing: would one succeed? */
+	IDGEN_CALL_CLAIM,
+	IDGEN_CALL_RENEW,
+	IDGEN_CALL_RELEASE
+} IdgenCallKind;
+
+typedef struct IdgenCall
+{
+	IdgenCallKind kind;
+	int registry; /* position in the list */
+	uint64_t serial;
+	int64_t clock_ms;
+
+	/* PROBE and CLAIM */
+	int sequence_bits;
+	int avoid_worker_id; /* or -1 */
+	bool accept_clock;
+
+	/* RENEW and RELEASE; a release carries the lowered ceiling */
+	IdgenGrant grant;
+} IdgenCall;
+
+typedef enum IdgenOutcome
+{
+	IDGEN_OUTCOME_OK,
+	IDGEN_OUTCOME_LOST,			/* the grant has lapsed, or is unknown */
+	IDGEN_OUTCOME_CLOCK_BEHIND, /* of the time in grant.floor_ms */
+	IDGEN_OUTCOME_FULL,
+	IDGEN_OUTCOME_QUARANTINED,
+	IDGEN_OUTCOME_SKEWED,
+	IDGEN_OUTCOME_MISMATCH, /* the configuration is at fault */
+	IDGEN_OUTCOME_FAILED	/* no answer; the call may yet have been made */
+} IdgenOutcome;
+
+typedef struct IdgenReply
+{
+	int registry;
+	uint64_t serial; /* the call's */
+	IdgenOutcome outcome;
+	char detail[IDGEN_DETAIL_SIZE];
+	IdgenGrant grant; /* a renewal sets only the ceiling */
+
+	/* The registry describes itself; no datacenters means that it did not. */
+	uint32_t datacenters; /* one bit for each number */
+	int64_t owned_since_ms;
+	int64_t clock_ms;
+} IdgenReply;
+
+#endif /* IDGEN_CALL_H */

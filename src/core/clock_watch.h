@@ -1,0 +1,40 @@
+/*
+ * clock_watch.h
+ *		Notices steps of the wall clock, and raises one alert for each time
+ *		that it falls behind.
+ */
+#ifndef IDGEN_CLOCK_WATCH_H
+#define IDGEN_CLOCK_WATCH_H
+
+#include "core/generator.h"
+#include "core/notice.h"
+
+/*
+ * The keeper's view of time.  last_id_ms must be read before wall_ms, for the
+ * reason given at idgen_generator_draw.
+ */
+typedef struct IdgenMoment
+{
+	int64_t last_id_ms;
+	int64_t wall_ms;
+	int64_t monotonic_ms;
+} IdgenMoment;
+
+typedef struct IdgenClockWatch
+{
+	int max_wait_ms;
+	int64_t offset_ms; /* wall less monotonic, at the last look */
+	bool behind;
+	int64_t seen_refused_last_ms;
+} IdgenClockWatch;
+
+extern void idgen_clock_watch_init(IdgenClockWatch *watch,
+								   const IdgenGenerator *generator,
+								   IdgenMoment now);
+extern bool idgen_clock_watch_step(IdgenClockWatch *watch, IdgenMoment now,
+								   IdgenNotices *notices);
+extern void idgen_clock_watch_lag(IdgenClockWatch *watch,
+								  const IdgenGenerator *generator,
+								  IdgenMoment now, IdgenNotices *notices);
+
+#endif /* IDGEN_CLOCK_WATCH_H */

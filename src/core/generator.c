@@ -1,0 +1,164 @@
+/*
+ * generator.c
+ *		Changes of lease, and the reasons for which a draw makes no ID.
+ */
+#include "core/generator.h"
+
+#define CLOSED INT64_MIN
+
+static int64_t
+word_ms(int64_t word)
+{
+	return idgen_id_ms(word & ~CLOSED);
+}
+
+void
+idgen_generator_init(IdgenGenerator *generator, int sequence_bits)
+{
+	*generator = (IdgenGenerator){
+		.word = CLOSED,
+		.ceiling_ms = -1,
+		.sequence_bits = sequence_bits,
+		.refused_last_ms = -1,
+	};
+}
+
+/* Stop all draws, and return a millisecond that no ID so far exceeds. */
+int64_t
+idgen_generator_close(IdgenGenerator *generator)
+{
+	return word_ms(atomic_fetch_or(&generator->word, CLOSED));
+}
+
+/*
+ * Switch to the grant (worker_id, floor_ms, ceiling_ms].
+ *
+ * The new word has the highest sequence, so the next ID falls in a later
+ * millisecond: above the floor, and above the last ID whichever worker ID is
+ * the greater.  It also lies a millisecond past the old word.  Otherwise a
+ * change from worker A to B and back could restore the very word that a
+ * stalled draw had loaded, and let it swap with B's ceiling in hand.
+ */
+void
+idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
+					 int64_t ceiling_ms)
+{
+	int bits = generator->sequence_bits;
+	int64_t start_ms = idgen_generator_close(generator) + 1;
+
+	if (start_ms < floor_ms)
+		start_ms = floor_ms;
+	if (start_ms > IDGEN_MAX_MS)
+		return;
+
+	idgen_generator_extend(generator, ceiling_ms);
+	atomic_store(
+		&generator->word,
+		idgen_id_compose(start_ms, worker_id, idgen_max_sequence(bits), bits));
+}
+
+/* The clamp lets a draw's one test of the ceiling guard the ID's range too. */
+void
+idgen_generator_extend(IdgenGenerator *generator, int64_t ceiling_ms)
+{
+	atomic_store(&generator->ceiling_ms,
+				 ceiling_ms < IDGEN_MAX_MS ? ceiling_ms : IDGEN_MAX_MS);
+}
+
+/*
+ * Close, and take last_ms for the time of the last ID.  Lowering it gives up
+ * order; uniqueness rests on the next grant's floor alone.
+ */
+void
+idgen_generator_set_last_ms(IdgenGenerator *generator, int64_t last_ms)
+{
+	atomic_store(&generator->word, idgen_id_bound(last_ms) | CLOSED);
+}
+
+int64_t
+idgen_generator_last_ms(const IdgenGenerator *generator)
+{
+	return word_ms(atomic_load(&generator->word));
+}
+
+/* Never WAIT: a generator that a short sleep would satisfy counts as ready. */
+static IdgenVerdict
+judge(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
+	  int64_t now_ms, int max_wait_ms)
+{
+	/* A word just opened is a millisecond ahead through no fault of the clock
+	 */
+	bool fresh = (~word & idgen_max_sequence(generator->sequence_bits)) == 0;
+
+	if (!idgen_ms_in_range(now_ms))
+		return IDGEN_VERDICT_OUT_OF_RANGE;
+	if (word_ms(word) - now_ms > max_wait_ms + (fresh ? 1 : 0))
+		return IDGEN_VERDICT_CLOCK_BEHIND;
+	if (word < 0 || now_ms > ceiling_ms)
+		return IDGEN_VERDICT_NO_LEASE;
+	return IDGEN_VERDICT_READY;
+}
+
+/* The slow half of idgen_generator_draw: say why it made no ID. */
+IdgenVerdict
+idgen_generator_decline(IdgenGenerator *generator, int64_t word,
+						int64_t ceiling_ms, IdgenInstant now, int max_wait_ms,
+						IdgenDraw *draw)
+{
+	IdgenVerdict verdict =
+		judge(generator, word, ceiling_ms, now.ms, max_wait_ms);
+
+	draw->clock_ms = now.ms;
+	draw->behind_ms = word_ms(word) - now.ms;
+
+	if (verdict == IDGEN_VERDICT_CLOCK_BEHIND)
+	{
+		atomic_fetch_add(&generator->clock_refusals, 1);
+		atomic_store(&generator->refused_behind_ms, draw->behind_ms);
+		atomic_store(&generator->refused_last_ms, word_ms(word));
+	}
+	if (verdict != IDGEN_VERDICT_READY)
+		return verdict;
+
+	/* A millisecond at a time, so that a mended clock is seen at once. */
+	draw->wait_ns = IDGEN_NS_PER_MS - now.ns;
+	atomic_fetch_add(draw->behind_ms > 0 ? &generator->clock_waits
+										 : &generator->sequence_waits,
+					 1);
+	return IDGEN_VERDICT_WAIT;
+}
+
+IdgenGeneratorView
+idgen_generator_view(const IdgenGenerator *generator, IdgenClock clock,
+					 int max_wait_ms)
+{
+	int64_t word = atomic_load(&generator->word);
+	int64_t ceiling_ms = atomic_load(&generator->ceiling_ms);
+	int64_t now_ms = clock().ms;
+	bool leased = word >= 0 && now_ms <= ceiling_ms;
+
+	return (IdgenGeneratorView){
+		.verdict = judge(generator, word, ceiling_ms, now_ms, max_wait_ms),
+		.behind_ms = word_ms(word) > now_ms ? word_ms(word) - now_ms : 0,
+		.leased = leased,
+		.worker_id =
+			leased ? idgen_id_worker(word, generator->sequence_bits) : -1,
+		.datacenter = leased ? idgen_id_datacenter(word) : -1,
+		.remaining_ms = leased ? ceiling_ms - now_ms : 0,
+	};
+}
+
+/* The state as users see it, in SQL and over HTTP. */
+const char *
+idgen_verdict_name(IdgenVerdict verdict)
+{
+	static const char *const names[] = {
+		[IDGEN_VERDICT_READY] = "ready",
+		[IDGEN_VERDICT_WAIT] = "ready",
+		[IDGEN_VERDICT_NO_LEASE] = "no_lease",
+		[IDGEN_VERDICT_CLOCK_BEHIND] = "clock_behind",
+		[IDGEN_VERDICT_OUT_OF_RANGE] = "clock_out_of_range",
+	};
+
+	return names[verdict];
+}

@@ -1,0 +1,153 @@
+/*
+ * generator.h
+ *		The lock-free generator.
+ *
+ * Any number of threads or processes draw; one keeper opens, extends and
+ * closes.  The struct holds no pointer, so it can live in shared memory.
+ */
+#ifndef IDGEN_GENERATOR_H
+#define IDGEN_GENERATOR_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "core/layout.h"
+
+#define IDGEN_CACHE_LINE 128
+#define IDGEN_NS_PER_MS 1000000
+
+/* Defaults and limits of a caller's patience, alike for every front end. */
+#define IDGEN_DEFAULT_CLOCK_WAIT_MS 10
+#define IDGEN_MAX_CLOCK_WAIT_MS 10000
+#define IDGEN_DEFAULT_LEASE_WAIT_MS 5000
+#define IDGEN_MAX_LEASE_WAIT_MS 3600000
+#define IDGEN_MAX_BATCH 1000000
+
+static_assert(ATOMIC_LLONG_LOCK_FREE == 2,
+			  "atomics shared between processes must be lock-free");
+
+/* A reading of the wall clock. */
+typedef struct IdgenInstant
+{
+	int64_t ms;
+	int32_t ns; /* into that millisecond */
+} IdgenInstant;
+
+typedef IdgenInstant (*IdgenClock)(void);
+
+typedef struct IdgenGenerator
+{
+	/* The last ID, whole; the sign bit means closed. */
+	alignas(IDGEN_CACHE_LINE) _Atomic int64_t word;
+
+	alignas(IDGEN_CACHE_LINE) _Atomic int64_t ceiling_ms;
+	int sequence_bits;
+
+	/* The rest is written only by draws that made no ID. */
+	alignas(IDGEN_CACHE_LINE) _Atomic int64_t sequence_waits;
+	_Atomic int64_t clock_waits;
+	_Atomic int64_t clock_refusals;
+
+	/* The latest refusal, for a keeper that looks after the clock is mended */
+	_Atomic int64_t refused_last_ms;
+	_Atomic int64_t refused_behind_ms;
+} IdgenGenerator;
+
+typedef enum IdgenVerdict
+{
+	IDGEN_VERDICT_READY,
+	IDGEN_VERDICT_WAIT, /* sleep for wait_ns and draw again */
+	IDGEN_VERDICT_NO_LEASE,
+	IDGEN_VERDICT_CLOCK_BEHIND,
+	IDGEN_VERDICT_OUT_OF_RANGE
+} IdgenVerdict;
+
+typedef struct IdgenDraw
+{
+	/* READY: the IDs first to first + count - 1 are the caller's */
+	int64_t first;
+	int count;
+
+	/* any other verdict */
+	int64_t clock_ms;
+	int64_t behind_ms;
+	int64_t wait_ns;
+} IdgenDraw;
+
+/* What a draw would find, for status displays. */
+typedef struct IdgenGeneratorView
+{
+	IdgenVerdict verdict; /* never WAIT */
+	int64_t behind_ms;
+	bool leased; /* open, and the ceiling is not yet passed */
+	int worker_id;
+	int datacenter;
+	int64_t remaining_ms;
+} IdgenGeneratorView;
+
+extern void idgen_generator_init(IdgenGenerator *generator, int sequence_bits);
+extern void idgen_generator_open(IdgenGenerator *generator, int worker_id,
+								 int64_t floor_ms, int64_t ceiling_ms);
+extern void idgen_generator_extend(IdgenGenerator *generator,
+								   int64_t ceiling_ms);
+extern int64_t idgen_generator_close(IdgenGenerator *generator);
+extern void idgen_generator_set_last_ms(IdgenGenerator *generator,
+										int64_t last_ms);
+extern int64_t idgen_generator_last_ms(const IdgenGenerator *generator);
+extern IdgenGeneratorView idgen_generator_view(const IdgenGenerator *generator,
+											   IdgenClock clock,
+											   int max_wait_ms);
+extern const char *idgen_verdict_name(IdgenVerdict verdict);
+extern IdgenVerdict idgen_generator_decline(IdgenGenerator *generator,
+											int64_t word, int64_t ceiling_ms,
+											IdgenInstant now, int max_wait_ms,
+											IdgenDraw *draw);
+
+/*
+ * Take between 1 and "wanted" consecutive IDs, all in one millisecond.
+ *
+ * The word only rises, so a swap that succeeds proves that nobody drew and no
+ * lease changed since it was loaded.  The ceiling loaded after it therefore
+ * belongs to the word's worker ID.  The clock is read last: were it read
+ * first, others could draw later IDs while we are preempted, and that would
+ * look like a step back.
+ */
+static inline IdgenVerdict
+idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
+					 int max_wait_ms, IdgenDraw *draw)
+{
+	const int64_t max_sequence = idgen_max_sequence(generator->sequence_bits);
+	const int64_t worker_mask = (1 << IDGEN_TIME_SHIFT) - 1 - max_sequence;
+	int64_t word = atomic_load(&generator->word);
+
+	for (;;)
+	{
+		int64_t ceiling_ms = atomic_load(&generator->ceiling_ms);
+		IdgenInstant now = clock();
+		int64_t first;
+		int64_t more;
+
+		if (word < 0 || now.ms > ceiling_ms || now.ms < idgen_id_ms(word) ||
+			(now.ms == idgen_id_ms(word) && (~word & max_sequence) == 0))
+			return idgen_generator_decline(generator, word, ceiling_ms, now,
+										   max_wait_ms, draw);
+
+		if (now.ms == idgen_id_ms(word))
+			first = word + 1;
+		else
+			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_mask);
+
+		more = ~first & max_sequence;
+		if (more > wanted - 1)
+			more = wanted - 1;
+
+		if (atomic_compare_exchange_weak(&generator->word, &word, first + more))
+		{
+			draw->first = first;
+			draw->count = (int) more + 1;
+			return IDGEN_VERDICT_READY;
+		}
+	}
+}
+
+#endif /* IDGEN_GENERATOR_H */

@@ -1,0 +1,231 @@
+/*
+ * roster.c
+ *		The health of the registries, back-off, and the check that no two of
+ *		them own one datacenter number.
+ */
+#include "core/roster.h"
+
+#include <string.h>
+
+#include "core/random.h"
+
+/*
+ * How long a first claim waits to hear from every registry.  An overlap
+ * between live registries then shows before any ID is made, yet a silent one
+ * delays the start only this much.
+ */
+#define SURVEY_MS 500
+
+#define FIRST_BACKOFF_MS 100
+#define MAX_FAILURES 10 /* bounds the doubling */
+
+void
+idgen_roster_reset(IdgenRoster *roster, int count, const char *const *names,
+				   IdgenMoment now)
+{
+	roster->count = count;
+	roster->survey_ends_at = now.monotonic_ms + SURVEY_MS;
+	for (int i = 0; i < count; i++)
+	{
+		IdgenRosterEntry *entry = &roster->entries[i];
+
+		*entry = (IdgenRosterEntry){.hurried = true};
+		idgen_format_line(entry->name, sizeof(entry->name), "%s", names[i]);
+	}
+}
+
+/* What the registries said under the old clock no longer holds. */
+void
+idgen_roster_hurry(IdgenRoster *roster)
+{
+	for (int i = 0; i < roster->count; i++)
+		roster->entries[i].hurried = true;
+}
+
+/*
+ * Of two registries that share a datacenter number, bar the one that took its
+ * numbers later, or both on a tie.  Every generator that sees the two agrees on
+ * that, whatever the order of its list, and a mistake in a new registry does
+ * not stop the fleet that runs on the old one.
+ */
+static void
+check_overlap(const IdgenRoster *roster, IdgenRosterEntry *entry,
+			  IdgenNotices *notices)
+{
+	bool was_barred = idgen_roster_barred(entry);
+
+	entry->overlap[0] = '\0';
+	for (int i = 0; i < roster->count; i++)
+	{
+		const IdgenRosterEntry *other = &roster->entries[i];
+		uint32_t common = entry->datacenters & other->datacenters;
+
+		if (other == entry || common == 0 ||
+			entry->owned_since_ms < other->owned_since_ms)
+			continue;
+
+		idgen_format_line(
+			entry->overlap, sizeof(entry->overlap),
+			"refusing registry \"%s\": it and registry \"%s\" both own datacenter %d",
+			entry->name, other->name, __builtin_ctz(common));
+		if (!was_barred)
+			idgen_notify(notices, IDGEN_NOTICE_WARNING, "%s", entry->overlap);
+		return;
+	}
+}
+
+static void
+record_description(IdgenRoster *roster, const IdgenReply *reply,
+				   IdgenMoment now, IdgenNotices *notices)
+{
+	IdgenRosterEntry *entry = &roster->entries[reply->registry];
+	int64_t sent_ms = now.wall_ms - (now.monotonic_ms - entry->sent_at);
+
+	/* It read its clock at some time during the call: report only the excess */
+	if (reply->clock_ms < sent_ms)
+		entry->skew_ms = sent_ms - reply->clock_ms;
+	else if (reply->clock_ms > now.wall_ms)
+		entry->skew_ms = now.wall_ms - reply->clock_ms;
+	else
+		entry->skew_ms = 0;
+
+	entry->datacenters = reply->datacenters;
+	entry->owned_since_ms = reply->owned_since_ms;
+	for (int i = 0; i < roster->count; i++)
+		check_overlap(roster, &roster->entries[i], notices);
+}
+
+/* A trouble is logged when it starts or changes, and when it ends. */
+static void
+log_change(const IdgenRosterEntry *entry, const IdgenReply *reply, bool ready,
+		   IdgenNotices *notices)
+{
+	if (!ready && reply->outcome != entry->outcome)
+		idgen_notify(notices, IDGEN_NOTICE_WARNING,
+					 "could not %s registry \"%s\": %s",
+					 entry->call.kind == IDGEN_CALL_RENEW ? "renew the lease at"
+														  : "lease from",
+					 entry->name, reply->detail);
+	else if (ready && entry->answered && !entry->ready)
+		idgen_notify(notices, IDGEN_NOTICE_INFO,
+					 "registry \"%s\" is usable again", entry->name);
+}
+
+/* Take note of the reply to a probe, a claim or a renewal. */
+void
+idgen_roster_record(IdgenRoster *roster, const IdgenReply *reply,
+					IdgenMoment now, IdgenNotices *notices)
+{
+	IdgenRosterEntry *entry = &roster->entries[reply->registry];
+
+	/* A lost grant and a slow clock are our troubles, not the registry's. */
+	bool ready = reply->outcome == IDGEN_OUTCOME_OK ||
+				 reply->outcome == IDGEN_OUTCOME_LOST ||
+				 reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND;
+
+	log_change(entry, reply, ready, notices);
+
+	/*
+	 * One good probe does not clear the count, so a registry that can read but
+	 * not write is still asked less and less often.
+	 */
+	if (!ready && entry->failures < MAX_FAILURES)
+		entry->failures++;
+	else if (ready && (entry->ready || entry->call.kind != IDGEN_CALL_PROBE))
+		entry->failures = 0;
+
+	if (ready && !entry->ready)
+		entry->ready_since_at = now.monotonic_ms;
+	entry->ready = ready;
+	entry->answered = true;
+	entry->answered_at = now.monotonic_ms;
+	entry->outcome = reply->outcome;
+	memcpy(entry->detail, reply->detail, sizeof(entry->detail));
+	entry->jitter_percent =
+		(int) idgen_random_between(&roster->random, 50, 100);
+
+	if (reply->datacenters != 0)
+		record_description(roster, reply, now, notices);
+}
+
+/* The first registry other than "skip" that a claim may go to, or -1. */
+int
+idgen_roster_best(const IdgenRoster *roster, int skip, IdgenMoment now)
+{
+	int best = -1;
+
+	for (int i = roster->count - 1; i >= 0; i--)
+	{
+		const IdgenRosterEntry *entry = &roster->entries[i];
+
+		if (!entry->answered && now.monotonic_ms < roster->survey_ends_at)
+			return -1;
+		if (i != skip && entry->ready && !idgen_roster_barred(entry))
+			best = i;
+	}
+	return best;
+}
+
+/* When to call next: after interval_ms if all is well, else with back-off. */
+int64_t
+idgen_roster_due_at(const IdgenRosterEntry *entry, int64_t interval_ms,
+					int64_t max_backoff_ms)
+{
+	int64_t backoff_ms = (int64_t) FIRST_BACKOFF_MS << entry->failures;
+
+	if (entry->hurried)
+		return INT64_MIN;
+	if (entry->ready)
+		return entry->answered_at + interval_ms;
+	if (backoff_ms > max_backoff_ms)
+		backoff_ms = max_backoff_ms;
+	return entry->answered_at + backoff_ms * entry->jitter_percent / 100;
+}
+
+/* Does every registry refuse for a reason that waiting will not cure? */
+bool
+idgen_roster_hopeless(const IdgenRoster *roster)
+{
+	for (int i = 0; i < roster->count; i++)
+	{
+		const IdgenRosterEntry *entry = &roster->entries[i];
+
+		if (entry->outcome != IDGEN_OUTCOME_MISMATCH &&
+			!idgen_roster_barred(entry))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Describe each registry that is in trouble, and give the first one's cause.
+ * If none is, return false and leave the outputs alone.
+ */
+bool
+idgen_roster_explain(const IdgenRoster *roster, char *text, size_t size,
+					 IdgenOutcome *cause)
+{
+	size_t length = 0;
+
+	for (int i = 0; i < roster->count; i++)
+	{
+		const IdgenRosterEntry *entry = &roster->entries[i];
+		bool barred = idgen_roster_barred(entry);
+		const char *separator = length > 0 ? "; " : "";
+
+		if (!barred && (entry->ready || !entry->answered))
+			continue;
+		if (length == 0)
+			*cause = barred ? IDGEN_OUTCOME_MISMATCH : entry->outcome;
+
+		if (barred)
+			idgen_format_line(text + length, size - length, "%s%s", separator,
+							  entry->overlap);
+		else
+			idgen_format_line(text + length, size - length,
+							  "%sregistry \"%s\": %s", separator, entry->name,
+							  entry->detail);
+		length = strlen(text);
+	}
+	return length > 0;
+}
