@@ -1,0 +1,184 @@
+/*
+ * keeper.c
+ *		Drives the lease state machine with real clocks and real registries.
+ */
+#include "registry/keeper.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "registry/clock.h"
+
+/* A shutdown must be prompt, and an unreleased grant just runs out. */
+#define RELEASE_TIMEOUT_MS 1000
+
+/* Being preempted between the two clocks would look like a step, so retry. */
+static IdgenMoment
+read_moment(const IdgenGenerator *generator)
+{
+	IdgenMoment now = {.last_id_ms = idgen_generator_last_ms(generator)};
+
+	for (int attempt = 0; attempt < 10; attempt++)
+	{
+		now.monotonic_ms = idgen_monotonic_ms();
+		now.wall_ms = idgen_wall_clock().ms;
+		if (idgen_monotonic_ms() - now.monotonic_ms <= 1)
+			break;
+	}
+	return now;
+}
+
+static void
+step(IdgenKeeper *keeper, const IdgenEvent *event)
+{
+	IdgenWork *work = &keeper->work;
+
+	idgen_lease_step(&keeper->lease, event,
+					 read_moment(keeper->lease.generator), work);
+
+	for (int i = 0; i < work->notices.count; i++)
+		keeper->sink(keeper->sink_argument, &work->notices.items[i]);
+
+	for (int i = 0; i < work->call_count; i++)
+	{
+		const IdgenCall *call = &work->calls[i];
+
+		if (keeper->local == NULL)
+			idgen_link_send(&keeper->links[call->registry], call);
+		else
+		{
+			keeper->local(call, &keeper->local_reply);
+			keeper->local_answered = true;
+		}
+	}
+}
+
+static bool
+receive(IdgenKeeper *keeper, IdgenReply *reply)
+{
+	if (keeper->local_answered)
+	{
+		keeper->local_answered = false;
+		*reply = keeper->local_reply;
+		return true;
+	}
+	for (int i = 0; i < keeper->link_count; i++)
+		if (idgen_link_receive(&keeper->links[i], reply))
+			return true;
+	return false;
+}
+
+static void
+close_links(IdgenKeeper *keeper)
+{
+	for (int i = 0; i < keeper->link_count; i++)
+		idgen_link_close(&keeper->links[i]);
+}
+
+void
+idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
+				  IdgenNoticeSink sink, void *sink_argument)
+{
+	/* The seed need only differ between generators, to spread their retries. */
+	uint64_t seed =
+		(uint64_t) getpid() << 32 | (uint32_t) idgen_wall_clock().ns;
+
+	memset(keeper, 0, sizeof(*keeper));
+	keeper->sink = sink;
+	keeper->sink_argument = sink_argument;
+	keeper->give_up_at = INT64_MAX;
+	idgen_lease_init(&keeper->lease, generator, seed, read_moment(generator));
+}
+
+void
+idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
+					   IdgenLocalRegistry local)
+{
+	IdgenRegistryChange change = {
+		.count = 1, .names = {name}, .old_position = {-1}};
+
+	keeper->local = local;
+	step(keeper,
+		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
+}
+
+static int
+find_link(const IdgenKeeper *keeper, const IdgenListEntry *entry)
+{
+	for (int i = 0; i < keeper->link_count; i++)
+		if (strcmp(keeper->links[i].entry.conninfo, entry->conninfo) == 0)
+			return i;
+	return -1;
+}
+
+/* Returns false, having done nothing, if this list is already in use. */
+bool
+idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
+{
+	IdgenRegistryChange change = {.count = list->count};
+	bool same = list->count == keeper->link_count;
+
+	for (int i = 0; i < list->count; i++)
+	{
+		change.names[i] = list->entries[i].name;
+		change.old_position[i] = find_link(keeper, &list->entries[i]);
+		same = same && strcmp(keeper->links[i].entry.conninfo,
+							  list->entries[i].conninfo) == 0;
+	}
+	if (same)
+		return false;
+
+	close_links(keeper);
+	keeper->link_count = list->count;
+	for (int i = 0; i < list->count; i++)
+		keeper->links[i] = (IdgenLink){.entry = list->entries[i]};
+
+	step(keeper,
+		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
+	return true;
+}
+
+static void
+plan_wait(const IdgenKeeper *keeper, IdgenWait *wait)
+{
+	int64_t wake_at = keeper->work.tick_at;
+	int64_t now_at = idgen_monotonic_ms();
+
+	wait->socket_count = 0;
+	for (int i = 0; i < keeper->link_count; i++)
+	{
+		const IdgenLink *link = &keeper->links[i];
+
+		if (!idgen_link_awaits(link, &wait->sockets[wait->socket_count]))
+			continue;
+		wait->socket_count++;
+		if (link->deadline_at < wake_at)
+			wake_at = link->deadline_at;
+	}
+	wait->timeout_ms = wake_at > now_at ? (int) (wake_at - now_at) : 0;
+}
+
+/*
+ * Apply a TICK, ACCEPT_CLOCK or STOP, and all that follows from it without
+ * waiting.  Returns false once a STOP is complete and no connection is left.
+ */
+bool
+idgen_keeper_run(IdgenKeeper *keeper, IdgenEventKind event, IdgenWait *wait)
+{
+	IdgenReply reply;
+
+	if (event == IDGEN_EVENT_STOP && !keeper->lease.stopping)
+		keeper->give_up_at = idgen_monotonic_ms() + RELEASE_TIMEOUT_MS;
+
+	step(keeper, &(IdgenEvent){.kind = event});
+	while (receive(keeper, &reply))
+		step(keeper, &(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &reply});
+
+	if (keeper->work.stopped || idgen_monotonic_ms() >= keeper->give_up_at)
+	{
+		close_links(keeper);
+		return false;
+	}
+	plan_wait(keeper, wait);
+	return true;
+}

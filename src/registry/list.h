@@ -1,0 +1,39 @@
+/*
+ * list.h
+ *		A list of registries: libpq connection strings separated by ";".
+ */
+#ifndef IDGEN_LIST_H
+#define IDGEN_LIST_H
+
+#include <libpq-fe.h>
+#include <stddef.h>
+
+#include "core/call.h"
+
+#define IDGEN_CONNINFO_SIZE 1024
+#define IDGEN_MAX_HOSTS 16
+
+typedef struct IdgenListEntry
+{
+	char conninfo[IDGEN_CONNINFO_SIZE]; /* may hold secrets */
+	char name[IDGEN_NAME_SIZE];			/* never does */
+	bool has_secret;
+	int host_count;
+	int connect_timeout_s; /* 0 if not given */
+} IdgenListEntry;
+
+typedef struct IdgenRegistryList
+{
+	int count;
+	IdgenListEntry entries[IDGEN_MAX_REGISTRIES];
+} IdgenRegistryList;
+
+/* Blank text is an empty list.  The error never quotes the text. */
+extern bool idgen_list_parse(IdgenRegistryList *list, const char *text,
+							 char *error, size_t error_size);
+
+/* Item "position" of a value such as host=a,b; a lone item serves for all. */
+extern void idgen_list_item(const char *items, int position, char *item,
+							size_t size);
+
+#endif /* IDGEN_LIST_H */

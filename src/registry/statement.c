@@ -1,0 +1,170 @@
+/*
+ * statement.c
+ *		The registry's calls as SQL, and its rows as replies, for any transport.
+ */
+#include "registry/statement.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "core/notice.h"
+
+/* By name, so that a later registry may add columns. */
+#define SELECT_REPLY                                                           \
+	"SELECT outcome, detail, worker_id, token, floor_ms, ceiling_ms, "         \
+	"datacenter_mask, owned_since_ms, clock_ms FROM "
+
+enum
+{
+	COLUMN_OUTCOME,
+	COLUMN_DETAIL,
+	COLUMN_WORKER_ID,
+	COLUMN_TOKEN,
+	COLUMN_FLOOR,
+	COLUMN_CEILING,
+	COLUMN_DATACENTERS,
+	COLUMN_OWNED_SINCE,
+	COLUMN_CLOCK
+};
+
+static const char *const outcome_names[IDGEN_OUTCOME_FAILED] = {
+	[IDGEN_OUTCOME_OK] = "ok",
+	[IDGEN_OUTCOME_LOST] = "lost",
+	[IDGEN_OUTCOME_CLOCK_BEHIND] = "clock_behind",
+	[IDGEN_OUTCOME_FULL] = "full",
+	[IDGEN_OUTCOME_QUARANTINED] = "quarantined",
+	[IDGEN_OUTCOME_SKEWED] = "skewed",
+	[IDGEN_OUTCOME_MISMATCH] = "mismatch",
+};
+
+static char *
+next_parameter(IdgenStatement *statement)
+{
+	statement->parameters[statement->count] =
+		statement->storage[statement->count];
+	return statement->storage[statement->count++];
+}
+
+static void
+add_text(IdgenStatement *statement, const char *text)
+{
+	idgen_format_line(next_parameter(statement), IDGEN_PARAMETER_SIZE, "%s",
+					  text);
+}
+
+static void
+add_number(IdgenStatement *statement, int64_t number)
+{
+	snprintf(next_parameter(statement), IDGEN_PARAMETER_SIZE, "%" PRId64,
+			 number);
+}
+
+static void
+build_claim(IdgenStatement *statement, const IdgenCall *call)
+{
+	struct utsname machine = {0};
+
+	uname(&machine);
+	statement->sql = SELECT_REPLY
+		"idgen_registry.claim($1::int8, $2::int4, $3::int8, $4::pg_catalog.text, "
+		"$5::int4, $6::int4, $7::boolean, $8::boolean)";
+	add_number(statement, IDGEN_EPOCH_MS);
+	add_number(statement, call->sequence_bits);
+	add_number(statement, call->clock_ms);
+	add_text(statement, machine.nodename);
+	add_number(statement, getpid());
+	add_number(statement, call->avoid_worker_id);
+	add_number(statement, call->accept_clock);
+	add_number(statement, call->kind == IDGEN_CALL_PROBE);
+}
+
+void
+idgen_statement_build(IdgenStatement *statement, const IdgenCall *call)
+{
+	statement->count = 0;
+	if (call->kind == IDGEN_CALL_PROBE || call->kind == IDGEN_CALL_CLAIM)
+	{
+		build_claim(statement, call);
+		return;
+	}
+
+	add_number(statement, call->grant.worker_id);
+	add_text(statement, call->grant.token);
+	if (call->kind == IDGEN_CALL_RENEW)
+	{
+		statement->sql = SELECT_REPLY
+			"idgen_registry.renew($1::int4, $2::uuid, $3::int8, $4::int8)";
+		add_number(statement, call->clock_ms);
+	}
+	else
+		statement->sql =
+			SELECT_REPLY "idgen_registry.release($1::int4, $2::uuid, $3::int8)";
+	add_number(statement, call->grant.ceiling_ms);
+}
+
+void
+idgen_reply_fail(IdgenReply *reply, const IdgenCall *call, const char *why)
+{
+	*reply = (IdgenReply){
+		.registry = call->registry,
+		.serial = call->serial,
+		.outcome = IDGEN_OUTCOME_FAILED,
+	};
+	idgen_format_line(reply->detail, sizeof(reply->detail), "%s", why);
+}
+
+/* A null column reads as 0. */
+static bool
+parse_number(const char *text, int64_t low, int64_t high, int64_t *number)
+{
+	char *end;
+
+	*number = strtoll(text, &end, 10);
+	return *end == '\0' && *number >= low && *number <= high;
+}
+
+/* The bounds keep every later sum and shift of these numbers in range. */
+static bool
+parse_numbers(IdgenReply *reply, const IdgenCall *call,
+			  const char *const *columns)
+{
+	const int64_t far_ms = INT64_C(1) << 60;
+	int64_t worker_id;
+	int64_t datacenters;
+
+	if (!parse_number(columns[COLUMN_WORKER_ID], 0,
+					  idgen_max_worker(call->sequence_bits), &worker_id) ||
+		!parse_number(columns[COLUMN_DATACENTERS], 1, UINT32_MAX, &datacenters))
+		return false;
+	reply->grant.worker_id = (int) worker_id;
+	reply->datacenters = (uint32_t) datacenters;
+
+	return parse_number(columns[COLUMN_FLOOR], 0, IDGEN_MAX_MS,
+						&reply->grant.floor_ms) &&
+		   parse_number(columns[COLUMN_CEILING], 0, far_ms,
+						&reply->grant.ceiling_ms) &&
+		   parse_number(columns[COLUMN_OWNED_SINCE], -far_ms, far_ms,
+						&reply->owned_since_ms) &&
+		   parse_number(columns[COLUMN_CLOCK], -far_ms, far_ms,
+						&reply->clock_ms);
+}
+
+void
+idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,
+				  const char *const columns[IDGEN_REPLY_COLUMNS])
+{
+	/* An outcome that a later registry adds is a failure, with its detail. */
+	idgen_reply_fail(reply, call, columns[COLUMN_DETAIL]);
+	for (int outcome = 0; outcome < IDGEN_OUTCOME_FAILED; outcome++)
+		if (strcmp(columns[COLUMN_OUTCOME], outcome_names[outcome]) == 0)
+			reply->outcome = (IdgenOutcome) outcome;
+
+	idgen_format_line(reply->grant.token, sizeof(reply->grant.token), "%s",
+					  columns[COLUMN_TOKEN]);
+	if (!parse_numbers(reply, call, columns))
+		idgen_reply_fail(reply, call, "the registry's reply is malformed");
+}

@@ -1,0 +1,32 @@
+/*
+ * statement.h
+ *		The registry's calls as SQL, and its rows as replies, for any transport.
+ */
+#ifndef IDGEN_STATEMENT_H
+#define IDGEN_STATEMENT_H
+
+#include "core/call.h"
+
+#define IDGEN_MAX_PARAMETERS 8
+#define IDGEN_PARAMETER_SIZE 256
+#define IDGEN_REPLY_COLUMNS 9
+
+/* Tokens travel as parameters: other sessions can see a statement's text. */
+typedef struct IdgenStatement
+{
+	const char *sql;
+	int count;
+	const char *parameters[IDGEN_MAX_PARAMETERS]; /* point into storage */
+	char storage[IDGEN_MAX_PARAMETERS][IDGEN_PARAMETER_SIZE];
+} IdgenStatement;
+
+extern void idgen_statement_build(IdgenStatement *statement,
+								  const IdgenCall *call);
+
+/* A null column is an empty string. */
+extern void idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,
+							  const char *const columns[IDGEN_REPLY_COLUMNS]);
+extern void idgen_reply_fail(IdgenReply *reply, const IdgenCall *call,
+							 const char *why);
+
+#endif /* IDGEN_STATEMENT_H */
