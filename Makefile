@@ -1,0 +1,71 @@
+# The extension, built with PGXS.  "make help" lists every target.
+
+PG_CONFIG ?= pg_config
+IDGEN_VERSION = 1.0.0
+
+# The epoch of the IDs, in Unix milliseconds.  It is remembered until "make
+# clean", so that "make install" cannot quietly rebuild with another.
+EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
+
+CORE_SOURCES = $(wildcard src/core/*.c)
+REGISTRY_SOURCES = $(wildcard src/registry/*.c)
+EXTENSION_SOURCES = $(wildcard src/extension/*.c)
+IDGEN_HEADERS = $(wildcard src/*/*.h)
+IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
+	'-DIDGEN_VERSION="$(IDGEN_VERSION)"'
+
+# The parts of the extension's script, in order.
+SCRIPT_PARTS = sql/generate.sql sql/decode.sql
+
+EXTENSION = idgen
+MODULE_big = idgen
+OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(EXTENSION_SOURCES))
+DATA = sql/idgen_registry.control
+DATA_built = build/idgen--1.0.sql build/idgen_registry--1.sql build/idgen-registry.sql
+REGRESS = $(sort $(patsubst sql/%.sql,%,$(wildcard sql/test_*.sql)))
+EXTRA_CLEAN = build
+
+PG_CPPFLAGS = $(IDGEN_CPPFLAGS) -I$(libpq_srcdir)
+SHLIB_LINK_INTERNAL = $(libpq)
+
+# Nothing here gains from being inlined by the JIT.
+override with_llvm = no
+
+# "make demo" and "make test" install PostgreSQL, so must start without it.
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifdef PGXS
+include $(PGXS)
+else
+all install installcheck:
+	$(error "$(PG_CONFIG)" found no PGXS: install postgresql-server-dev-NN, or set PG_CONFIG)
+clean:
+	rm -rf build $(OBJS) idgen.so
+endif
+
+$(OBJS): $(IDGEN_HEADERS) build/epoch_ms
+
+build/epoch_ms: FORCE
+	@echo '$(EPOCH_MS)' | grep -Eqx '0|[1-9][0-9]*' || \
+		{ echo 'EPOCH_MS must be a Unix time in milliseconds' >&2; exit 1; }
+	@mkdir -p build
+	@echo $(EPOCH_MS) | cmp -s - $@ || echo $(EPOCH_MS) >$@
+
+build/idgen--1.0.sql: $(SCRIPT_PARTS) | build/epoch_ms
+	cat $^ >$@
+
+build/idgen_registry--1.sql: sql/registry.sql sql/embedded.sql build/epoch_ms
+	sed -e '/^\\set /d' -e '/^BEGIN;$$/d' -e '/^COMMIT;$$/d' \
+		-e 's/@EPOCH_MS@/$(EPOCH_MS)/' $(filter %.sql,$^) >$@
+
+build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
+	cp $< $@
+
+include test/targets.mk
+
+help: ## list the targets
+	@printf '  %-15s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
+		install 'install it (DESTDIR)' installcheck 'run pg_regress against a server that preloads it' \
+		clean 'remove what was built'
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: help FORCE

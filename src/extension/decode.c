@@ -1,0 +1,116 @@
+/*
+ * decode.c
+ *		The SQL functions that read and compose IDs.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/timestamp.h"
+
+#include "extension/id_time.h"
+#include "extension/refusal.h"
+#include "extension/settings.h"
+
+PG_FUNCTION_INFO_V1(idgen_timestamp);
+PG_FUNCTION_INFO_V1(idgen_timestamp_since);
+PG_FUNCTION_INFO_V1(idgen_bound);
+PG_FUNCTION_INFO_V1(idgen_parts);
+PG_FUNCTION_INFO_V1(idgen_make);
+
+static int
+checked_field(const char *name, int32 value, int low, int high)
+{
+	if (value < low || value > high)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s %d is out of range", name, value),
+				errdetail("It must be between %d and %d.", low, high));
+	return value;
+}
+
+/* The optional last argument, or else this server's split. */
+static int
+sequence_bits_argument(FunctionCallInfo fcinfo, int position)
+{
+	if (PG_NARGS() <= position)
+		return idgen_sequence_bits;
+	return checked_field("sequence_bits", PG_GETARG_INT32(position),
+						 IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS);
+}
+
+Datum
+idgen_timestamp(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TIMESTAMPTZ(
+		idgen_ms_to_timestamp(idgen_id_ms(PG_GETARG_INT64(0))));
+}
+
+/* Being leakproof, it must not fail: past the type's range lies infinity. */
+Datum
+idgen_timestamp_since(PG_FUNCTION_ARGS)
+{
+	int64 offset = idgen_id_ms(PG_GETARG_INT64(0)) * IDGEN_USECS_PER_MS;
+	TimestampTz epoch = PG_GETARG_TIMESTAMPTZ(1);
+
+	if (TIMESTAMP_NOT_FINITE(epoch))
+		PG_RETURN_TIMESTAMPTZ(epoch);
+	if (offset >= 0 && epoch >= END_TIMESTAMP - offset)
+		PG_RETURN_TIMESTAMPTZ(DT_NOEND);
+	if (offset < 0 && epoch < MIN_TIMESTAMP - offset)
+		PG_RETURN_TIMESTAMPTZ(DT_NOBEGIN);
+	PG_RETURN_TIMESTAMPTZ(epoch + offset);
+}
+
+Datum
+idgen_bound(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(
+		idgen_id_bound(idgen_timestamp_ceil_ms(PG_GETARG_TIMESTAMPTZ(0))));
+}
+
+Datum
+idgen_parts(PG_FUNCTION_ARGS)
+{
+	int64 id = PG_GETARG_INT64(0);
+	int bits = sequence_bits_argument(fcinfo, 1);
+	Datum values[] = {
+		TimestampTzGetDatum(idgen_ms_to_timestamp(idgen_id_ms(id))),
+		Int32GetDatum(idgen_id_datacenter(id)),
+		Int32GetDatum(idgen_id_worker(id, bits)),
+		Int32GetDatum(idgen_id_sequence(id, bits)),
+	};
+	bool nulls[lengthof(values)] = {0};
+
+	/* Working out the row type costs far more than decoding: do it once. */
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		TupleDesc row_type;
+
+		if (get_call_result_type(fcinfo, NULL, &row_type) != TYPEFUNC_COMPOSITE)
+			elog(ERROR, "return type must be a row type");
+		fcinfo->flinfo->fn_extra = BlessTupleDesc(row_type);
+		MemoryContextSwitchTo(caller);
+	}
+	PG_RETURN_DATUM(HeapTupleGetDatum(
+		heap_form_tuple(fcinfo->flinfo->fn_extra, values, nulls)));
+}
+
+Datum
+idgen_make(PG_FUNCTION_ARGS)
+{
+	TimestampTz time = PG_GETARG_TIMESTAMPTZ(0);
+	int64 ms = idgen_timestamp_floor_ms(time);
+	int bits = sequence_bits_argument(fcinfo, 3);
+	int worker_id = checked_field("worker_id", PG_GETARG_INT32(1), 0,
+								  idgen_max_worker(bits));
+	int sequence = checked_field("sequence", PG_GETARG_INT32(2), 0,
+								 idgen_max_sequence(bits));
+
+	if (!idgen_ms_in_range(ms))
+		ereport(ERROR, errcode(ERRCODE_IDGEN_TIME_OUT_OF_RANGE),
+				errmsg("cannot make an ID: time is out of range"),
+				idgen_errdetail_time_range(time),
+				errhint("Give a time within that range."));
+	PG_RETURN_INT64(idgen_id_compose(ms, worker_id, sequence, bits));
+}

@@ -1,0 +1,200 @@
+/*
+ * generate.c
+ *		The SQL functions that make IDs.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/array.h"
+#include "utils/timestamp.h"
+
+#include "extension/compat.h"
+#include "extension/refusal.h"
+#include "extension/settings.h"
+#include "extension/shared.h"
+#include "registry/clock.h"
+
+/* A waiter looks again this often, in case its call reached no worker. */
+#define RECHECK_MS 100
+
+PG_FUNCTION_INFO_V1(idgen_next);
+PG_FUNCTION_INFO_V1(idgen_next_batch);
+PG_FUNCTION_INFO_V1(idgen_last);
+PG_FUNCTION_INFO_V1(idgen_accept_clock);
+
+static int64 last_id = -1;
+static IdgenCounter *my_counter = NULL;
+
+static pg_noinline void
+attach_counter(void)
+{
+	ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
+
+	idgen_require_preload();
+	if (backend >= MaxBackends)
+		elog(ERROR, "auxiliary processes cannot make IDs");
+	my_counter = &idgen_shared->ids_issued[backend];
+}
+
+static IdgenVerdict
+current_verdict(void)
+{
+	return idgen_generator_view(&idgen_shared->generator, idgen_wall_clock,
+								idgen_max_clock_wait_ms)
+		.verdict;
+}
+
+/* Sleep while the generator's verdict is "verdict"; fail at the deadline. */
+static void
+await_worker(IdgenVerdict verdict, int64 deadline_at)
+{
+	ConditionVariablePrepareToSleep(&idgen_shared->worker_news);
+	idgen_wake_worker();
+	while (current_verdict() == verdict)
+	{
+		int64 remaining_ms = deadline_at - idgen_monotonic_ms();
+		IdgenObstacle obstacle;
+
+		if (remaining_ms <= 0 || idgen_find_lasting_obstacle(&obstacle))
+		{
+			ConditionVariableCancelSleep();
+			idgen_refuse_no_lease();
+		}
+		if (ConditionVariableTimedSleep(&idgen_shared->worker_news,
+										Min(remaining_ms, RECHECK_MS),
+										idgen_wait_event("IdgenLease")))
+			idgen_wake_worker();
+	}
+	ConditionVariableCancelSleep();
+}
+
+/* A draw was declined: wait until another is worth trying, or raise an error.
+ */
+static pg_noinline void
+wait_or_refuse(IdgenVerdict verdict, const IdgenDraw *draw)
+{
+	if (verdict == IDGEN_VERDICT_WAIT)
+	{
+		static uint32 wait_event = 0;
+
+		if (wait_event == 0)
+			wait_event = idgen_wait_event("IdgenNextMillisecond");
+		pgstat_report_wait_start(wait_event);
+		idgen_nap(draw->wait_ns);
+		pgstat_report_wait_end();
+	}
+	else if (verdict == IDGEN_VERDICT_NO_LEASE)
+		await_worker(verdict, idgen_monotonic_ms() + idgen_lease_wait_ms);
+	else
+	{
+		/* The worker raises the alert. */
+		idgen_wake_worker();
+		idgen_refuse_clock(verdict, draw);
+	}
+	CHECK_FOR_INTERRUPTS();
+}
+
+static pg_attribute_always_inline IdgenDraw
+draw_ids(int wanted)
+{
+	IdgenVerdict verdict;
+	IdgenDraw draw;
+
+	if (unlikely(my_counter == NULL))
+		attach_counter();
+
+	while (
+		unlikely((verdict = idgen_generator_draw(
+					  &idgen_shared->generator, idgen_wall_clock, wanted,
+					  idgen_max_clock_wait_ms, &draw)) != IDGEN_VERDICT_READY))
+		wait_or_refuse(verdict, &draw);
+
+	last_id = draw.first + draw.count - 1;
+	atomic_store_explicit(
+		&my_counter->value,
+		atomic_load_explicit(&my_counter->value, memory_order_relaxed) +
+			draw.count,
+		memory_order_relaxed);
+	return draw;
+}
+
+Datum
+idgen_next(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(draw_ids(1).first);
+}
+
+/* Built in place: construct_array would zero and copy up to 8 MB. */
+static ArrayType *
+allocate_id_array(int count)
+{
+	Size size = ARR_OVERHEAD_NONULLS(1) + count * sizeof(int64);
+	ArrayType *array = palloc(size);
+
+	memset(array, 0, ARR_OVERHEAD_NONULLS(1));
+	SET_VARSIZE(array, size);
+	ARR_NDIM(array) = 1;
+	ARR_ELEMTYPE(array) = INT8OID;
+	ARR_DIMS(array)[0] = count;
+	ARR_LBOUND(array)[0] = 1;
+	return array;
+}
+
+Datum
+idgen_next_batch(PG_FUNCTION_ARGS)
+{
+	int32 count = PG_GETARG_INT32(0);
+	ArrayType *array;
+	int64 *ids;
+
+	if (count < 0 || count > IDGEN_MAX_BATCH)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("batch size %d is out of range", count),
+				errhint("Ask for 0 to %d IDs at a time.", IDGEN_MAX_BATCH));
+	if (count == 0)
+		PG_RETURN_ARRAYTYPE_P(construct_empty_array(INT8OID));
+
+	array = allocate_id_array(count);
+	ids = (int64 *) ARR_DATA_PTR(array);
+	while (count > 0)
+	{
+		IdgenDraw draw = draw_ids(count);
+
+		for (int i = 0; i < draw.count; i++)
+			*ids++ = draw.first + i;
+		count -= draw.count;
+	}
+	PG_RETURN_ARRAYTYPE_P(array);
+}
+
+Datum
+idgen_last(PG_FUNCTION_ARGS)
+{
+	idgen_require_preload();
+	if (last_id < 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("this session has not drawn an ID yet"),
+			errhint("Call idgen_next() first, or use INSERT ... RETURNING."));
+	PG_RETURN_INT64(last_id);
+}
+
+Datum
+idgen_accept_clock(PG_FUNCTION_ARGS)
+{
+	int64 deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
+
+	idgen_require_preload();
+
+	/* Just after a start, only the registry knows that the clock is behind. */
+	await_worker(IDGEN_VERDICT_NO_LEASE, deadline_at);
+	if (current_verdict() != IDGEN_VERDICT_CLOCK_BEHIND)
+		PG_RETURN_BOOL(false);
+
+	atomic_store(&idgen_shared->accept_clock_requested, true);
+	await_worker(IDGEN_VERDICT_CLOCK_BEHIND,
+				 idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS);
+	PG_RETURN_BOOL(true);
+}

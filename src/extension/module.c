@@ -1,0 +1,27 @@
+/*
+ * module.c
+ *		What happens when the library is loaded.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "extension/compat.h"
+#include "extension/settings.h"
+#include "extension/shared.h"
+#include "extension/worker.h"
+
+IDGEN_MODULE_MAGIC;
+
+void
+_PG_init(void)
+{
+	/* Decoding needs none of the rest, and making IDs says what is missing. */
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	idgen_define_settings();
+	MarkGUCPrefixReserved("idgen");
+	idgen_request_shared();
+	idgen_register_worker();
+}

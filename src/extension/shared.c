@@ -1,0 +1,112 @@
+/*
+ * shared.c
+ *		What the backends and the background worker share.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+
+#include "extension/settings.h"
+#include "extension/shared.h"
+
+static_assert(PG_CACHE_LINE_SIZE % alignof(IdgenShared) == 0,
+			  "shared memory is allocated with enough alignment");
+
+IdgenShared *idgen_shared = NULL;
+
+static shmem_request_hook_type previous_request_hook = NULL;
+static shmem_startup_hook_type previous_startup_hook = NULL;
+
+static Size
+shared_size(void)
+{
+	return add_size(offsetof(IdgenShared, ids_issued),
+					mul_size(MaxBackends, sizeof(IdgenCounter)));
+}
+
+static void
+request_shared(void)
+{
+	if (previous_request_hook != NULL)
+		previous_request_hook();
+
+	RequestAddinShmemSpace(shared_size());
+	RequestNamedLWLockTranche("idgen", 1);
+}
+
+static void
+attach_shared(void)
+{
+	bool found;
+
+	if (previous_startup_hook != NULL)
+		previous_startup_hook();
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	idgen_shared = ShmemInitStruct("idgen", shared_size(), &found);
+	if (!found)
+	{
+		memset(idgen_shared, 0, shared_size());
+		idgen_generator_init(&idgen_shared->generator, idgen_sequence_bits);
+		ConditionVariableInit(&idgen_shared->worker_news);
+		idgen_shared->lock = &GetNamedLWLockTranche("idgen")->lock;
+	}
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+idgen_request_shared(void)
+{
+	previous_request_hook = shmem_request_hook;
+	shmem_request_hook = request_shared;
+	previous_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_shared;
+}
+
+void
+idgen_require_preload(void)
+{
+	if (idgen_shared == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("idgen must be loaded via \"shared_preload_libraries\""),
+			errhint(
+				"Add idgen to \"shared_preload_libraries\" and restart the server."));
+}
+
+/* If the worker has just exited, some other process wakes for nothing. */
+void
+idgen_wake_worker(void)
+{
+	Latch *latch = atomic_load(&idgen_shared->worker_latch);
+
+	if (latch != NULL)
+		SetLatch(latch);
+}
+
+/* Returns whether the grant that the report names is the embedded registry's.
+ */
+bool
+idgen_read_report(IdgenLeaseReport *report)
+{
+	bool embedded;
+
+	LWLockAcquire(idgen_shared->lock, LW_SHARED);
+	*report = idgen_shared->report;
+	embedded = idgen_shared->embedded_grant;
+	LWLockRelease(idgen_shared->lock);
+	return embedded;
+}
+
+void
+idgen_publish_report(const IdgenLeaseReport *report, bool embedded)
+{
+	LWLockAcquire(idgen_shared->lock, LW_EXCLUSIVE);
+	if (report->claims != idgen_shared->report.claims)
+		idgen_shared->embedded_grant = embedded;
+	idgen_shared->report = *report;
+	LWLockRelease(idgen_shared->lock);
+	ConditionVariableBroadcast(&idgen_shared->worker_news);
+}

@@ -1,0 +1,121 @@
+/*
+ * status.c
+ *		The row of the view idgen_status.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "extension/id_time.h"
+#include "extension/refusal.h"
+#include "extension/settings.h"
+#include "extension/shared.h"
+#include "registry/clock.h"
+
+#define STATUS_COLUMNS 18
+
+PG_FUNCTION_INFO_V1(idgen_read_status);
+
+typedef struct Row
+{
+	int count;
+	Datum values[STATUS_COLUMNS];
+	bool nulls[STATUS_COLUMNS];
+} Row;
+
+static void
+add_column(Row *row, bool known, Datum value)
+{
+	row->nulls[row->count] = !known;
+	row->values[row->count++] = value;
+}
+
+static void
+add_text(Row *row, const char *text)
+{
+	add_column(row, text[0] != '\0', CStringGetTextDatum(text));
+}
+
+static void
+add_interval(Row *row, bool known, int64 ms)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = ms * IDGEN_USECS_PER_MS;
+	add_column(row, known, IntervalPGetDatum(interval));
+}
+
+static void
+add_counters(Row *row, const IdgenLeaseReport *report)
+{
+	const IdgenGenerator *generator = &idgen_shared->generator;
+	int64 counters[] = {
+		0,
+		atomic_load(&generator->sequence_waits),
+		atomic_load(&generator->clock_waits),
+		atomic_load(&generator->clock_refusals),
+		atomic_load(&idgen_shared->lease_refusals),
+		report->claims,
+		report->renewals,
+		report->failures,
+	};
+
+	for (int backend = 0; backend < MaxBackends; backend++)
+		counters[0] += atomic_load(&idgen_shared->ids_issued[backend].value);
+	for (size_t i = 0; i < lengthof(counters); i++)
+		add_column(row, true, Int64GetDatum(counters[i]));
+}
+
+/* An obstacle that the worker never gets to meet has no time. */
+static void
+add_last_error(Row *row, bool leased, const IdgenLeaseReport *report)
+{
+	IdgenObstacle obstacle;
+	bool unmet =
+		!leased && !report->hopeless && idgen_find_lasting_obstacle(&obstacle);
+
+	add_text(row, unmet ? obstacle.detail : report->last_error);
+	add_column(
+		row, !unmet && report->last_error[0] != '\0',
+		TimestampTzGetDatum(idgen_ms_to_timestamp(report->last_error_ms)));
+}
+
+Datum
+idgen_read_status(PG_FUNCTION_ARGS)
+{
+	IdgenGeneratorView view;
+	IdgenLeaseReport report;
+	bool embedded;
+	TupleDesc row_type;
+	Row row = {0};
+
+	idgen_require_preload();
+	if (get_call_result_type(fcinfo, NULL, &row_type) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+
+	view = idgen_generator_view(&idgen_shared->generator, idgen_wall_clock,
+								idgen_max_clock_wait_ms);
+	embedded = idgen_read_report(&report);
+	if (!view.leased || report.registry[0] == '\0')
+		embedded = idgen_registry_is_embedded();
+
+	add_text(&row, !view.leased && idgen_awaiting_promotion()
+					   ? "standby"
+					   : idgen_verdict_name(view.verdict));
+	add_text(&row, embedded ? "server" : "fleet");
+	add_column(&row, view.leased, Int32GetDatum(view.worker_id));
+	add_column(&row, view.leased, Int32GetDatum(view.datacenter));
+	add_text(&row, view.leased ? report.registry : "");
+	add_interval(&row, true, view.remaining_ms);
+	add_interval(&row, report.skew_known && !embedded, report.skew_ms);
+	add_interval(&row, true, view.behind_ms);
+	add_counters(&row, &report);
+	add_last_error(&row, view.leased, &report);
+
+	PG_RETURN_DATUM(HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(row_type), row.values, row.nulls)));
+}
