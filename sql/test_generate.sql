@@ -1,0 +1,54 @@
+CREATE EXTENSION idgen;
+SET timezone = 'UTC';
+
+SELECT idgen_last();
+
+CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT idgen_next(), position int);
+INSERT INTO orders (position) SELECT generate_series(1, 20000);
+
+-- Ascending, and made just now under the lease that the status shows
+SELECT count(*) AS out_of_order
+FROM (SELECT id <= lag(id) OVER (ORDER BY position) AS wrong FROM orders) s WHERE wrong;
+SELECT max(id) = idgen_last() AS is_last FROM orders;
+SELECT before <= idgen_timestamp(id) AND idgen_timestamp(id) <= after AS true_time
+FROM (SELECT date_trunc('milliseconds', clock_timestamp()) AS before, idgen_next() AS id,
+             clock_timestamp() AS after OFFSET 0) s;
+SELECT state, (p.worker_id, p.datacenter) = (s.worker_id, s.datacenter) AS own_worker,
+       lease_remaining > '0' AS leased, ids_issued > 20000 AS counted
+FROM idgen_status s, idgen_parts(idgen_last()) p;
+
+BEGIN READ ONLY;
+SELECT idgen_next() > 0 AS read_only, pg_current_xact_id_if_assigned() IS NULL AS wrote_nothing;
+COMMIT;
+
+-- Batches
+SELECT idgen_next_batch(0), idgen_next_batch(NULL), array_dims(idgen_next_batch(1));
+SELECT count(*) AS ids, count(*) FILTER (WHERE id <= previous) AS out_of_order, max(id) = idgen_last() AS is_last
+FROM (SELECT id, lag(id) OVER (ORDER BY n) AS previous
+      FROM unnest(idgen_next_batch(1000000)) WITH ORDINALITY u (id, n)) s;
+SELECT idgen_next_batch(-1);
+SELECT idgen_next_batch(1000001);
+
+-- The clock is not behind, so there is nothing to accept
+SELECT idgen_accept_clock();
+
+-- A role with no grants
+CREATE ROLE regress_idgen_nobody;
+SET ROLE regress_idgen_nobody;
+SELECT idgen_timestamp(idgen_next()) > '2020-01-01' AS decodes, cardinality(idgen_next_batch(2));
+SELECT idgen_accept_clock();
+SELECT state FROM idgen_status;
+SET ROLE pg_monitor;
+SELECT state FROM idgen_status;
+SELECT idgen_accept_clock();
+RESET ROLE;
+DROP ROLE regress_idgen_nobody;
+
+-- Settings
+SET idgen.lease_wait = '2 s';
+SHOW idgen.lease_wait;
+SET idgen.sequence_bits = 16;
+SET idgen.no_such_thing = 1;
+
+DROP TABLE orders;
+DROP EXTENSION idgen;

@@ -1,0 +1,87 @@
+# Measuring and reporting, for the benchmarks and the campaigns.
+package Idgen::Bench;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter qw(import);
+use File::Basename;
+use PostgreSQL::Test::Utils;
+use Test::More ();
+
+our @EXPORT_OK = qw(show heading figure target median interleave paired);
+
+# PostgreSQL::Test::Utils has sent STDOUT to a log.
+sub show
+{
+	my ($format, @values) = @_;
+
+	print { Test::More->builder->output } sprintf "$format\n", @values;
+	return;
+}
+
+sub heading
+{
+	my ($text) = @_;
+	return show("\n%s", $text);
+}
+
+# Prints a figure, and keeps it in results/SCRIPT.tsv.
+sub figure
+{
+	my ($measure, $value, $unit, $remark) = @_;
+	my $text = sprintf abs $value >= 1000 || $value == int $value ? '%.0f' : '%.4g', $value;
+
+	mkdir 'results';
+	append_to_file('results/' . basename($0, '.pl') . '.tsv', "$measure\t$text\t$unit\n");
+	return show('  %-58s %11s %-6s %s', $measure, $text, $unit, $remark // '');
+}
+
+# The same, beside its target, such as '<= 0.1'.  A miss is reported, not fatal.
+sub target
+{
+	my ($measure, $value, $unit, $target) = @_;
+	my ($relation, $limit) = split ' ', $target;
+	my $met = $relation eq '<=' ? $value <= $limit : $value >= $limit;
+
+	return figure($measure, $value, $unit, "target $target: " . ($met ? 'met' : 'MISSED'));
+}
+
+sub median
+{
+	my @values = @_;
+	my @sorted = sort { $a <=> $b } @values;
+
+	return $sorted[ $#sorted / 2 ];
+}
+
+# Runs each named measurement once a round, in an order that rotates, so that
+# noise falls on all alike.  Returns each name's values, by round.
+sub interleave
+{
+	my ($rounds, %measurements) = @_;
+	my @names = sort keys %measurements;
+	my %values;
+
+	for (1 .. $rounds)
+	{
+		push @{ $values{$_} }, $measurements{$_}->() for @names;
+		push @names, shift @names;
+	}
+	return \%values;
+}
+
+# The median over the rounds of a function of that round's values.
+sub paired
+{
+	my ($values, $function, @names) = @_;
+	my @results;
+
+	for my $round (0 .. $#{ $values->{ $names[0] } })
+	{
+		push @results, $function->(map { $values->{$_}[$round] } @names);
+	}
+	return median(@results);
+}
+
+1;

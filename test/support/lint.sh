@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Usage: lint.sh COMPILER-FLAG...
+set -euo pipefail
+
+files() {
+	find .ci packaging src test -type f \( "$@" \) -print0
+}
+
+files -name '*.[ch]' | xargs -0 clang-format --dry-run -Werror
+files -name '*.sh' -o -name run | xargs -0 shellcheck
+files -name '*.p[lm]' | xargs -0 perlcritic --quiet --profile .perlcriticrc
+find src -name '*.c' -print0 | xargs -0 -P "$(nproc)" -n 8 gcc -fsyntax-only -Werror -Wall -Wextra \
+	-Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wdeclaration-after-statement "$@"
+files -name '*.c' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- "$@" 2>&1 |
+	sed '/ warnings* generated\.$/d'
+echo "lint: clean"

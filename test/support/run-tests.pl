@@ -1,0 +1,31 @@
+#!/usr/bin/env perl
+# Runs TAP programs, several at a time, and closes with one tally.
+use strict;
+use warnings FATAL => 'all';
+
+use TAP::Harness;
+
+my $harness = TAP::Harness->new(
+	{
+		# Most tests spend their time waiting for a lease to age.
+		jobs => $ENV{TEST_JOBS} || 4,
+		timer => 1,
+		failures => 1,
+		exec => sub {
+			my (undef, $test) = @_;
+			return [ $^X, $test ] if $test =~ /[.]pl$/;
+
+			# The sanitizers' shadow memory clashes with full address randomization.
+			return [ 'setarch', '-R', $test ];
+		},
+	});
+my $results = $harness->runtests(@ARGV);
+
+# A program that dies, skips or tests nothing has failed too.
+my $broken = grep {
+	!$_->failed && ($_->has_problems || $_->skipped || !$_->tests_run)
+} $results->parsers;
+my $failed = $results->failed + $broken;
+
+printf "%d passed, %d failed\n", scalar $results->passed, $failed;
+exit($failed || !$results->passed ? 1 : 0);
