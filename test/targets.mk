@@ -6,8 +6,8 @@ export PG_CONFIG PG_MAJOR EPOCH_MS
 NEED = test/support/install-packages.sh
 SANDBOX = test/support/sandbox.sh
 BUILD_PACKAGES = gcc libc6-dev procps postgres
-TAP_PACKAGES = $(BUILD_PACKAGES) libipc-run-perl libfaketime
-TEST_PACKAGES = $(TAP_PACKAGES)
+TAP_PACKAGES = $(BUILD_PACKAGES) libipc-run-perl
+TEST_PACKAGES = $(TAP_PACKAGES) openssl pgbouncer
 LINT_PACKAGES = $(BUILD_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
 
 # Programs built from test/ and the parts of src/ that know no server.
@@ -32,12 +32,31 @@ endef
 $(foreach flavour,asan tsan,$(eval $(call sanitized_rules,$(flavour))))
 LIBPQ = -L$(libdir) -Wl,-rpath,$(libdir) -lpq
 
+build/fake_clock.so: test/support/fake_clock.c | build/epoch_ms
+	$(CC) $(TEST_CFLAGS) -shared -fPIC $< -o $@
+
+SIM_SOURCES = $(CORE_SOURCES) $(filter-out %/conform.c,$(wildcard test/sim/*.c))
+
+build/sim: $(SIM_SOURCES) $(TEST_HEADERS)
+	$(CC) $(TEST_CFLAGS) -flto $(SIM_SOURCES) -o $@
+
+build/asan/sim: $(SIM_SOURCES:%.c=build/asan/%.o)
+	$(CC) $(TEST_CFLAGS) $(SANITIZE_asan) $^ -o $@
+
+build/conform: build/asan/test/sim/conform.o build/asan/test/sim/model.o build/asan/libcore.a
+	$(CC) $(TEST_CFLAGS) $(SANITIZE_asan) $^ $(LIBPQ) -o $@
+
 TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
-TEST_PROGRAMS = $(UNIT_PROGRAMS)
+TEST_PROGRAMS = $(UNIT_PROGRAMS) build/fake_clock.so build/sim build/asan/sim build/conform
 
 test: ## run every test, or those in TESTS; PG_MAJOR=18 takes that server from conda-forge
 	@$(NEED) $(TEST_PACKAGES)
 	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
+
+SEEDS = 1000000
+
+sim: build/sim ## simulate SEEDS fleets under faults; build/sim N replays seed N
+	build/sim 1 $(SEEDS)
 
 BENCHMARKS = $(wildcard test/bench/*.pl)
 
@@ -54,4 +73,4 @@ lint: ## check format, lint and compile with warnings as errors
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] test/*/*.[ch])
 
-.PHONY: test bench lint format
+.PHONY: test sim bench lint format

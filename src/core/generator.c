@@ -23,11 +23,19 @@ idgen_generator_init(IdgenGenerator *generator, int sequence_bits)
 	};
 }
 
-/* Stop all draws, and return a millisecond that no ID so far exceeds. */
+/*
+ * Stop all draws, and return a millisecond that no ID so far exceeds.  When
+ * another grant is about to follow, the ceiling stays, which tells callers to
+ * wait rather than look for a lease.
+ */
 int64_t
-idgen_generator_close(IdgenGenerator *generator)
+idgen_generator_close(IdgenGenerator *generator, bool reopening)
 {
-	return word_ms(atomic_fetch_or(&generator->word, CLOSED));
+	int64_t word = atomic_fetch_or(&generator->word, CLOSED);
+
+	if (!reopening)
+		atomic_store(&generator->ceiling_ms, -1);
+	return word_ms(word);
 }
 
 /*
@@ -44,12 +52,15 @@ idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
 					 int64_t ceiling_ms)
 {
 	int bits = generator->sequence_bits;
-	int64_t start_ms = idgen_generator_close(generator) + 1;
+	int64_t start_ms = idgen_generator_close(generator, true) + 1;
 
 	if (start_ms < floor_ms)
 		start_ms = floor_ms;
 	if (start_ms > IDGEN_MAX_MS)
+	{
+		idgen_generator_close(generator, false);
 		return;
+	}
 
 	idgen_generator_extend(generator, ceiling_ms);
 	atomic_store(
@@ -66,8 +77,8 @@ idgen_generator_extend(IdgenGenerator *generator, int64_t ceiling_ms)
 }
 
 /*
- * Close, and take last_ms for the time of the last ID.  Lowering it gives up
- * order; uniqueness rests on the next grant's floor alone.
+ * Take last_ms for the time of a closed generator's last ID.  Lowering it gives
+ * up order; uniqueness rests on the next grant's floor alone.
  */
 void
 idgen_generator_set_last_ms(IdgenGenerator *generator, int64_t last_ms)
@@ -94,7 +105,7 @@ judge(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
 		return IDGEN_VERDICT_OUT_OF_RANGE;
 	if (word_ms(word) - now_ms > max_wait_ms + (fresh ? 1 : 0))
 		return IDGEN_VERDICT_CLOCK_BEHIND;
-	if (word < 0 || now_ms > ceiling_ms)
+	if (now_ms > ceiling_ms)
 		return IDGEN_VERDICT_NO_LEASE;
 	return IDGEN_VERDICT_READY;
 }

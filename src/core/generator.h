@@ -90,7 +90,7 @@ extern void idgen_generator_open(IdgenGenerator *generator, int worker_id,
 								 int64_t floor_ms, int64_t ceiling_ms);
 extern void idgen_generator_extend(IdgenGenerator *generator,
 								   int64_t ceiling_ms);
-extern int64_t idgen_generator_close(IdgenGenerator *generator);
+extern int64_t idgen_generator_close(IdgenGenerator *generator, bool reopening);
 extern void idgen_generator_set_last_ms(IdgenGenerator *generator,
 										int64_t last_ms);
 extern int64_t idgen_generator_last_ms(const IdgenGenerator *generator);

@@ -46,9 +46,9 @@ hand_back(IdgenRosterEntry *entry, const IdgenGrant *grant, int64_t last_ms)
 }
 
 static void
-retire_grant(IdgenLease *lease)
+retire_grant(IdgenLease *lease, bool replacing)
 {
-	int64_t last_ms = idgen_generator_close(lease->generator);
+	int64_t last_ms = idgen_generator_close(lease->generator, replacing);
 
 	if (lease->holding && lease->registry >= 0)
 		hand_back(&lease->roster.entries[lease->registry], &lease->grant,
@@ -73,7 +73,7 @@ on_claimed(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
 		return;
 	}
 
-	retire_grant(lease);
+	retire_grant(lease, true);
 	if (rewind)
 		idgen_generator_set_last_ms(lease->generator, grant->floor_ms - 1);
 	idgen_generator_open(lease->generator, grant->worker_id, grant->floor_ms,
@@ -134,7 +134,7 @@ on_renewal(IdgenLease *lease, const IdgenCall *call, const IdgenReply *reply,
 static void
 on_clock_behind(IdgenLease *lease, int64_t recorded_ms)
 {
-	retire_grant(lease);
+	retire_grant(lease, false);
 	if (recorded_ms > idgen_generator_last_ms(lease->generator))
 		idgen_generator_set_last_ms(lease->generator, recorded_ms);
 }
@@ -261,7 +261,7 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 			break;
 		case IDGEN_EVENT_STOP:
 			lease->stopping = true;
-			retire_grant(lease);
+			retire_grant(lease, false);
 			break;
 	}
 

@@ -55,7 +55,7 @@ copy_postgres() {
 	make_flags=(DESTDIR="$sandbox/root")
 	mkdir -p "$bindir"
 	cp -rL "$("$pg_config" --bindir)/." "$bindir"
-	for directory in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
+	for directory in $("$pg_config" --pkglibdir --sharedir --includedir); do
 		mkdir -p "$sandbox/root$directory"
 		cp -rsn "$directory/." "$sandbox/root$directory"
 	done
@@ -95,6 +95,7 @@ MAKEFLAGS='' make -s -j "$(nproc)" PG_CONFIG="$pg_config" COPT="${COPT:-}" "${ma
 # Nothing that could lead a client to another server gets through.
 unset "${!PG@}" "${!IDGEND_@}" MAKEFLAGS
 export PATH="$bindir:$PATH:/usr/sbin" HOME=$sandbox/tmp TMPDIR=$sandbox/tmp TESTDIR=$work
+export PG_TEST_TIMEOUT_DEFAULT=${TEST_TIMEOUT:-120}
 export PERL5LIB=$work/test/support:$tap_modules PG_REGRESS=$pgxs/test/regress/pg_regress LC_ALL=C.UTF-8
 
 if [[ $EUID -eq 0 ]]; then

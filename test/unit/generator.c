@@ -63,7 +63,9 @@ stays_inside_its_grant(void)
 
 	idgen_generator_extend(&generator, T + 200);
 	CHECK(drew(T + 101, 5, 0));
-	CHECK(idgen_generator_close(&generator) == T + 101);
+	CHECK(idgen_generator_close(&generator, true) == T + 101);
+	CHECK(draw_at(T + 102, 1) == IDGEN_VERDICT_WAIT);
+	CHECK(idgen_generator_close(&generator, false) == T + 101);
 	CHECK(draw_at(T + 102, 1) == IDGEN_VERDICT_NO_LEASE);
 }
 
@@ -103,6 +105,7 @@ guards_the_clock(void)
 	CHECK(generator.clock_waits == 1 && generator.clock_refusals == 2);
 
 	/* A time carried over a restart counts before there is a lease. */
+	idgen_generator_close(&generator, false);
 	idgen_generator_set_last_ms(&generator, T + 5000);
 	CHECK(draw_at(T, 1) == IDGEN_VERDICT_CLOCK_BEHIND);
 	CHECK(draw_at(T + 5000, 1) == IDGEN_VERDICT_NO_LEASE);

@@ -86,7 +86,7 @@ change_leases(void)
 		while (read_clock().ms < end_ms)
 			continue;
 
-		span->last_ms = idgen_generator_close(&generator);
+		span->last_ms = idgen_generator_close(&generator, true);
 		if (span->last_ms > ceiling_ms)
 			span->last_ms = ceiling_ms;
 	}

@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 use parent 'Idgen::Node';
 
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(slurp_file);
 
 # Takes the arguments of idgen_registry.init, then the options of Idgen::Node.
 sub create

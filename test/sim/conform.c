@@ -1,0 +1,270 @@
+/*
+ * conform.c
+ *		Usage: conform CONNINFO
+ *
+ * Makes the same random calls to the model and to the real registry, which must
+ * be installed but not initialized, and compares every reply and every row.  The
+ * real one's clock and lineage are replaced; the model is told its random picks.
+ */
+#include <inttypes.h>
+#include <libpq-fe.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/notice.h"
+#include "core/random.h"
+#include "registry/statement.h"
+#include "sim/model.h"
+#include "unit/tap.h"
+
+#define SEEDS 40
+#define CALLS 200
+#define SESSIONS 3
+#define BITS 15
+#define CLAIM_PID_PARAMETER 4
+
+static PGconn *sessions[SESSIONS];
+static uint64_t seed;
+static Model model;
+static int64_t clock_ms;
+static int lineage;
+static IdgenGrant grants[CALLS];
+static int grant_count;
+static int outcomes[IDGEN_OUTCOME_FAILED + 1];
+
+static int64_t
+between(int64_t low, int64_t high)
+{
+	return idgen_random_between(&seed, low, high);
+}
+
+static PGresult *
+checked(PGresult *result)
+{
+	if (PQresultStatus(result) != PGRES_TUPLES_OK &&
+		PQresultStatus(result) != PGRES_COMMAND_OK)
+	{
+		printf("Bail out! %s\n", PQresultErrorMessage(result));
+		exit(1);
+	}
+	return result;
+}
+
+IDGEN_PRINTF(2, 3)
+static void
+execute(int session, const char *format, ...)
+{
+	char sql[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(sql, sizeof(sql), format, arguments);
+	va_end(arguments);
+	PQclear(checked(PQexec(sessions[session], sql)));
+}
+
+static void
+set_surroundings(int session)
+{
+	execute(session, "SET test.clock = %" PRId64 "; SET test.lineage = %d",
+			clock_ms, lineage);
+}
+
+static void
+end_session(int session)
+{
+	execute(session, "DISCARD ALL");
+	model_end_session(&model, session + 1);
+}
+
+static void
+start_afresh(void)
+{
+	model_init(&model, 1, 1, BITS);
+	model.embedded = between(0, 3) == 0;
+	model.lease_ms = between(1000, 60000);
+	model.grace_ms = between(0, 1) * 5000;
+	model.owned_since_ms = clock_ms = INT64_C(200000000000);
+	grant_count = 0;
+
+	for (int session = 0; session < SESSIONS; session++)
+		end_session(session);
+	set_surroundings(0);
+	execute(0,
+			"TRUNCATE idgen_registry.settings, idgen_registry.workers; "
+			"SELECT idgen_registry.init('{1}', %d, '%" PRId64 " ms', '%" PRId64
+			" ms', to_timestamp(%" PRId64 " / 1000.0)); "
+			"UPDATE idgen_registry.settings SET embedded = %d = 1",
+			BITS, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS, model.embedded);
+}
+
+static IdgenCall
+random_call(void)
+{
+	IdgenCall call = {
+		.kind = (IdgenCallKind) between(IDGEN_CALL_PROBE,
+										grant_count > 0 ? IDGEN_CALL_RELEASE
+														: IDGEN_CALL_CLAIM),
+		.clock_ms = clock_ms + between(-6, 6) * 1000 + between(-1, 1),
+		.sequence_bits = BITS,
+		.avoid_worker_id = (int) between(3, 8),
+		.accept_clock = between(0, 5) == 0,
+	};
+
+	if (grant_count == 0)
+		return call;
+	call.grant = grants[between(grant_count > 4 ? grant_count - 4 : 0, grant_count - 1)];
+	if (call.kind == IDGEN_CALL_RELEASE && between(0, 1) == 0)
+		call.kind = IDGEN_CALL_RENEW;
+
+	/* On and around every boundary that the registry tests. */
+	switch (between(0, 7))
+	{
+		case 0:
+			call.grant.ceiling_ms = call.clock_ms + between(-1, 1);
+			break;
+		case 1:
+			call.grant.ceiling_ms = clock_ms - model.grace_ms + between(-1, 1);
+			break;
+		case 2:
+			call.grant.ceiling_ms += between(-15000, 15000);
+			break;
+		case 3:
+			if (model.rows[0].ceiling_ms > 0)
+				call.clock_ms = clock_ms =
+					model.rows[0].ceiling_ms + model.grace_ms + between(0, 1);
+			break;
+		default:
+			break;
+	}
+	return call;
+}
+
+static void
+call_registry(int session, const IdgenCall *call, IdgenReply *reply)
+{
+	IdgenStatement statement;
+	const char *columns[IDGEN_REPLY_COLUMNS];
+	PGresult *result;
+
+	/* The embedded registry serves only its own backend. */
+	idgen_statement_build(&statement, call);
+	snprintf(statement.storage[CLAIM_PID_PARAMETER], IDGEN_PARAMETER_SIZE, "%d",
+			 PQbackendPID(sessions[session]));
+
+	set_surroundings(session);
+	result = checked(PQexecParams(sessions[session], statement.sql,
+								  statement.count, NULL, statement.parameters,
+								  NULL, NULL, 0));
+	for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
+		columns[i] = PQgetvalue(result, 0, i);
+	idgen_reply_parse(reply, call, columns);
+	PQclear(result);
+}
+
+static bool
+same_reply(const IdgenReply *a, const IdgenReply *b)
+{
+	return a->outcome == b->outcome && a->grant.worker_id == b->grant.worker_id &&
+		   a->grant.floor_ms == b->grant.floor_ms &&
+		   a->grant.ceiling_ms == b->grant.ceiling_ms &&
+		   a->datacenters == b->datacenters &&
+		   a->owned_since_ms == b->owned_since_ms && a->clock_ms == b->clock_ms;
+}
+
+static bool
+same_rows(void)
+{
+	PGresult *result = checked(PQexec(
+		sessions[0],
+		"SELECT concat_ws(' ', floor_ms, ceiling_ms, coalesce(seen_ms, 0), "
+		"(token_hash IS NOT NULL)::int, coalesce(l.pid, 0)) "
+		"FROM idgen_registry.workers LEFT JOIN pg_locks l "
+		"ON locktype = 'advisory' AND objid = worker_id ORDER BY worker_id"));
+	bool same = PQntuples(result) == model.row_count;
+
+	for (int i = 0; same && i < model.row_count; i++)
+	{
+		const ModelRow *row = &model.rows[i];
+		char expected[128];
+
+		snprintf(expected, sizeof(expected),
+				 "%" PRId64 " %" PRId64 " %" PRId64 " %d %d", row->floor_ms,
+				 row->ceiling_ms, row->seen_ms == MODEL_NEVER_SEEN ? 0 : row->seen_ms,
+				 row->token[0] != '\0',
+				 row->locked_by != MODEL_NO_SESSION
+					 ? PQbackendPID(sessions[row->locked_by - 1])
+					 : 0);
+		same = strcmp(expected, PQgetvalue(result, i, 0)) == 0;
+	}
+	PQclear(result);
+	return same;
+}
+
+static bool
+one_call_agrees(void)
+{
+	int session = (int) between(0, SESSIONS - 1);
+	IdgenCall call;
+	IdgenReply real;
+	IdgenReply modelled;
+
+	clock_ms += between(-1000, 3000);
+	if (between(0, 4) == 0)
+		end_session((int) between(0, SESSIONS - 1));
+	if (between(0, 150) == 0)
+	{
+		lineage++;
+		model.lineage_changed = true;
+	}
+
+	call = random_call();
+	call_registry(session, &call, &real);
+	model_call(&model, &call,
+			   &(ModelContext){session + 1, clock_ms,
+							   real.grant.worker_id > 0 ? real.grant.worker_id
+														: model.first_worker,
+							   real.grant.token},
+			   &modelled);
+
+	outcomes[real.outcome]++;
+	if (call.kind == IDGEN_CALL_CLAIM && real.outcome == IDGEN_OUTCOME_OK)
+		grants[grant_count++] = real.grant;
+	return same_reply(&real, &modelled) && same_rows();
+}
+
+int
+main(int argc, char **argv)
+{
+	int disagreements = 0;
+
+	for (int session = 0; session < SESSIONS; session++)
+		sessions[session] = PQconnectdb(argc > 1 ? argv[1] : "missing");
+	execute(0,
+			"CREATE OR REPLACE FUNCTION idgen_registry.clock_ms(epoch_unix_ms bigint) "
+			"RETURNS bigint RETURN current_setting('test.clock')::bigint; "
+			"CREATE OR REPLACE FUNCTION idgen_registry.lineage() "
+			"RETURNS text RETURN current_setting('test.lineage')");
+
+	for (int run = 1; run <= SEEDS; run++)
+	{
+		int agreed = 0;
+
+		seed = run;
+		start_afresh();
+		while (agreed < CALLS && one_call_agrees())
+			agreed++;
+		if (agreed < CALLS)
+			printf("# seed %d: call %d differs\n", run, agreed + 1);
+		disagreements += agreed < CALLS;
+		free(model.rows);
+	}
+
+	CHECK(disagreements == 0);
+	for (int outcome = 0; outcome < IDGEN_OUTCOME_MISMATCH; outcome++)
+		CHECK(outcomes[outcome] >= 20);
+	for (int session = 0; session < SESSIONS; session++)
+		PQfinish(sessions[session]);
+	return tap_finish();
+}

@@ -1,0 +1,210 @@
+/*
+ * server.c
+ *		Drives the real generator and lease state machine of one server.
+ */
+#include "sim/world.h"
+
+#define CALL_TIMEOUT_MS 2000
+#define HALF_OPEN_MS 15000
+
+static int64_t wall_ms;
+
+static IdgenInstant
+read_clock(void)
+{
+	return (IdgenInstant){.ms = wall_ms};
+}
+
+static int
+number_of(const World *world, const Server *server)
+{
+	return (int) (server - world->servers);
+}
+
+static IdgenMoment
+moment(const World *world, const Server *server)
+{
+	return (IdgenMoment){
+		.last_id_ms = idgen_generator_last_ms(&server->generator),
+		.wall_ms = WALL_AT_START_MS + world->now_at + server->clock_offset_ms,
+		.monotonic_ms = world->now_at,
+	};
+}
+
+static void
+tick_by(World *world, Server *server, int64_t at)
+{
+	if (server->tick_at <= at)
+		return;
+	server->tick_at = at;
+	schedule(world, at, EVENT_TICK, number_of(world, server));
+}
+
+static void
+draw_ids(World *world, Server *server)
+{
+	int wanted = chance(world, 80) ? 1 : (int) between(world, 1, 70000);
+	IdgenVerdict verdict;
+	IdgenDraw draw;
+
+	if (
+		server->callers_paused_until_at > world->now_at)
+		return;
+
+	wall_ms = moment(world, server).wall_ms;
+	verdict = idgen_generator_draw(&server->generator, read_clock, wanted,
+								   IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
+	if (verdict == IDGEN_VERDICT_READY)
+		record_ids(world, server, &draw, wall_ms);
+	else if (verdict != IDGEN_VERDICT_WAIT)
+	{
+		world->last_refusal_at = world->now_at;
+		tick_by(world, server, world->now_at + 1);
+	}
+}
+
+/* The registry notices at once, or only when the session has long been idle. */
+void
+drop_session(World *world, Server *server, int site)
+{
+	int64_t delay_ms = chance(world, 50) ? 0 : HALF_OPEN_MS;
+	Event *end = schedule(world, world->now_at + delay_ms, EVENT_SESSION_END,
+						  number_of(world, server));
+
+	end->site = site;
+	end->session = server->sessions[site];
+	server->sessions[site] = (int) ++world->counter;
+}
+
+static void
+send_call(World *world, Server *server, const IdgenCall *call)
+{
+	int site = (server->home + call->registry) % world->site_count;
+	Event event = {
+		.kind = EVENT_CALL,
+		.server = number_of(world, server),
+		.site = site,
+		.session = server->sessions[site],
+		.keeper_life = server->keeper_life,
+		.call = *call,
+		.reply = {.registry = call->registry,
+				  .serial = call->serial,
+				  .outcome = IDGEN_OUTCOME_FAILED},
+	};
+
+	transmit(world, &event);
+	event.kind = EVENT_DEADLINE;
+	schedule_copy(world, world->now_at + CALL_TIMEOUT_MS, &event);
+}
+
+void
+step_keeper(World *world, Server *server, const IdgenEvent *event)
+{
+	static IdgenWork work;
+	int64_t last_ms = idgen_generator_last_ms(&server->generator);
+	bool may_rewind = event->kind == IDGEN_EVENT_REPLY &&
+					  server->lease.roster.entries[event->reply->registry]
+						  .call.accept_clock;
+
+	idgen_lease_step(&server->lease, event, moment(world, server), &work);
+	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
+		server->last_id = -1;
+
+	for (int i = 0; i < work.notices.count; i++)
+		trace(world, "server %d: %s", number_of(world, server),
+			  work.notices.items[i].message);
+	for (int i = 0; i < work.call_count; i++)
+		send_call(world, server, &work.calls[i]);
+	if (work.tick_at <= world->now_at)
+		violate(world, "the keeper would spin");
+	tick_by(world, server, work.tick_at);
+
+	if (work.stopped || world->now_at >= server->give_up_at)
+		start_server(world, server);
+}
+
+void
+reload_registries(World *world, Server *server, bool known)
+{
+	static const char *const names[MAX_SITES] = {"0", "1", "2", "3"};
+	IdgenRegistryChange change = {.count = world->site_count};
+
+	for (int i = 0; i < world->site_count; i++)
+	{
+		change.names[i] = names[(server->home + i) % world->site_count];
+		change.old_position[i] = known ? i : -1;
+		drop_session(world, server, i);
+	}
+	step_keeper(world, server,
+				&(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
+}
+
+/* A new keeper finds the generator as the last one left it. */
+void
+start_keeper(World *world, Server *server)
+{
+	server->keeper_life++;
+	server->give_up_at = INT64_MAX;
+	idgen_lease_init(&server->lease, &server->generator,
+					 idgen_random_next(&world->random), moment(world, server));
+	reload_registries(world, server, false);
+}
+
+void
+start_server(World *world, Server *server)
+{
+	server->last_id = -1;
+	idgen_generator_init(&server->generator, world->sequence_bits);
+	start_keeper(world, server);
+}
+
+static void
+handle_keeper_event(World *world, Server *server, const Event *event)
+{
+	const IdgenRosterEntry *entry;
+
+	if (event->kind == EVENT_TICK)
+	{
+		if (server->tick_at > world->now_at)
+			return;
+		server->tick_at = INT64_MAX;
+		step_keeper(world, server, &(IdgenEvent){.kind = IDGEN_EVENT_TICK});
+		return;
+	}
+	if (event->keeper_life != server->keeper_life)
+		return;
+
+	entry = &server->lease.roster.entries[event->call.registry];
+	if (event->kind == EVENT_DEADLINE)
+	{
+		if (!entry->busy || entry->call.serial != event->call.serial)
+			return;
+		drop_session(world, server, event->site);
+	}
+	step_keeper(world, server,
+				&(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &event->reply});
+}
+
+void
+handle_server_event(World *world, const Event *event)
+{
+	Server *server = &world->servers[event->server];
+
+	if (event->kind == EVENT_DRAW)
+	{
+		/* The edges of a grant are where a mistake would show. */
+		int64_t edge_ms = atomic_load(&server->generator.ceiling_ms) -
+						  moment(world, server).wall_ms + between(world, 0, 1);
+		int64_t delay_ms = between(world, 1, chance(world, 30) ? 3 : 1500);
+
+		schedule_copy(world,
+					  world->now_at +
+						  (edge_ms > 0 && edge_ms < delay_ms ? edge_ms : delay_ms),
+					  event);
+	}
+	else if (server->keeper_paused_until_at > world->now_at)
+		schedule_copy(world, server->keeper_paused_until_at, event);
+	else
+		handle_keeper_event(world, server, event);
+	draw_ids(world, server);
+}

@@ -1,0 +1,180 @@
+/*
+ * sim.c
+ *		Usage: sim [FIRST_SEED [COUNT]]
+ *
+ * Runs one world for each seed: a minute of faults, then a recovery.  A run of
+ * a single seed prints a trace.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "sim/world.h"
+#include "unit/tap.h"
+
+#define DEFAULT_SEEDS 5000
+#define FAULTY_MS 60000
+
+/* The longest pause, clock error, lease, grace and quarantine, end to end. */
+#define RECOVERY_MS 150000
+#define STEADY_MS 10000
+
+#define HUGE_FLEET 1024
+#define HUGE_EVERY 2500
+
+/* Each registry has about twice as many worker IDs as it is home to servers. */
+static void
+build_sites(World *world, bool embedded)
+{
+	int homed = (world->server_count + world->site_count - 1) / world->site_count;
+	int machines = 1 << (IDGEN_DATACENTER_SHIFT - world->sequence_bits);
+	int datacenters = (2 * homed + machines - 1) / machines;
+
+	for (int i = 0; i < world->site_count; i++)
+	{
+		Site *site = &world->sites[i];
+		int64_t lease_ms = between(world, 1000, 30000);
+		int64_t grace_ms =
+			world->wild_clocks && (embedded || chance(world, 60)) ? 0 : 5000;
+		Model *models[] = {&site->model, &site->standby};
+
+		for (int m = 0; m < 2; m++)
+		{
+			model_init(models[m], i * datacenters, datacenters,
+					   world->sequence_bits);
+			models[m]->embedded = embedded;
+			models[m]->lease_ms = lease_ms;
+			models[m]->grace_ms = grace_ms;
+		}
+	}
+}
+
+static void
+build_world(World *world, uint64_t seed)
+{
+	bool huge = seed % HUGE_EVERY == 0;
+	bool embedded = !huge && chance(world, 10);
+
+	world->wild_clocks = embedded || chance(world, 60);
+	world->mishap_percent = chance(world, 30) ? 0 : (int) between(world, 1, 25);
+	world->sequence_bits = huge ? 8 : (int) between(world, 15, 16);
+	world->site_count = embedded ? 1 : (int) between(world, huge ? 2 : 1, MAX_SITES);
+	world->server_count = embedded ? 1 : huge ? HUGE_FLEET : (int) between(world, 1, 6);
+	if (world->server_count > world->totals->most_servers)
+		world->totals->most_servers = world->server_count;
+
+	build_sites(world, embedded);
+	world->ledger =
+		calloc(idgen_max_worker(world->sequence_bits) + 1, sizeof(Entry *));
+	world->servers =
+		aligned_alloc(alignof(Server), world->server_count * sizeof(Server));
+	for (int i = 0; i < world->server_count; i++)
+	{
+		world->servers[i] =
+			(Server){.home = i % world->site_count, .tick_at = INT64_MAX};
+		start_server(world, &world->servers[i]);
+		schedule(world, 0, EVENT_DRAW, i);
+	}
+	schedule(world, 0, EVENT_FAULT, 0);
+}
+
+static void
+destroy_world(World *world)
+{
+	while (world->queued > 0)
+		free(next_event(world));
+	for (int worker = 0; worker <= idgen_max_worker(world->sequence_bits); worker++)
+		while (world->ledger[worker] != NULL)
+		{
+			Entry *entry = world->ledger[worker];
+
+			world->ledger[worker] = entry->earlier;
+			free(entry);
+		}
+	for (int i = 0; i < world->site_count; i++)
+	{
+		free(world->sites[i].model.rows);
+		free(world->sites[i].standby.rows);
+	}
+	free(world->queue);
+	free(world->ledger);
+	free(world->servers);
+}
+
+static void
+run_until(World *world, int64_t end_at)
+{
+	while (world->queue[0].at <= end_at && world->violation[0] == '\0')
+	{
+		Event *event = next_event(world);
+
+		if (event->kind == EVENT_CALL)
+			handle_call(world, event);
+		else if (event->kind == EVENT_SESSION_END)
+			model_end_session(&world->sites[event->site].model, event->session);
+		else if (event->kind != EVENT_FAULT)
+			handle_server_event(world, event);
+		else if (!world->calm)
+			inject_fault(world);
+		free(event);
+	}
+	world->now_at = end_at;
+}
+
+/* Is every server running on a lease from its home, and refusing nobody? */
+static bool
+recovered(const World *world)
+{
+	for (int i = 0; i < world->server_count; i++)
+	{
+		const Server *server = &world->servers[i];
+
+		if (server->lease.registry != 0 ||
+			idgen_id_ms(server->last_id) <
+				WALL_AT_START_MS + world->now_at - STEADY_MS / 2)
+			return false;
+	}
+	return world->now_at - world->last_refusal_at >= STEADY_MS;
+}
+
+static bool
+run_seed(uint64_t seed, bool traced, Totals *totals)
+{
+	World world = {.random = seed, .trace = traced, .totals = totals};
+
+	build_world(&world, seed);
+	run_until(&world, FAULTY_MS);
+	stop_faults(&world);
+	do
+		run_until(&world, world.now_at + STEADY_MS);
+	while (!recovered(&world) && world.now_at < FAULTY_MS + RECOVERY_MS);
+	if (!recovered(&world))
+		violate(&world, "the fleet did not recover");
+
+	if (world.violation[0] != '\0')
+		printf("# seed %" PRIu64 ": %s\n", seed, world.violation);
+	destroy_world(&world);
+	return world.violation[0] == '\0';
+}
+
+int
+main(int argc, char **argv)
+{
+	uint64_t first = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
+	uint64_t count = argc > 2	? strtoull(argv[2], NULL, 10)
+					 : argc > 1 ? 1
+								: DEFAULT_SEEDS;
+	uint64_t passed = 0;
+	Totals totals = {0};
+
+	while (passed < count && run_seed(first + passed, count == 1, &totals))
+		passed++;
+
+	printf("# %" PRIu64 " seeds, up to %d generators: %" PRId64 " faults, %" PRId64
+		   " failovers, %" PRId64 " grants (%" PRId64 " on a used worker ID), %" PRId64
+		   " IDs\n",
+		   passed, totals.most_servers, totals.faults, totals.failovers,
+		   totals.grants, totals.reused_workers, totals.ids);
+	CHECK(count > 0 && passed == count);
+	CHECK(totals.ids > 0);
+	return tap_finish();
+}

@@ -1,0 +1,162 @@
+/*
+ * world.h
+ *		A simulated fleet: the real core, model registries, and a network.
+ *
+ * Everything follows from the seed.  Times named *_at are simulated time, which
+ * is also every machine's monotonic clock.
+ */
+#ifndef SIM_WORLD_H
+#define SIM_WORLD_H
+
+#include "core/lease.h"
+#include "core/random.h"
+#include "sim/model.h"
+
+#define MAX_SITES 4
+#define WALL_AT_START_MS INT64_C(200000000000)
+
+/* A generator, its keeper, and the machine that they run on. */
+typedef struct Server
+{
+	IdgenGenerator generator;
+	IdgenLease lease;
+	int home;
+	int keeper_life; /* counts starts of the keeper */
+	int64_t last_id;
+	int64_t tick_at;
+	int64_t give_up_at; /* on stopping */
+	int sessions[MAX_SITES];
+
+	int64_t clock_offset_ms;
+	int64_t keeper_paused_until_at;
+	int64_t callers_paused_until_at;
+	int64_t cut_off_until_at[MAX_SITES];
+} Server;
+
+/* A registry, the state of its lagging standby, and their machine. */
+typedef struct Site
+{
+	Model model;
+	Model standby;
+	int64_t clock_offset_ms;
+	int64_t down_until_at;
+} Site;
+
+typedef enum EventKind
+{
+	EVENT_TICK,
+	EVENT_DRAW,
+	EVENT_CALL,
+	EVENT_REPLY,
+	EVENT_DEADLINE,
+	EVENT_SESSION_END,
+	EVENT_FAULT
+} EventKind;
+
+typedef struct Event
+{
+	EventKind kind;
+	int server;
+	int site;
+	int session;
+	int keeper_life; /* a reply goes to the keeper that asked */
+	IdgenCall call;
+	IdgenReply reply;
+} Event;
+
+typedef struct Queued
+{
+	int64_t at;
+	uint64_t order;
+	Event *event;
+} Queued;
+
+/* A grant as it truly is, whatever a failover has made its registry forget. */
+typedef struct Entry
+{
+	IdgenGrant grant;
+	int server;
+	bool released;
+	int64_t last_id_ms;
+	struct Entry *earlier; /* on the same worker ID */
+} Entry;
+
+typedef struct Totals
+{
+	int64_t ids;
+	int64_t grants;
+	int64_t reused_workers;
+	int64_t faults;
+	int64_t failovers;
+	int most_servers;
+} Totals;
+
+typedef struct World
+{
+	uint64_t random;
+	bool trace;
+	Totals *totals;
+	char violation[IDGEN_MESSAGE_SIZE]; /* the first, or empty */
+
+	int64_t now_at;
+	Queued *queue; /* a binary heap */
+	int queued;
+	int queue_size;
+	uint64_t counter; /* orders events, and names sessions and tokens */
+
+	int sequence_bits;
+	int server_count;
+	Server *servers;
+	int site_count;
+	Site sites[MAX_SITES];
+	Entry **ledger; /* the latest grant on each worker ID */
+
+	bool calm;		  /* the faults have stopped */
+	bool wild_clocks; /* or else registries fail over; see docs/design.md */
+	int mishap_percent; /* of messages */
+	int64_t last_refusal_at;
+} World;
+
+static inline int64_t
+between(World *world, int64_t low, int64_t high)
+{
+	return idgen_random_between(&world->random, low, high);
+}
+
+static inline bool
+chance(World *world, int percent)
+{
+	return between(world, 0, 99) < percent;
+}
+
+/* queue.c */
+extern Event *schedule(World *world, int64_t at, EventKind kind, int server);
+extern void schedule_copy(World *world, int64_t at, const Event *event);
+extern Event *next_event(World *world);
+
+/* server.c */
+extern void start_server(World *world, Server *server);
+extern void start_keeper(World *world, Server *server);
+extern void reload_registries(World *world, Server *server, bool known);
+extern void step_keeper(World *world, Server *server, const IdgenEvent *event);
+extern void drop_session(World *world, Server *server, int site);
+extern void handle_server_event(World *world, const Event *event);
+
+/* network.c */
+extern void transmit(World *world, const Event *message);
+extern void handle_call(World *world, const Event *event);
+
+/* faults.c */
+extern void inject_fault(World *world);
+extern void stop_faults(World *world);
+
+/* ledger.c */
+extern void record_call(World *world, int server, const IdgenCall *call,
+						const IdgenReply *reply);
+extern void record_ids(World *world, Server *server, const IdgenDraw *draw,
+					   int64_t clock_ms);
+extern void violate(World *world, const char *format, ...) IDGEN_PRINTF(2, 3);
+extern void trace(const World *world, const char *format, ...)
+	IDGEN_PRINTF(2, 3);
+
+#endif /* SIM_WORLD_H */

@@ -1,0 +1,72 @@
+# Servers that are set up wrongly, or unusually.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Node;
+use Idgen::Util qw(ascending);
+use IPC::Run;
+use Test::More;
+
+# A call that waited for a lease would outlast the test.
+my $node = Idgen::Node->create('setup', conf => q{idgen.lease_wait = '1h'});
+
+sub restart_with
+{
+	my ($conf) = @_;
+
+	$node->append_conf('postgresql.conf', $conf);
+	return $node->restart;
+}
+
+sub refuses
+{
+	my ($name, $pattern) = @_;
+
+	like($node->error_of('SELECT idgen_next()'), $pattern, "$name: the cause and the cure");
+	is($node->sql('SELECT idgen_timestamp(0), (idgen_parts(4097)).worker_id'),
+		'2020-01-01 00:00:00+00|1', "$name: decoding works");
+	return;
+}
+
+restart_with(q{shared_preload_libraries = ''});
+refuses('no preload', qr/55000.*shared_preload_libraries.*HINT:  Add idgen/s);
+like($node->error_of("SELECT $_"), qr/55000/, "no preload: $_")
+  for '* FROM idgen_status', 'idgen_next_batch(1)', 'idgen_last()', 'idgen_accept_clock()';
+
+restart_with("shared_preload_libraries = 'idgen'\nmax_worker_processes = 1");
+refuses('no worker slot', qr/ID001.*worker slot.*HINT:.*max_worker_processes/s);
+
+restart_with("max_worker_processes = 8\nidgen.database = 'Not Yet'");
+refuses('no database', qr/ID001.*"Not Yet".*does not exist.*HINT:.*idgen.database/s);
+like($node->status('state, last_error'), qr/^no_lease.*Not Yet/, 'no database: in the status too');
+$node->sql('CREATE DATABASE "Not Yet"');
+like($node->next_id, qr/^\d+$/, 'creating it is the whole cure');
+
+$node->stop;
+IPC::Run::run([ 'postgres', '--single', '-D', $node->data_dir, 'postgres' ],
+	\"SELECT idgen_next()\nSELECT idgen_timestamp(0)\n", '>&', \my $output);
+like($output, qr/single-user mode.*HINT.*2020-01-01 00:00:00/s, 'single-user mode: refuses, and decodes');
+$node->start;
+
+for my $libraries ('idgen, pg_stat_statements', 'pg_stat_statements, idgen')
+{
+	restart_with("shared_preload_libraries = '$libraries'");
+	$node->sql('CREATE EXTENSION IF NOT EXISTS pg_stat_statements; SELECT pg_stat_statements_reset()');
+	ok(ascending($node->ids(10)), "$libraries: IDs");
+	is($node->sql(q{SELECT calls FROM pg_stat_statements WHERE query LIKE 'SELECT idgen_next()%'}),
+		1, "$libraries: statistics");
+}
+
+$node->sql(
+	join '', 'CREATE DATABASE hostile; CREATE ROLE weak;',
+	map { "ALTER DATABASE hostile SET $_;" } 'default_transaction_read_only = on',
+	'default_transaction_isolation = serializable', q{search_path = ''},
+	'statement_timeout = 1', 'session_replication_role = replica', 'role = weak');
+$node->append_conf('postgresql.conf', 'idgen.database = hostile');
+$node->reload;
+$node->wait_for_status(q{claims = 2 AND renewals > 0 AND state = 'ready'});
+is($node->sql(q{SELECT datname FROM pg_stat_activity WHERE backend_type = 'idgen lease keeper'}),
+	'hostile', 'a reload moves the embedded registry');
+is($node->status('registry_failures'), 0, 'whose database defaults do not reach it');
+
+done_testing();

@@ -1,0 +1,44 @@
+# Building and installing as any PGXS extension, and with another epoch.
+use strict;
+use warnings FATAL => 'all';
+
+use File::Basename;
+use Idgen::Node;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $tree = PostgreSQL::Test::Utils::tempdir();
+my $stage = PostgreSQL::Test::Utils::tempdir();
+my @make = ('make', '-s', '-C', $tree, 'CC=gcc');
+my $twitter_epoch_ms = 1_288_834_974_657;
+
+delete $ENV{EPOCH_MS};
+system_or_bail('cp', '-r', qw(Makefile idgen.control expected packaging sql src test), $tree);
+command_ok([ @make, 'clean' ], 'make clean');
+command_fails_like([ @make, 'EPOCH_MS=2020-01-01' ], qr/must be a Unix time/, 'a date is no epoch');
+command_fails_like([ @make, 'PG_CONFIG=/no/such/pg_config' ], qr/found no PGXS/, 'a wrong PG_CONFIG');
+command_ok([ @make, "EPOCH_MS=$twitter_epoch_ms" ], 'make EPOCH_MS');
+command_ok([ @make, 'install', "DESTDIR=$stage" ], 'make install, which remembers the epoch');
+
+my ($library) = run_command([ 'find', $stage, '-name', 'idgen.so' ]);
+my ($script) = run_command([ 'find', $stage, '-name', 'idgen_registry--*.sql' ]);
+like(slurp_file($script), qr/$twitter_epoch_ms/, 'the embedded registry records it');
+
+my $node = Idgen::Node->create('build');
+is( $node->sql(
+		"CREATE FUNCTION tweeted(bigint) RETURNS timestamptz AS '$library', 'idgen_timestamp' LANGUAGE C;
+		 SELECT tweeted(1541815603606036480)"),
+	'2022-06-28 16:07:40.105+00',
+	'and that build reads the IDs of the scheme it continues');
+
+{
+	local @ENV{qw(PGHOST PGPORT)} = ($node->host, $node->port);
+	command_like([ @make, 'installcheck', 'REGRESS=test_decode' ], qr/All 1 tests passed/, 'make installcheck');
+}
+
+$node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'\ndynamic_library_path = '" . dirname($library) . q{'});
+$node->restart;
+$node->wait_for_log(qr/epoch is $twitter_epoch_ms, the registry's 1577836800000/);
+ok(!$node->sql('SELECT 1 FROM idgen_registry.leases'), 'a registry refuses a generator with another epoch');
+
+done_testing();
