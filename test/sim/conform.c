@@ -3,8 +3,9 @@
  *		Usage: conform CONNINFO
  *
  * Makes the same random calls to the model and to the real registry, which must
- * be installed but not initialized, and compares every reply and every row.  The
- * real one's clock and lineage are replaced; the model is told its random picks.
+ * be installed but not initialized, and compares every reply and every row. The
+ * real one's clock and lineage are replaced; the model is told its random
+ *picks.
  */
 #include <inttypes.h>
 #include <libpq-fe.h>
@@ -96,7 +97,8 @@ start_afresh(void)
 			"SELECT idgen_registry.init('{1}', %d, '%" PRId64 " ms', '%" PRId64
 			" ms', to_timestamp(%" PRId64 " / 1000.0)); "
 			"UPDATE idgen_registry.settings SET embedded = %d = 1",
-			BITS, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS, model.embedded);
+			BITS, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS,
+			model.embedded);
 }
 
 static IdgenCall
@@ -114,7 +116,8 @@ random_call(void)
 
 	if (grant_count == 0)
 		return call;
-	call.grant = grants[between(grant_count > 4 ? grant_count - 4 : 0, grant_count - 1)];
+	call.grant =
+		grants[between(grant_count > 4 ? grant_count - 4 : 0, grant_count - 1)];
 	if (call.kind == IDGEN_CALL_RELEASE && between(0, 1) == 0)
 		call.kind = IDGEN_CALL_RENEW;
 
@@ -154,9 +157,9 @@ call_registry(int session, const IdgenCall *call, IdgenReply *reply)
 			 PQbackendPID(sessions[session]));
 
 	set_surroundings(session);
-	result = checked(PQexecParams(sessions[session], statement.sql,
-								  statement.count, NULL, statement.parameters,
-								  NULL, NULL, 0));
+	result =
+		checked(PQexecParams(sessions[session], statement.sql, statement.count,
+							 NULL, statement.parameters, NULL, NULL, 0));
 	for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 		columns[i] = PQgetvalue(result, 0, i);
 	idgen_reply_parse(reply, call, columns);
@@ -166,7 +169,8 @@ call_registry(int session, const IdgenCall *call, IdgenReply *reply)
 static bool
 same_reply(const IdgenReply *a, const IdgenReply *b)
 {
-	return a->outcome == b->outcome && a->grant.worker_id == b->grant.worker_id &&
+	return a->outcome == b->outcome &&
+		   a->grant.worker_id == b->grant.worker_id &&
 		   a->grant.floor_ms == b->grant.floor_ms &&
 		   a->grant.ceiling_ms == b->grant.ceiling_ms &&
 		   a->datacenters == b->datacenters &&
@@ -191,7 +195,8 @@ same_rows(void)
 
 		snprintf(expected, sizeof(expected),
 				 "%" PRId64 " %" PRId64 " %" PRId64 " %d %d", row->floor_ms,
-				 row->ceiling_ms, row->seen_ms == MODEL_NEVER_SEEN ? 0 : row->seen_ms,
+				 row->ceiling_ms,
+				 row->seen_ms == MODEL_NEVER_SEEN ? 0 : row->seen_ms,
 				 row->token[0] != '\0',
 				 row->locked_by != MODEL_NO_SESSION
 					 ? PQbackendPID(sessions[row->locked_by - 1])
@@ -241,11 +246,12 @@ main(int argc, char **argv)
 
 	for (int session = 0; session < SESSIONS; session++)
 		sessions[session] = PQconnectdb(argc > 1 ? argv[1] : "missing");
-	execute(0,
-			"CREATE OR REPLACE FUNCTION idgen_registry.clock_ms(epoch_unix_ms bigint) "
-			"RETURNS bigint RETURN current_setting('test.clock')::bigint; "
-			"CREATE OR REPLACE FUNCTION idgen_registry.lineage() "
-			"RETURNS text RETURN current_setting('test.lineage')");
+	execute(
+		0,
+		"CREATE OR REPLACE FUNCTION idgen_registry.clock_ms(epoch_unix_ms bigint) "
+		"RETURNS bigint RETURN current_setting('test.clock')::bigint; "
+		"CREATE OR REPLACE FUNCTION idgen_registry.lineage() "
+		"RETURNS text RETURN current_setting('test.lineage')");
 
 	for (int run = 1; run <= SEEDS; run++)
 	{

@@ -72,7 +72,8 @@ break_site(World *world, Site *site)
 static const char *
 disturb_keeper(World *world, Server *server)
 {
-	if (server->keeper_paused_until_at > world->now_at || server->lease.stopping)
+	if (server->keeper_paused_until_at > world->now_at ||
+		server->lease.stopping)
 		return "is spared";
 
 	switch (between(world, 0, 4))
@@ -105,7 +106,8 @@ break_server(World *world, Server *server)
 		case 0:
 			server->keeper_paused_until_at = a_while_from_now(world);
 			if (chance(world, 50))
-				server->callers_paused_until_at = server->keeper_paused_until_at;
+				server->callers_paused_until_at =
+					server->keeper_paused_until_at;
 			return "pauses";
 		case 1:
 			server->cut_off_until_at[between(world, 0, world->site_count - 1)] =
@@ -128,7 +130,8 @@ inject_fault(World *world)
 
 	if (between(world, 0, world->server_count + world->site_count - 1) <
 		world->site_count)
-		trace(world, "registry %d %s", site, break_site(world, &world->sites[site]));
+		trace(world, "registry %d %s", site,
+			  break_site(world, &world->sites[site]));
 	else
 		trace(world, "server %d %s", server,
 			  break_server(world, &world->servers[server]));
@@ -136,7 +139,8 @@ inject_fault(World *world)
 	world->totals->faults++;
 	schedule(world,
 			 world->now_at +
-				 between(world, 0, 12000 / (world->server_count + world->site_count)),
+				 between(world, 0,
+						 12000 / (world->server_count + world->site_count)),
 			 EVENT_FAULT, 0);
 }
 

@@ -99,7 +99,8 @@ record_call(World *world, int server, const IdgenCall *call,
 }
 
 void
-record_ids(World *world, Server *server, const IdgenDraw *draw, int64_t clock_ms)
+record_ids(World *world, Server *server, const IdgenDraw *draw,
+		   int64_t clock_ms)
 {
 	int64_t last = draw->first + draw->count - 1;
 	int worker_id = idgen_id_worker(draw->first, world->sequence_bits);

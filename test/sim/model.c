@@ -68,9 +68,11 @@ latest_seen(const Model *model)
 {
 	const ModelRow *latest = &model->rows[0];
 
-	for (const ModelRow *row = latest; row < model->rows + model->row_count; row++)
+	for (const ModelRow *row = latest; row < model->rows + model->row_count;
+		 row++)
 		if (row->seen_ms > latest->seen_ms ||
-			(row->seen_ms == latest->seen_ms && row->floor_ms > latest->floor_ms))
+			(row->seen_ms == latest->seen_ms &&
+			 row->floor_ms > latest->floor_ms))
 			latest = row;
 	return latest;
 }
@@ -91,7 +93,8 @@ pick_row(Model *model, const IdgenCall *call, const ModelContext *context)
 		ModelRow *row = &model->rows[i];
 
 		if (row->ceiling_ms >= free_before_ms ||
-			(call->kind == IDGEN_CALL_CLAIM && row->locked_by != context->session &&
+			(call->kind == IDGEN_CALL_CLAIM &&
+			 row->locked_by != context->session &&
 			 row->locked_by != MODEL_NO_SESSION))
 			continue;
 		if (i != avoided)
@@ -122,8 +125,8 @@ claim(Model *model, const IdgenCall *call, const ModelContext *context,
 	if (call->kind == IDGEN_CALL_PROBE)
 		return IDGEN_OUTCOME_OK;
 
-	for (int i = 0; model->embedded && call->accept_clock && i < model->row_count;
-		 i++)
+	for (int i = 0;
+		 model->embedded && call->accept_clock && i < model->row_count; i++)
 		model->rows[i].seen_ms = MODEL_NEVER_SEEN;
 
 	row->floor_ms = row->seen_ms = call->clock_ms;
@@ -131,7 +134,8 @@ claim(Model *model, const IdgenCall *call, const ModelContext *context,
 	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
 	set_lock(row, context->session, true);
 
-	*grant = (IdgenGrant){.worker_id = model->first_worker + (int) (row - model->rows),
+	*grant = (IdgenGrant){.worker_id =
+							  model->first_worker + (int) (row - model->rows),
 						  .floor_ms = row->floor_ms,
 						  .ceiling_ms = row->ceiling_ms};
 	memcpy(grant->token, row->token, IDGEN_TOKEN_SIZE);
@@ -183,7 +187,8 @@ dispatch(Model *model, const IdgenCall *call, const ModelContext *context,
 {
 	if (call->kind == IDGEN_CALL_RELEASE)
 		return release(model, call, context);
-	if (!model->embedded && llabs(call->clock_ms - context->clock_ms) > MAX_SKEW_MS)
+	if (!model->embedded &&
+		llabs(call->clock_ms - context->clock_ms) > MAX_SKEW_MS)
 		return IDGEN_OUTCOME_SKEWED;
 
 	if (!model->embedded && model->lineage_changed)

@@ -18,7 +18,8 @@ transmit(World *world, const Event *message)
 {
 	const Server *server = &world->servers[message->server];
 
-	if (server->cut_off_until_at[message->site] > world->now_at || mishap(world))
+	if (server->cut_off_until_at[message->site] > world->now_at ||
+		mishap(world))
 		return;
 	schedule_copy(world,
 				  world->now_at + between(world, 0, mishap(world) ? 12000 : 20),

@@ -41,14 +41,13 @@ tick_by(World *world, Server *server, int64_t at)
 }
 
 static void
-draw_ids(World *world, Server *server)
+draw_ids(World *world, Server *server, bool wake_keeper)
 {
 	int wanted = chance(world, 80) ? 1 : (int) between(world, 1, 70000);
 	IdgenVerdict verdict;
 	IdgenDraw draw;
 
-	if (
-		server->callers_paused_until_at > world->now_at)
+	if (server->callers_paused_until_at > world->now_at)
 		return;
 
 	wall_ms = moment(world, server).wall_ms;
@@ -59,7 +58,8 @@ draw_ids(World *world, Server *server)
 	else if (verdict != IDGEN_VERDICT_WAIT)
 	{
 		world->last_refusal_at = world->now_at;
-		tick_by(world, server, world->now_at + 1);
+		if (wake_keeper)
+			tick_by(world, server, world->now_at);
 	}
 }
 
@@ -102,9 +102,9 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 {
 	static IdgenWork work;
 	int64_t last_ms = idgen_generator_last_ms(&server->generator);
-	bool may_rewind = event->kind == IDGEN_EVENT_REPLY &&
-					  server->lease.roster.entries[event->reply->registry]
-						  .call.accept_clock;
+	bool may_rewind =
+		event->kind == IDGEN_EVENT_REPLY &&
+		server->lease.roster.entries[event->reply->registry].call.accept_clock;
 
 	idgen_lease_step(&server->lease, event, moment(world, server), &work);
 	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
@@ -135,8 +135,9 @@ reload_registries(World *world, Server *server, bool known)
 		change.old_position[i] = known ? i : -1;
 		drop_session(world, server, i);
 	}
-	step_keeper(world, server,
-				&(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
+	step_keeper(
+		world, server,
+		&(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
 /* A new keeper finds the generator as the last one left it. */
@@ -181,8 +182,9 @@ handle_keeper_event(World *world, Server *server, const Event *event)
 			return;
 		drop_session(world, server, event->site);
 	}
-	step_keeper(world, server,
-				&(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &event->reply});
+	step_keeper(
+		world, server,
+		&(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &event->reply});
 }
 
 void
@@ -198,13 +200,16 @@ handle_server_event(World *world, const Event *event)
 		int64_t delay_ms = between(world, 1, chance(world, 30) ? 3 : 1500);
 
 		schedule_copy(world,
-					  world->now_at +
-						  (edge_ms > 0 && edge_ms < delay_ms ? edge_ms : delay_ms),
+					  world->now_at + (edge_ms > 0 && edge_ms < delay_ms
+										   ? edge_ms
+										   : delay_ms),
 					  event);
 	}
 	else if (server->keeper_paused_until_at > world->now_at)
 		schedule_copy(world, server->keeper_paused_until_at, event);
 	else
 		handle_keeper_event(world, server, event);
-	draw_ids(world, server);
+
+	/* Callers look in after every step, to see each state that it leaves. */
+	draw_ids(world, server, event->kind == EVENT_DRAW);
 }

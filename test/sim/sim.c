@@ -25,7 +25,8 @@
 static void
 build_sites(World *world, bool embedded)
 {
-	int homed = (world->server_count + world->site_count - 1) / world->site_count;
+	int homed =
+		(world->server_count + world->site_count - 1) / world->site_count;
 	int machines = 1 << (IDGEN_DATACENTER_SHIFT - world->sequence_bits);
 	int datacenters = (2 * homed + machines - 1) / machines;
 
@@ -57,8 +58,11 @@ build_world(World *world, uint64_t seed)
 	world->wild_clocks = embedded || chance(world, 60);
 	world->mishap_percent = chance(world, 30) ? 0 : (int) between(world, 1, 25);
 	world->sequence_bits = huge ? 8 : (int) between(world, 15, 16);
-	world->site_count = embedded ? 1 : (int) between(world, huge ? 2 : 1, MAX_SITES);
-	world->server_count = embedded ? 1 : huge ? HUGE_FLEET : (int) between(world, 1, 6);
+	world->site_count =
+		embedded ? 1 : (int) between(world, huge ? 2 : 1, MAX_SITES);
+	world->server_count = embedded ? 1
+						  : huge   ? HUGE_FLEET
+								   : (int) between(world, 1, 6);
 	if (world->server_count > world->totals->most_servers)
 		world->totals->most_servers = world->server_count;
 
@@ -82,7 +86,8 @@ destroy_world(World *world)
 {
 	while (world->queued > 0)
 		free(next_event(world));
-	for (int worker = 0; worker <= idgen_max_worker(world->sequence_bits); worker++)
+	for (int worker = 0; worker <= idgen_max_worker(world->sequence_bits);
+		 worker++)
 		while (world->ledger[worker] != NULL)
 		{
 			Entry *entry = world->ledger[worker];
@@ -169,9 +174,9 @@ main(int argc, char **argv)
 	while (passed < count && run_seed(first + passed, count == 1, &totals))
 		passed++;
 
-	printf("# %" PRIu64 " seeds, up to %d generators: %" PRId64 " faults, %" PRId64
-		   " failovers, %" PRId64 " grants (%" PRId64 " on a used worker ID), %" PRId64
-		   " IDs\n",
+	printf("# %" PRIu64 " seeds, up to %d generators: %" PRId64
+		   " faults, %" PRId64 " failovers, %" PRId64 " grants (%" PRId64
+		   " on a used worker ID), %" PRId64 " IDs\n",
 		   passed, totals.most_servers, totals.faults, totals.failovers,
 		   totals.grants, totals.reused_workers, totals.ids);
 	CHECK(count > 0 && passed == count);

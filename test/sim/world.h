@@ -111,8 +111,8 @@ typedef struct World
 	Site sites[MAX_SITES];
 	Entry **ledger; /* the latest grant on each worker ID */
 
-	bool calm;		  /* the faults have stopped */
-	bool wild_clocks; /* or else registries fail over; see docs/design.md */
+	bool calm;			/* the faults have stopped */
+	bool wild_clocks;	/* or else registries fail over; see docs/design.md */
 	int mishap_percent; /* of messages */
 	int64_t last_refusal_at;
 } World;
