@@ -1,0 +1,229 @@
+--
+-- Moving a key to idgen_next(): what stands in the way
+--
+
+CREATE FUNCTION idgen_migration_key_obstacles(key_table regclass, key_column name)
+RETURNS TABLE (obstacle text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
+    identity AS (SELECT seq FROM @extschema@.idgen_migration_sequences(key_table, key_column) WHERE tie = 'i')
+
+    SELECT format('Column %s is inherited.', label), 'Migrate the topmost table that has the column.'
+    FROM col WHERE is_key AND rel = key_table AND inherited
+    UNION ALL
+    SELECT format('Column %s is generated from other columns.', label),
+           'Make it an ordinary column with ALTER COLUMN ... DROP EXPRESSION.'
+    FROM col JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, col.attnum)
+    WHERE is_key AND a.attgenerated <> ''
+    UNION ALL
+    SELECT format('Column %s takes its values from table %s.', label, c.confrelid::regclass),
+           'Migrate the key that it refers to.'
+    FROM col k JOIN pg_constraint c ON (c.conrelid, c.contype, c.conparentid) = (k.rel, 'f', 0)
+    WHERE k.is_key AND k.attnum = ANY (c.conkey)
+      AND (c.confrelid, c.confkey[array_position(c.conkey, k.attnum)]) NOT IN (SELECT rel, attnum FROM col)
+    UNION ALL
+    SELECT format('Table %s belongs to role %s.', rel, c.relowner::regrole),
+           'Use a role that is a member of every owner.'
+    FROM col JOIN pg_class c ON c.oid = rel WHERE (is_key OR narrow) AND NOT pg_has_role(c.relowner, 'USAGE')
+    UNION ALL
+    SELECT format('Identity sequence %s would be dropped, but %s uses it.', seq, use.name),
+           'Make what uses an identity sequence call idgen_next() instead.'
+    FROM identity, LATERAL (
+        SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
+        WHERE (refclassid, refobjid) = ('pg_class'::regclass, seq)
+        UNION
+        SELECT 'function ' || f FROM @extschema@.idgen_migration_functions_naming(seq) f
+    ) use (name)
+$$;
+COMMENT ON FUNCTION idgen_migration_key_obstacles IS 'internal: why a key''s default cannot be replaced';
+
+CREATE FUNCTION idgen_migration_widening_obstacles(key_table regclass, key_column name)
+RETURNS TABLE (obstacle text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH col AS (
+        SELECT c.*, a.atttypid, a.attinhcount, t.reloftype
+        FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+             JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.rel, c.attnum)
+             JOIN pg_class t ON t.oid = c.rel
+        WHERE c.narrow
+    )
+    SELECT format('Column %s is part of a partition key, whose type cannot change.', label),
+           'Copy the rows to a new partitioned table that has a bigint column.'
+    FROM col JOIN pg_depend ON (classid, objid, objsubid, deptype) = ('pg_class'::regclass, rel, attnum, 'i')
+    UNION ALL
+    SELECT format('Column %s has the narrow domain %s.', label, atttypid::regtype),
+           'Change the column to a domain over bigint.'
+    FROM col WHERE atttypid NOT IN ('smallint'::regtype, 'integer'::regtype) AND NOT inherited
+    UNION ALL
+    SELECT format('Column %s is inherited from more than one table.', label),
+           'Leave it one parent with ALTER TABLE ... NO INHERIT, and add the others again afterwards.'
+    FROM col WHERE attinhcount > 1
+    UNION ALL
+    SELECT format('Column %s is defined by type %s.', label, reloftype::regtype),
+           'Untie the table from the type with ALTER TABLE ... NOT OF.'
+    FROM col WHERE reloftype <> 0
+    UNION ALL
+    -- A change of type creates the column's foreign keys anew.
+    SELECT format('Foreign key %I of table %s needs the REFERENCES privilege on table %s.',
+                  c.conname, rel, c.confrelid::regclass),
+           'Have that privilege granted to the current role.'
+    FROM col JOIN pg_constraint c ON (c.conrelid, c.conparentid) = (rel, 0) AND attnum = ANY (c.conkey),
+         unnest(c.confkey) referenced
+    WHERE NOT has_column_privilege(c.confrelid, referenced, 'REFERENCES')
+    UNION ALL
+    -- ALTER TABLE drops the parent's index before it has seen to such a key, and fails.
+    SELECT format('Foreign key %I of table %s refers to partition %s.', c.conname, c.conrelid::regclass, rel),
+           'Drop a foreign key to a single partition, and add it again afterwards.'
+    FROM col JOIN pg_constraint c ON (c.confrelid, c.conparentid) = (rel, 0) AND attnum = ANY (c.confkey)
+         JOIN pg_class i ON i.oid = c.conindid
+    WHERE i.relispartition
+$$;
+COMMENT ON FUNCTION idgen_migration_widening_obstacles IS 'internal: why the definition of a column keeps it narrow';
+
+CREATE FUNCTION idgen_migration_dependent_obstacles(key_table regclass, key_column name)
+RETURNS TABLE (obstacle text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE narrow),
+    dependent AS (
+        SELECT label, d.classid, d.objid,
+               coalesce(pg_describe_object(v.tableoid, v.oid, 0), pg_describe_object(d.classid, d.objid, 0)) AS name,
+               -- ALTER TABLE rebuilds the first three and the column's own default; the plan, views.
+               d.classid = ANY ('{pg_class, pg_constraint, pg_statistic_ext}'::regclass[])
+                   OR (e.adnum = attnum OR v.relkind = 'v') IS TRUE AS rebuilt
+        FROM col JOIN pg_depend d ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, rel, attnum)
+             LEFT JOIN pg_attrdef e ON (e.tableoid, e.oid) = (d.classid, d.objid)
+             LEFT JOIN pg_rewrite w ON (w.tableoid, w.oid, w.rulename) = (d.classid, d.objid, '_RETURN')
+             LEFT JOIN pg_class v ON v.oid = w.ev_class
+    ), holder (rel, type, stored_in) AS (
+        -- The types that contain a table's rows, down to the columns that store them
+        SELECT rel, reltype, NULL COLLATE "default" FROM col JOIN pg_class c ON c.oid = rel
+        UNION
+        SELECT h.rel,
+               CASE WHEN d.classid = 'pg_type'::regclass THEN d.objid
+                    WHEN c.relkind IN ('c', 'f', 'v') THEN c.reltype END,
+               CASE WHEN c.relkind NOT IN ('c', 'f', 'v') THEN pg_describe_object(d.classid, d.objid, d.objsubid) END
+        FROM holder h JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_type'::regclass, h.type)
+             LEFT JOIN pg_class c ON (c.tableoid, c.oid) = (d.classid, d.objid)
+    )
+    SELECT format('Column %s is used by %s.', label, name),
+           'Drop what uses a column, and create it again afterwards.'
+    FROM dependent WHERE NOT rebuilt
+    UNION ALL
+    SELECT format('Column %s is used by %s, which calls %s.', label, name, p.oid::regprocedure),
+           'Make the function take bigint, or drop its caller and create it again afterwards.'
+    FROM dependent JOIN pg_depend d USING (classid, objid)
+         JOIN pg_proc p ON (p.tableoid, p.oid) = (d.refclassid, d.refobjid)
+    WHERE rebuilt AND p.proargtypes::regtype[] && '{smallint, integer}' AND 'bigint'::regtype <> ALL (p.proargtypes)
+    UNION ALL
+    SELECT format('Rows of table %s are stored in %s.', rel, stored_in),
+           'Give a column that stores rows another type, such as jsonb.'
+    FROM holder WHERE stored_in IS NOT NULL
+$$;
+COMMENT ON FUNCTION idgen_migration_dependent_obstacles IS 'internal: the objects that keep a column narrow';
+
+-- The plan restores a view's query, options, owner, grants and comments.  A view
+-- with anything more is left to its owner.
+CREATE FUNCTION idgen_migration_view_obstacles(key_table regclass, key_column name)
+RETURNS TABLE (obstacle text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH doomed AS (SELECT rel FROM @extschema@.idgen_migration_views(key_table, key_column))
+    SELECT format('View %s must be created anew, but %s.', rel, reason),
+           'Drop the view yourself, and create it again afterwards.'
+    FROM doomed JOIN pg_class v ON v.oid = rel JOIN pg_type t ON t.oid = v.reltype, LATERAL (
+        SELECT pg_describe_object(classid, objid, objsubid) || ' depends on it' FROM pg_depend
+        WHERE (refclassid, refobjid) IN ((v.tableoid, v.oid), (t.tableoid, t.oid), (t.tableoid, t.typarray))
+          AND deptype <> 'i'
+          AND (classid, objid, refobjid) NOT IN (
+              SELECT w.tableoid, w.oid, v.oid FROM pg_rewrite w
+              WHERE w.rulename = '_RETURN' AND w.ev_class IN (TABLE doomed))
+        UNION ALL
+        SELECT 'it is tied to ' || pg_describe_object(refclassid, refobjid, 0) FROM pg_depend
+        WHERE (classid, objid, refclassid) = (v.tableoid, v.oid, 'pg_extension'::regclass)
+        UNION ALL
+        SELECT 'it has a security label' FROM pg_seclabel WHERE (classoid, objoid) = (v.tableoid, v.oid)
+        UNION ALL
+        SELECT format('role %s has granted privileges on it', grantor::regrole)
+        FROM (SELECT v.relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = v.oid) a (acl), aclexplode(acl)
+        WHERE grantor <> v.relowner
+        UNION ALL
+        SELECT 'it is temporary' WHERE v.relpersistence = 't'
+        UNION ALL
+        SELECT format('it belongs to role %s', v.relowner::regrole) WHERE NOT pg_has_role(v.relowner, 'USAGE')
+        UNION ALL
+        SELECT format('its owner may not create objects in schema %s', v.relnamespace::regnamespace)
+        WHERE NOT has_schema_privilege(v.relowner, v.relnamespace, 'CREATE') AND current_setting('is_superuser') = 'off'
+    ) r (reason)
+$$;
+COMMENT ON FUNCTION idgen_migration_view_obstacles IS 'internal: why a view cannot be dropped and restored';
+
+CREATE FUNCTION idgen_migration_value_obstacles(key_table regclass, key_column name)
+RETURNS TABLE (obstacle text, remedy text)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new_id bigint;
+    highest bigint;
+BEGIN
+    BEGIN
+        new_id := @extschema@.idgen_next();
+    EXCEPTION WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
+        GET STACKED DIAGNOSTICS obstacle = PG_EXCEPTION_DETAIL, remedy = PG_EXCEPTION_HINT;
+        obstacle := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, obstacle));
+        RETURN NEXT;
+        new_id := @extschema@.idgen_bound(clock_timestamp());
+    END;
+
+    -- Row security would hide rows, so the plan lifts it and then checks again.
+    IF NOT has_column_privilege(key_table, key_column, 'SELECT') THEN
+        RETURN QUERY SELECT format('The current role may not read column %s.%I.', key_table, key_column),
+                            'Have the SELECT privilege granted to it.';
+    ELSIF NOT row_security_active(key_table) THEN
+        EXECUTE format('SELECT max(%I) FROM %s', key_column, key_table) INTO highest;
+        RETURN QUERY SELECT format('Column %s.%I holds %s, above the IDs of today, so a later ID could repeat a value.',
+                                   key_table, key_column, highest),
+                            'Give those rows lower values, as with idgen_backfill_id().'
+                     WHERE highest >= new_id;
+    END IF;
+
+    RETURN QUERY
+    SELECT format('Table %s has no partition for the IDs of today.', c.rel),
+           'Add partitions with idgen_create_partitions(), or a default partition.'
+    FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+         JOIN pg_partitioned_table p ON (p.partrelid, p.partnatts, p.partattrs[0]) = (c.rel, 1, c.attnum)
+    WHERE NOT c.narrow AND p.partstrat <> 'h' AND p.partdefid = 0
+      -- A partition that is itself a range of IDs may be meant for other days.
+      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.rel) up
+                           JOIN pg_partitioned_table q ON q.partrelid = up.relid AND q.partstrat <> 'h'
+                           JOIN pg_attribute a ON (a.attrelid, a.attnum) = (q.partrelid, q.partattrs[0])
+                      WHERE up.relid <> c.rel AND a.attname = c.attname)
+      AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class part ON part.oid = inhrelid,
+                           regexp_match(translate(pg_get_expr(part.relpartbound, part.oid), '''()', ''),
+                                        'FROM (?:MINVALUE|(-?[0-9]+)) TO (?:MAXVALUE|(-?[0-9]+))') bound
+                      WHERE inhparent = c.rel AND bound IS NOT NULL
+                        AND int8range(bound[1]::bigint, bound[2]::bigint) @> new_id);
+END
+$$;
+COMMENT ON FUNCTION idgen_migration_value_obstacles IS 'internal: why new IDs cannot be made, or would not fit in';
+
+CREATE PROCEDURE idgen_migration_refuse_obstacles(key_table regclass, key_column name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    obstacles text;
+    remedies text;
+BEGIN
+    SELECT string_agg(DISTINCT obstacle COLLATE "C", E'\n' ORDER BY obstacle COLLATE "C"),
+           string_agg(DISTINCT remedy COLLATE "C", E'\n' ORDER BY remedy COLLATE "C")
+    INTO obstacles, remedies
+    FROM (SELECT * FROM @extschema@.idgen_migration_key_obstacles(key_table, key_column)
+          UNION ALL SELECT * FROM @extschema@.idgen_migration_widening_obstacles(key_table, key_column)
+          UNION ALL SELECT * FROM @extschema@.idgen_migration_dependent_obstacles(key_table, key_column)
+          UNION ALL SELECT * FROM @extschema@.idgen_migration_view_obstacles(key_table, key_column)
+          UNION ALL SELECT * FROM @extschema@.idgen_migration_value_obstacles(key_table, key_column)) found;
+
+    IF obstacles IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot migrate column %s.%I', key_table, key_column),
+            DETAIL = obstacles, HINT = remedies;
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE idgen_migration_refuse_obstacles IS 'internal: raises one error for all that prevents a migration';

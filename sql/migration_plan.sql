@@ -1,0 +1,195 @@
+--
+-- Moving a key to idgen_next(): the plan
+--
+
+-- The settings make the text the same in every session, and exact.
+CREATE FUNCTION idgen_migration_view_statements(rel regclass) RETURNS SETOF text
+LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
+SET DateStyle = ISO SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 AS $$
+    WITH v AS (
+        -- Grants to the owner need restoring only if it gave some up.
+        SELECT *, CASE WHEN relacl IS NULL OR relacl @> (acldefault('r', relowner))[1] THEN relowner END AS intact
+        FROM pg_class WHERE oid = rel
+    ), part (attname, acl, comment) AS (
+        SELECT NULL, relacl, obj_description(rel, 'pg_class') FROM v
+        UNION ALL
+        SELECT attname, attacl, col_description(rel, attnum) FROM pg_attribute WHERE attrelid = rel
+    ), step (phase, statement) AS (
+        SELECT 1, format(E'CREATE VIEW %s%s AS\n%s', rel, ' WITH (' || array_to_string(reloptions, ', ') || ')',
+                         rtrim(pg_get_viewdef(rel), ';')) FROM v
+        UNION
+        SELECT 2, format('ALTER VIEW %s OWNER TO %s', rel, relowner::regrole) FROM v
+        UNION
+        -- Default privileges must not open the new view to more roles than the old.
+        SELECT 3, format('REVOKE ALL ON %s FROM %s', rel, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+        FROM v, LATERAL (SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
+                         WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace)
+                         UNION SELECT relowner) g
+        WHERE grantee IS DISTINCT FROM intact
+        UNION
+        SELECT 4, format('GRANT %s ON %s TO %s%s',
+                         string_agg(concat(privilege_type, ' (' || quote_ident(attname) || ')'), ', '
+                                    ORDER BY attname, privilege_type),
+                         rel, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'),
+                         CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM v, part, aclexplode(acl) WHERE grantee IS DISTINCT FROM intact GROUP BY grantee, is_grantable
+        UNION
+        SELECT 5, format('COMMENT ON %s IS %L',
+                         coalesce('COLUMN ' || rel || '.' || quote_ident(attname), 'VIEW ' || rel), comment)
+        FROM part WHERE comment IS NOT NULL
+    )
+    SELECT statement FROM step ORDER BY phase, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION idgen_migration_view_statements IS 'internal: the statements that create a view as it is now';
+
+-- Ordered by name, never by OID, so that a plan made on a copy of the database fits the original.
+CREATE FUNCTION idgen_migration_changes(key_table regclass, key_column name)
+RETURNS TABLE (n bigint, statement text, lock text, rewrites boolean, sets_default boolean)
+LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
+    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
+    sequences AS (SELECT * FROM @extschema@.idgen_migration_sequences(key_table, key_column)),
+    views AS (SELECT * FROM @extschema@.idgen_migration_views(key_table, key_column)),
+    new_default (expression) AS (SELECT '@extschema@.idgen_next()'::regprocedure::text),
+    change (phase, place, statement, lock) AS (
+        SELECT 1, NULL::bigint[], 'DROP VIEW ' || string_agg(rel::text, ', ' ORDER BY rel::text COLLATE "C"),
+               'ACCESS EXCLUSIVE'
+        FROM views HAVING count(*) > 0
+        UNION ALL
+        -- From PostgreSQL 17 on, partitions share their parent's identity and have no sequence.
+        SELECT 2, NULL, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', rel, key_column), 'ACCESS EXCLUSIVE'
+        FROM sequences WHERE tie = 'i'
+        UNION ALL
+        -- Else pg_get_serial_sequence() would lead tools to set it to max(key), among the IDs.
+        SELECT 3, NULL, format('ALTER SEQUENCE %s OWNED BY NONE', seq), 'SHARE ROW EXCLUSIVE'
+        FROM sequences WHERE tie = 'a'
+        UNION ALL
+        -- One statement, and so one rewrite, for all the columns of a table
+        SELECT 4, NULL, format('ALTER TABLE %s %s', rel,
+                               string_agg(format('ALTER COLUMN %I TYPE bigint', attname), ', ' ORDER BY attname)),
+               'ACCESS EXCLUSIVE'
+        FROM col WHERE narrow AND NOT inherited GROUP BY rel
+        UNION ALL
+        SELECT 5, NULL, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', key_table, key_column, expression),
+               'ACCESS EXCLUSIVE'
+        FROM new_default
+        UNION ALL
+        SELECT 6, ARRAY[v.place, s.line], s.statement, 'ACCESS EXCLUSIVE'
+        FROM (SELECT rel, rank() OVER (ORDER BY depth, rel::text COLLATE "C") AS place FROM views) v,
+             @extschema@.idgen_migration_view_statements(rel) WITH ORDINALITY s (statement, line)
+    )
+    SELECT row_number() OVER (ORDER BY phase, place, statement COLLATE "C"), statement, lock, phase = 4, phase = 5
+    FROM change
+    WHERE EXISTS (SELECT FROM new_default, col LEFT JOIN pg_attrdef ON (adrelid, adnum) = (rel, attnum)
+                  WHERE narrow OR (is_key AND pg_get_expr(adbin, adrelid) IS DISTINCT FROM expression))
+$$;
+COMMENT ON FUNCTION idgen_migration_changes IS 'internal: the DDL of a migration; none once it is done';
+
+CREATE FUNCTION idgen_migration_digest(key_table regclass, key_column name) RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
+    SELECT left(encode(sha256(convert_to(string_agg(statement, ';' ORDER BY n), 'UTF8')), 'hex'), 16)
+    FROM @extschema@.idgen_migration_changes(key_table, key_column)
+$$;
+COMMENT ON FUNCTION idgen_migration_digest IS 'internal: a fingerprint of a migration''s DDL; null once it is done';
+
+-- A plan may be run long after it was made.  This runs under its locks.
+CREATE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF row_security_active(key_table)
+       OR digest IS DISTINCT FROM @extschema@.idgen_migration_digest(key_table, key_column) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the plan for column %s.%I is out of date', key_table, key_column),
+            DETAIL = 'The schema has changed since the plan was made.',
+            HINT = 'Call idgen_migration_plan() again.';
+    END IF;
+    CALL @extschema@.idgen_migration_refuse_obstacles(key_table, key_column);
+END
+$$;
+COMMENT ON PROCEDURE idgen_migration_recheck IS 'internal: the step of a plan that checks that it still holds';
+
+CREATE PROCEDURE idgen_migration_check_arguments(key_table regclass, key_column name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key_type pg_type;
+BEGIN
+    IF key_table IS NULL OR key_column IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'table and column must not be null';
+    ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = key_table AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not a table', key_table),
+            HINT = 'Name the ordinary or partitioned table that stores the key.';
+    END IF;
+
+    SELECT t.* INTO key_type FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    WHERE (a.attrelid, a.attname) = (key_table, key_column) AND a.attnum > 0;
+    IF NOT FOUND THEN
+        RAISE undefined_column USING
+            MESSAGE = format('column "%s" of table %s does not exist', key_column, key_table),
+            HINT = 'Give the name as it is stored, with no double quotes.';
+    -- A domain has the output function of its base type.
+    ELSIF key_type.typoutput <> ALL ('{int2out, int4out, int8out}'::regproc[]) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column %s.%I is not an integer column', key_table, key_column),
+            DETAIL = format('Its type is %s.', key_type.oid::regtype),
+            HINT = 'Change its type to bigint, or add a new column with DEFAULT idgen_next().';
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE idgen_migration_check_arguments IS 'internal: checks the arguments of idgen_migration_plan';
+
+-- The planner overrates the recursive catalog queries, and would compile them.
+CREATE FUNCTION idgen_migration_plan(key_table regclass, key_column name)
+RETURNS TABLE (step int, statement text, lock text, rewrites boolean, warnings text[])
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    digest text;
+BEGIN
+    CALL @extschema@.idgen_migration_check_arguments(key_table, key_column);
+    digest := @extschema@.idgen_migration_digest(key_table, key_column);
+    IF digest IS NULL THEN
+        RETURN;
+    END IF;
+    CALL @extschema@.idgen_migration_refuse_obstacles(key_table, key_column);
+
+    RETURN QUERY
+    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE is_key OR narrow),
+    -- Forced policies would hide rows from the recheck, and from the validation of foreign keys.
+    forced AS (
+        SELECT t.oid::regclass AS rel FROM pg_class t
+        WHERE t.relforcerowsecurity AND row_security_active(t.oid) AND pg_has_role(t.relowner, 'USAGE')
+          AND t.oid IN (SELECT rel FROM col
+                        UNION SELECT unnest(ARRAY[conrelid, confrelid])
+                        FROM pg_constraint JOIN col ON narrow AND rel IN (conrelid, confrelid))
+    ), plan (phase, n, statement, lock, rewrites, warnings) AS (
+        -- Fails in a caller's transaction whose snapshot is fixed, where the recheck could miss rows.
+        VALUES (1, 1, 'BEGIN ISOLATION LEVEL READ COMMITTED', NULL, false,
+                ARRAY['Keep psql''s ON_ERROR_ROLLBACK off, or it will skip a step that fails and commit the rest.']),
+               (1, 2, 'SET LOCAL lock_timeout = ''5s''', NULL, false, NULL),
+               (1, 3, 'SET LOCAL search_path = pg_catalog, pg_temp', NULL, false, NULL)
+        UNION ALL
+        SELECT 2, 1, format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE',
+                            string_agg(rel::text, ', ' ORDER BY rel <> key_table, rel::text COLLATE "C")),
+               'ACCESS EXCLUSIVE', false, NULL
+        FROM (SELECT DISTINCT rel FROM col WHERE NOT inherited) t
+        UNION ALL
+        SELECT phase, 1, format('ALTER TABLE %s %s ROW LEVEL SECURITY', rel, action), 'ACCESS EXCLUSIVE', false, NULL
+        FROM forced, (VALUES (3, 'NO FORCE'), (6, 'FORCE')) a (phase, action)
+        UNION ALL
+        SELECT 4, 1, format('CALL %s(%L, %L, %L)', '@extschema@.idgen_migration_recheck'::regproc,
+                            key_table, key_column, digest),
+               'ACCESS SHARE', false, NULL
+        UNION ALL
+        SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN ARRAY(
+                   SELECT w COLLATE "C" FROM @extschema@.idgen_migration_default_warnings(key_table, key_column) w
+                   UNION SELECT @extschema@.idgen_migration_usage_warnings(key_table, key_column) ORDER BY 1) END
+        FROM @extschema@.idgen_migration_changes(key_table, key_column)
+        UNION ALL
+        SELECT 7, 1, 'COMMIT', NULL, false, NULL
+    )
+    SELECT row_number() OVER (ORDER BY phase, n, statement COLLATE "C")::int, statement || ';', lock, rewrites,
+           coalesce(warnings, '{}') COLLATE "default"
+    FROM plan ORDER BY 1;
+END
+$$;
+COMMENT ON FUNCTION idgen_migration_plan IS 'the statements that move a key to idgen_next(); runs none of them';

@@ -1,0 +1,87 @@
+--
+-- Moving a key to idgen_next(): what the move touches
+--
+
+CREATE FUNCTION idgen_migration_columns(key_table regclass, key_column name)
+RETURNS TABLE (
+    rel regclass, attnum smallint, attname name,
+    label text,         -- schema.table.column, quoted
+    is_key boolean,     -- the key itself, or its copy in a partition or child
+    narrow boolean,     -- must be widened
+    inherited boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE family (rel) AS (
+        SELECT key_table::oid
+        UNION
+        SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = rel
+    ), reached (rel, attname) AS (
+        SELECT key_table::oid, key_column
+        UNION
+        SELECT next.*
+        FROM reached r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname), LATERAL (
+            SELECT inhrelid, a.attname FROM pg_inherits WHERE inhparent = r.rel
+            UNION ALL
+            -- An inherited column can be widened only through its parent.
+            SELECT inhparent, a.attname FROM pg_inherits WHERE inhrelid = r.rel AND a.attlen < 8
+            UNION ALL
+            SELECT f.attrelid, f.attname
+            FROM pg_depend d
+                 JOIN pg_constraint c ON (d.classid, d.objid) = (c.tableoid, c.oid) AND c.confrelid = r.rel
+                 JOIN pg_attribute f
+                     ON (f.attrelid, f.attnum) = (c.conrelid, c.conkey[array_position(c.confkey, a.attnum)])
+            WHERE (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, r.rel, a.attnum)
+        ) next
+    )
+    SELECT r.rel, a.attnum, a.attname, format('%s.%I', r.rel::regclass, a.attname),
+           a.attname = key_column AND r.rel IN (TABLE family), a.attlen < 8, a.attinhcount > 0
+    FROM reached r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname)
+$$;
+COMMENT ON FUNCTION idgen_migration_columns IS 'internal: a key and the columns that will hold its values';
+
+CREATE FUNCTION idgen_migration_sequences(key_table regclass, key_column name)
+RETURNS TABLE (seq regclass, rel regclass, tie "char")  -- i: identity; a: OWNED BY; n: named in the default
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT s.oid, k.rel, tied.deptype
+    FROM @extschema@.idgen_migration_columns(key_table, key_column) k, LATERAL (
+        SELECT objid, deptype FROM pg_depend
+        WHERE (classid, refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, classid, k.rel, k.attnum)
+        UNION ALL
+        SELECT d.refobjid, d.deptype
+        FROM pg_attrdef e JOIN pg_depend d ON (d.classid, d.objid) = (e.tableoid, e.oid)
+        WHERE (e.adrelid, e.adnum, d.refclassid) = (k.rel, k.attnum, 'pg_class'::regclass)
+    ) tied JOIN pg_class s ON s.oid = tied.objid AND s.relkind = 'S'
+    WHERE k.is_key
+$$;
+COMMENT ON FUNCTION idgen_migration_sequences IS 'internal: the sequences behind a key';
+
+-- A view is deeper than every view that it reads.  The bound ends the search
+-- among views that were redefined to read each other.
+CREATE FUNCTION idgen_migration_views(key_table regclass, key_column name)
+RETURNS TABLE (rel regclass, depth int)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE reached (rel, attnum, depth) AS (
+        SELECT rel::oid, attnum, 0 FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE narrow
+        UNION
+        SELECT v.oid, NULL, r.depth + 1
+        FROM reached r
+             JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, r.rel)
+             JOIN pg_rewrite w ON (d.classid, d.objid) = (w.tableoid, w.oid) AND w.rulename = '_RETURN'
+             JOIN pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
+        WHERE (r.attnum IS NULL OR r.attnum = d.refobjsubid) AND v.oid <> r.rel AND r.depth < 1000
+    )
+    SELECT rel, max(depth) FROM reached WHERE depth > 0 GROUP BY rel
+$$;
+COMMENT ON FUNCTION idgen_migration_views IS 'internal: the views that must be dropped while a key is widened';
+
+-- The catalogs record nothing of what a body in a string uses, so search its text.
+CREATE FUNCTION idgen_migration_functions_naming(rel regclass) RETURNS SETOF regprocedure
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT p.oid
+    FROM pg_class c, pg_proc p
+    WHERE c.oid = rel
+      AND p.pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+      AND strpos(lower(p.prosrc), lower(c.relname)) > 0
+      AND p.prosrc ~* format(E'(?<!\\w)%s(?!\\w)', regexp_replace(c.relname, '[[:punct:]]', '.', 'g'))
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
+$$;
+COMMENT ON FUNCTION idgen_migration_functions_naming IS 'internal: the user''s functions whose text names a relation';

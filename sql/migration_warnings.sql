@@ -1,0 +1,83 @@
+--
+-- Moving a key to idgen_next(): what the plan cannot carry over
+--
+
+CREATE FUNCTION idgen_migration_default_warnings(key_table regclass, key_column name) RETURNS SETOF text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH col AS (
+        SELECT c.*, a.attidentity, e.oid AS default_oid, pg_get_expr(e.adbin, e.adrelid) AS expression
+        FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+             JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.rel, c.attnum)
+             LEFT JOIN pg_attrdef e ON (e.adrelid, e.adnum) = (c.rel, c.attnum)
+    ), kept AS (SELECT DISTINCT seq FROM @extschema@.idgen_migration_sequences(key_table, key_column) WHERE tie <> 'i')
+
+    SELECT 'lastval() and currval() will not return the new key: use RETURNING or idgen_last().'
+    UNION ALL
+    SELECT format('Column %s is GENERATED ALWAYS, but will accept explicit values.', label)
+    FROM col WHERE is_key AND attidentity = 'a' AND NOT inherited
+    UNION ALL
+    SELECT format('Column %s loses its default, %s.', label, expression) FROM col
+    WHERE is_key AND expression !~ '^nextval[(]''[^'']*''::regclass[)]$'
+      AND expression <> '@extschema@.idgen_next()'::regprocedure::text
+    UNION ALL
+    SELECT format('Column %s refers to the key, but still makes values of its own.', label)
+    FROM col WHERE NOT is_key AND NOT inherited AND (attidentity <> '' OR expression LIKE '%nextval(%')
+    UNION ALL
+    SELECT format('Sequence %s is kept: drop it once nothing calls it.', seq) FROM kept
+    UNION ALL
+    SELECT format('Sequence %s is shared with %s, which will go on using it.', seq, use.name)
+    FROM kept, LATERAL (
+        SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
+        WHERE (refclassid, refobjid) = ('pg_class'::regclass, seq)
+          AND NOT EXISTS (SELECT FROM col WHERE is_key AND (classid, objid) = ('pg_attrdef'::regclass, default_oid))
+        UNION
+        SELECT 'function ' || f FROM @extschema@.idgen_migration_functions_naming(seq) f
+    ) use (name)
+$$;
+COMMENT ON FUNCTION idgen_migration_default_warnings IS 'internal: what changes with a key''s default';
+
+-- No constraint reveals these, so each is a guess.
+CREATE FUNCTION idgen_migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
+    related AS (
+        SELECT p.oid::regprocedure AS name,
+               concat_ws(' ', pg_get_function_arguments(p.oid), pg_get_function_result(p.oid), p.prosrc) AS source
+        FROM pg_proc p
+        WHERE p.oid IN (SELECT @extschema@.idgen_migration_functions_naming(rel) FROM col WHERE NOT inherited
+                        UNION SELECT tgfoid FROM pg_trigger JOIN col ON tgrelid = rel WHERE NOT tgisinternal)
+    ), likely (pattern) AS (
+        -- For categories.id: category_id, "CategoryId", parent_category_ids
+        SELECT regexp_replace(relname, '(ies|es|s)$|[[:punct:]]', '', 'gi') || '(y|e|s|es|ies)?'
+               || regexp_replace(key_column, '[[:punct:]]', '', 'g') || 's?$'
+        FROM pg_class WHERE oid = key_table
+    )
+    SELECT format('Function %s may keep the key in a narrow integer.', name)
+    FROM related WHERE source ~* E'\\m(int|int2|int4|integer|smallint)\\M'
+    UNION ALL
+    SELECT format('Function %s may read the key with lastval() or currval().', name)
+    FROM related WHERE source ~* E'\\m(lastval|currval)\\M'
+    UNION ALL
+    SELECT format('Column %s.%I has no foreign key and stays narrow, but its name suggests that it holds the key.',
+                  t.oid::regclass, a.attname)
+    FROM likely, pg_attribute a JOIN pg_class t ON t.oid = a.attrelid
+    WHERE t.relkind IN ('r', 'p', 'f') AND a.attinhcount = 0
+      AND t.relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+      AND a.atttypid = ANY ('{smallint, integer, smallint[], integer[]}'::regtype[])
+      AND (regexp_replace(a.attname, '[[:punct:]]', '', 'g') ~* pattern
+           OR a.attname IN (SELECT attname FROM col WHERE attname NOT IN (key_column, 'id')))
+      AND (t.oid, a.attnum) NOT IN (SELECT rel, attnum FROM col)
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (t.oid, 'f') AND a.attnum = ANY (conkey))
+    UNION ALL
+    SELECT format('Check constraint %I on column %s must accept 19-digit values.', c.conname, label)
+    FROM col JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, col.attnum)
+         JOIN pg_constraint c ON (c.conrelid = rel AND a.attnum = ANY (c.conkey)) OR c.contypid = a.atttypid
+    WHERE c.contype = 'c' AND c.conislocal
+    UNION ALL
+    SELECT format('Column %s is in publication %I: widen it on the subscribers first.', label, p.pubname)
+    FROM col JOIN pg_publication_tables p ON format('%I.%I', p.schemaname, p.tablename) = rel::text WHERE narrow
+    UNION ALL
+    SELECT format('Column %s is in a foreign table: widen it on the remote server first.', label)
+    FROM col JOIN pg_foreign_table ON ftrelid = rel WHERE narrow
+$$;
+COMMENT ON FUNCTION idgen_migration_usage_warnings IS 'internal: what may break on a key''s new values';
