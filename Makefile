@@ -18,7 +18,7 @@ IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 SCRIPT_PARTS = sql/generate.sql sql/decode.sql
 
 SCRIPT_PARTS += sql/migration_scope.sql sql/migration_obstacles.sql sql/migration_warnings.sql \
-	sql/migration_plan.sql
+	sql/migration_plan.sql sql/backfill.sql
 EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(EXTENSION_SOURCES))

@@ -1,0 +1,36 @@
+--
+-- IDs for rows that are older than their generator
+--
+
+-- The 17 bits below datacenter 31 number the rows of one millisecond, whatever
+-- the split between machine and sequence.  Not strict: a null key helps nobody.
+CREATE FUNCTION idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
+RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ids_per_ms constant int := 1 << 17;
+    slice_size int;
+BEGIN
+    IF num_nulls(ts, ordinal, slice, slices) > 0 THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'cannot make a backfill ID from a null argument',
+            HINT = 'Give a row that has no time a stand-in, with coalesce().';
+    ELSIF slice NOT BETWEEN 1 AND slices OR slices > ids_per_ms THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('slice %s of %s is out of range', slice, slices),
+            DETAIL = format('Slices are numbered from 1, and there can be at most %s.', ids_per_ms);
+    END IF;
+
+    slice_size := ids_per_ms / slices;
+    IF ordinal NOT BETWEEN 1 AND slice_size THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('ordinal %s is out of range', ordinal),
+            DETAIL = format('The rows of one millisecond are numbered from 1 to at most %s.', slice_size),
+            HINT = 'Number each millisecond''s rows afresh, and spread a crowded one over its neighbors.';
+    END IF;
+
+    -- With 12 sequence bits, worker 31 << 5 is the first of datacenter 31.
+    RETURN @extschema@.idgen_make(ts, 31 << 5, 0, 12) + (slice - 1) * slice_size + ordinal - 1;
+END
+$$;
+COMMENT ON FUNCTION idgen_backfill_id IS 'an ID in datacenter 31 for the ordinal-th row of the millisecond of ts';

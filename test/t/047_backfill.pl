@@ -1,0 +1,68 @@
+# The SQL of docs/migration.md, and backfilled IDs.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Node;
+use Idgen::Util qw(doc_blocks);
+use Test::More;
+
+my $page = 'docs/migration.md';
+my $node = Idgen::Node->create('backfill');
+my ($tables, $read_plan, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
+
+is(scalar @untested, 0, 'every SQL block of the page is run');
+
+# 6,000 rows at one instant, and 20,000 that share milliseconds and run against the order of their keys
+$node->sql(
+	$tables . q{
+	INSERT INTO orders (created_at) SELECT '2024-02-29 10:00:00.0005+00' FROM generate_series(1, 6000);
+	INSERT INTO orders (created_at)
+	SELECT timestamptz '2024-02-29 10:00:03+00' - n * interval '300 us' FROM generate_series(1, 20000) n;
+	INSERT INTO order_lines SELECT id, id FROM orders WHERE id % 10 = 0});
+
+is( join('', map { (split /[|]/)[1] . "\n" } split /\n/, $node->sql($read_plan)),
+	(doc_blocks($page, 'text'))[0],
+	'the page shows the plan');
+$node->sql($run_plan);
+my $live = $node->sql('INSERT INTO orders DEFAULT VALUES RETURNING id');
+$node->sql($backfill);
+
+is( $node->sql(
+		q{SELECT count(DISTINCT id), bool_and(idgen_timestamp(id) = date_trunc('milliseconds', created_at)),
+				 bool_and(id > previous), bool_and((idgen_parts(id)).datacenter = 31)
+		  FROM (SELECT *, lag(id) OVER (ORDER BY created_at, old_id) AS previous
+				FROM orders JOIN order_ids ON id = new_id) o}),
+	'26002|t|t|t',
+	'old rows have distinct, ordered IDs in datacenter 31 that carry their own time');
+is($node->sql('SELECT max(id) FROM orders'), $live, 'a row made after the migration keeps its ID');
+is($node->sql('SELECT count(*) FROM order_lines JOIN order_ids ON (order_id, item) = (new_id, old_id::text)'),
+	2600, 'references follow their rows');
+
+my $time = q{'2023-05-01 12:00+00'};
+
+is($node->sql($sliced), $node->sql("SELECT idgen_backfill_id($time, 2 * 16384 + 1)"), 'a slice is a run of ordinals');
+is( $node->sql(
+		qq{SELECT count(DISTINCT id), min(id) = idgen_make($time, 992, 0), max(id) = idgen_make($time, 1023, 4093)
+		   FROM generate_series(1, 3) slice, generate_series(1, 43690) n, idgen_backfill_id($time, n, slice, 3) id}),
+	'131070|t|t',
+	'full slices neither overlap nor leave the datacenter');
+is($node->sql("SELECT idgen_backfill_id($time, 131072) + 1 = idgen_bound(timestamptz $time + '1 ms')"),
+	't', 'the last ordinal is the last ID of its millisecond');
+
+for my $case (
+	[ q{'2019-12-31 23:59:59.9999+00', 1}, 'ID003' ],
+	[ q{'infinity', 1}, 'ID003' ],
+	[ 'NULL, 1', '22004' ],
+	[ "$time, NULL", '22004' ],
+	[ "$time, 0", '22003' ],
+	[ "$time, 131073", '22003' ],
+	[ "$time, 43691, 1, 3", '22003' ],
+	[ "$time, 1, 0, 3", '22023' ],
+	[ "$time, 1, 4, 3", '22023' ],
+	[ "$time, 1, 1, 131073", '22023' ])
+{
+	my ($arguments, $sqlstate) = @$case;
+	like($node->error_of("SELECT idgen_backfill_id($arguments)"), qr/ERROR:  $sqlstate:/, "($arguments) is refused");
+}
+
+done_testing();
