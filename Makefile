@@ -62,6 +62,7 @@ build/idgen_registry--1.sql: sql/registry.sql sql/embedded.sql build/epoch_ms
 build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
 	cp $< $@
 
+include src/programs.mk
 include test/targets.mk
 
 help: ## list the targets

@@ -1,0 +1,115 @@
+/*
+ * handle.c
+ *		Opening and closing a handle.
+ */
+#include "lib/handle.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static idgen_result
+check_options(const idgen_options *options)
+{
+	if (options->size != sizeof(*options))
+		return idgen_fail(IDGEN_ERROR_ARGUMENT,
+						  "the options must start from IDGEN_OPTIONS_INIT");
+	if (idgen_check_range("sequence_bits", options->sequence_bits,
+						  IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS) ||
+		idgen_check_range("max_clock_wait_ms", options->max_clock_wait_ms, 0,
+						  IDGEN_MAX_CLOCK_WAIT_MS) ||
+		idgen_check_range("lease_wait_ms", options->lease_wait_ms, 0,
+						  IDGEN_MAX_LEASE_WAIT_MS))
+		return IDGEN_ERROR_ARGUMENT;
+	return IDGEN_OK;
+}
+
+static idgen_result
+system_error(const char *action, int number)
+{
+	char text[128];
+
+	return idgen_fail(IDGEN_ERROR_SYSTEM, "could not %s: %s", action,
+					  strerror_r(number, text, sizeof(text)));
+}
+
+static idgen_result
+set_up(idgen *handle, const char *registries, const idgen_options *options)
+{
+	char error[IDGEN_DETAIL_SIZE];
+	int number;
+
+	if (!idgen_list_parse(&handle->registries, registries, error,
+						  sizeof(error)))
+		return idgen_fail(IDGEN_ERROR_ARGUMENT, "%s", error);
+	if (handle->registries.count == 0)
+		return idgen_fail(IDGEN_ERROR_ARGUMENT, "the registry list is empty");
+	if (madvise(handle, sizeof(*handle), MADV_WIPEONFORK) != 0)
+		return system_error("guard the handle against fork()", errno);
+
+	idgen_generator_init(&handle->generator, options->sequence_bits);
+	handle->in_owner = true;
+	handle->options = *options;
+	handle->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
+	handle->news = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
+
+	handle->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (handle->wakeup < 0)
+		return system_error("create an eventfd", errno);
+
+	number = idgen_start_thread(handle);
+	if (number == 0)
+		return IDGEN_OK;
+	close(handle->wakeup);
+	return system_error("start a thread", number);
+}
+
+idgen_result
+idgen_open(const char *registries, const idgen_options *options, idgen **handle)
+{
+	static const idgen_options defaults = IDGEN_OPTIONS_INIT;
+	idgen *opened;
+	idgen_result result;
+
+	if (handle != NULL)
+		*handle = NULL;
+	if (registries == NULL || handle == NULL)
+		return idgen_fail(IDGEN_ERROR_ARGUMENT,
+						  "registries and handle must not be NULL");
+	if (options == NULL)
+		options = &defaults;
+	if (check_options(options) != IDGEN_OK)
+		return IDGEN_ERROR_ARGUMENT;
+
+	opened = mmap(NULL, sizeof(*opened), PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (opened == MAP_FAILED)
+		return system_error("allocate a handle", errno);
+
+	result = set_up(opened, registries, options);
+	if (result == IDGEN_OK)
+		*handle = opened;
+	else
+		munmap(opened, sizeof(*opened));
+	return result;
+}
+
+void
+idgen_close(idgen *handle)
+{
+	if (handle == NULL)
+		return;
+
+	if (handle->in_owner)
+	{
+		atomic_store(&handle->closing, true);
+		idgen_wake_thread(handle);
+		pthread_join(handle->thread, NULL);
+		close(handle->wakeup);
+		pthread_cond_destroy(&handle->news);
+		pthread_mutex_destroy(&handle->lock);
+	}
+	munmap(handle, sizeof(*handle));
+}

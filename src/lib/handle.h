@@ -1,0 +1,46 @@
+/*
+ * handle.h
+ *		The inside of a library handle.
+ */
+#ifndef IDGEN_HANDLE_H
+#define IDGEN_HANDLE_H
+
+#include <pthread.h>
+
+#include "lib/idgen.h"
+#include "registry/keeper.h"
+
+/*
+ * The kernel zeroes a handle's pages in a forked child, however it was forked.
+ * A zeroed generator has no grant, so making an ID needs no test for a fork.
+ */
+struct idgen
+{
+	IdgenGenerator generator;
+	bool in_owner; /* false in a child */
+	idgen_options options;
+
+	pthread_t thread;
+	int wakeup; /* an eventfd */
+	_Atomic bool closing;
+	_Atomic int64_t lease_refusals;
+
+	pthread_mutex_t lock; /* protects the report */
+	pthread_cond_t news;
+	IdgenLeaseReport report;
+
+	/* The thread's own */
+	IdgenRegistryList registries;
+	IdgenKeeper keeper;
+};
+
+extern idgen_result idgen_fail(idgen_result result, const char *format, ...)
+	IDGEN_PRINTF(2, 3);
+extern idgen_result idgen_check_handle(const idgen *handle);
+extern idgen_result idgen_check_range(const char *name, int value, int low,
+									  int high);
+
+extern int idgen_start_thread(idgen *handle);
+extern void idgen_wake_thread(idgen *handle);
+
+#endif /* IDGEN_HANDLE_H */

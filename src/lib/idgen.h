@@ -1,0 +1,135 @@
+/*
+ * idgen.h
+ *		64-bit, time-ordered, fleet-wide unique IDs.
+ *
+ * A handle leases a worker ID from a registry, and a thread of its own keeps
+ * the lease; making an ID touches only memory and the clock.  Any number of
+ * threads may use one handle, until one of them closes it.
+ *
+ * A handle does not cross fork().  In the child, every call on it fails with
+ * IDGEN_ERROR_FORKED, and idgen_close() leaves the parent's lease alone; the
+ * child calls idgen_open() for a lease of its own.
+ *
+ * The library never exits, prints, or installs a signal handler.
+ */
+#ifndef IDGEN_H
+#define IDGEN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C"
+{
+#endif
+
+#define IDGEN_API __attribute__((visibility("default")))
+
+	typedef struct idgen idgen;
+
+	typedef enum idgen_result
+	{
+		IDGEN_OK = 0,
+		IDGEN_ERROR_NO_LEASE = 1,	  /* may pass; as SQLSTATE ID001 */
+		IDGEN_ERROR_CLOCK_BEHIND = 2, /* may pass; as ID002 */
+		IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is absurd; as ID003 */
+		IDGEN_ERROR_ARGUMENT = 4,
+		IDGEN_ERROR_FORKED = 5,
+		IDGEN_ERROR_SYSTEM = 6
+	} idgen_result;
+
+	typedef enum idgen_level
+	{
+		IDGEN_LEVEL_INFO = 0,
+		IDGEN_LEVEL_ALERT = 1
+	} idgen_level;
+
+	/* Called on the handle's thread.  It must be brief, and not close the
+	 * handle. */
+	typedef void (*idgen_log_function)(void *argument, idgen_level level,
+									   const char *message);
+
+	/* Start from IDGEN_OPTIONS_INIT; "size" lets later versions add fields. */
+	typedef struct idgen_options
+	{
+		size_t size;
+		int sequence_bits;	   /* 8 to 16; must be the registry's */
+		int max_clock_wait_ms; /* a clock further behind fails the call */
+		int lease_wait_ms; /* how long a call waits when there is no lease */
+		idgen_log_function log;
+		void *log_argument;
+	} idgen_options;
+
+#define IDGEN_OPTIONS_INIT                                                     \
+	{                                                                          \
+		sizeof(idgen_options), 12, 10, 5000, NULL, NULL                        \
+	}
+
+	typedef struct idgen_id_parts
+	{
+		int64_t unix_ms;
+		int datacenter;
+		int worker_id; /* the datacenter's bits included */
+		int sequence;
+	} idgen_id_parts;
+
+	typedef struct idgen_status_report
+	{
+		const char
+			*state;	   /* ready, no_lease, clock_behind or clock_out_of_range */
+		int worker_id; /* -1 without a lease, as is the next */
+		int datacenter;
+		int64_t lease_remaining_ms;
+		int64_t clock_skew_ms; /* this clock less the registry's */
+		int64_t clock_behind_ms;
+		int64_t sequence_waits;
+		int64_t clock_waits;
+		int64_t clock_refusals;
+		int64_t lease_refusals;
+		int64_t claims;
+		int64_t renewals;
+		int64_t registry_failures;
+		char registry[160]; /* empty without a lease */
+		char
+			last_error[1024]; /* the latest trouble with a registry, or empty */
+	} idgen_status_report;
+
+	/*
+	 * "registries" is libpq connection strings separated by ";", the nearest
+	 * first. "options" may be NULL.  Returns at once; the first ID waits for
+	 * the lease.
+	 */
+	IDGEN_API idgen_result idgen_open(const char *registries,
+									  const idgen_options *options,
+									  idgen **handle);
+
+	/* Releases the lease, waiting a second at most.  NULL is ignored. */
+	IDGEN_API void idgen_close(idgen *handle);
+
+	IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
+
+	/* Up to 1,000,000 ascending IDs.  After an error, use none of them. */
+	IDGEN_API idgen_result idgen_next_batch(idgen *handle, int64_t *ids,
+											size_t count);
+
+	/* "size" is sizeof(*status). */
+	IDGEN_API idgen_result idgen_status(idgen *handle,
+										idgen_status_report *status,
+										size_t size);
+
+	/* When an ID was made, in Unix milliseconds. */
+	IDGEN_API int64_t idgen_timestamp(int64_t id);
+
+	IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
+									   idgen_id_parts *parts);
+
+	/* Describes this thread's latest error, until its next one. */
+	IDGEN_API const char *idgen_error_message(void);
+
+	IDGEN_API const char *idgen_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* IDGEN_H */

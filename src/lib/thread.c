@@ -1,0 +1,127 @@
+/*
+ * thread.c
+ *		The thread that keeps a handle's lease.
+ */
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "lib/handle.h"
+
+/*
+ * Held while any keeper is inside libpq, and by fork().  A child then inherits
+ * no lock of libpq, OpenSSL or the resolver that nobody will ever release, and
+ * can open a handle of its own.
+ */
+static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+
+static void
+before_fork(void)
+{
+	pthread_rwlock_wrlock(&fork_gate);
+}
+
+static void
+after_fork_in_parent(void)
+{
+	pthread_rwlock_unlock(&fork_gate);
+}
+
+static void
+after_fork_in_child(void)
+{
+	fork_gate = (pthread_rwlock_t) PTHREAD_RWLOCK_INITIALIZER;
+}
+
+static void
+guard_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* The application's function may itself fork. */
+static void
+deliver_notice(void *argument, const IdgenNotice *notice)
+{
+	const idgen_options *options = argument;
+
+	if (options->log == NULL)
+		return;
+	pthread_rwlock_unlock(&fork_gate);
+	options->log(options->log_argument,
+				 idgen_notice_is_alert(notice) ? IDGEN_LEVEL_ALERT
+											   : IDGEN_LEVEL_INFO,
+				 notice->message);
+	pthread_rwlock_rdlock(&fork_gate);
+}
+
+static void
+publish_report(idgen *handle)
+{
+	pthread_mutex_lock(&handle->lock);
+	handle->report = handle->keeper.lease.report;
+	pthread_cond_broadcast(&handle->news);
+	pthread_mutex_unlock(&handle->lock);
+}
+
+static void
+sleep_until_event(const idgen *handle, const IdgenWait *wait)
+{
+	struct pollfd files[1 + IDGEN_MAX_REGISTRIES] = {
+		{.fd = handle->wakeup, .events = POLLIN}};
+	eventfd_t wakeups;
+
+	memcpy(&files[1], wait->sockets, wait->socket_count * sizeof(files[0]));
+	pthread_rwlock_unlock(&fork_gate);
+	poll(files, 1 + wait->socket_count, wait->timeout_ms);
+	pthread_rwlock_rdlock(&fork_gate);
+	eventfd_read(handle->wakeup, &wakeups);
+}
+
+static void *
+keep_lease(void *argument)
+{
+	idgen *handle = argument;
+	IdgenKeeper *keeper = &handle->keeper;
+	IdgenWait wait;
+
+	pthread_rwlock_rdlock(&fork_gate);
+	idgen_keeper_init(keeper, &handle->generator, deliver_notice,
+					  &handle->options);
+	keeper->lease.clock_watch.max_wait_ms = handle->options.max_clock_wait_ms;
+	idgen_keeper_use_list(keeper, &handle->registries);
+
+	while (idgen_keeper_run(keeper,
+							atomic_load(&handle->closing) ? IDGEN_EVENT_STOP
+														  : IDGEN_EVENT_TICK,
+							&wait))
+	{
+		publish_report(handle);
+		sleep_until_event(handle, &wait);
+	}
+	pthread_rwlock_unlock(&fork_gate);
+	return NULL;
+}
+
+/* Returns an errno.  The thread takes none of the application's signals. */
+int
+idgen_start_thread(idgen *handle)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	sigset_t all;
+	sigset_t callers;
+	int number;
+
+	pthread_once(&once, guard_forks);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &callers);
+	number = pthread_create(&handle->thread, NULL, keep_lease, handle);
+	pthread_sigmask(SIG_SETMASK, &callers, NULL);
+	return number;
+}
+
+void
+idgen_wake_thread(idgen *handle)
+{
+	eventfd_write(handle->wakeup, 1);
+}

@@ -1,0 +1,52 @@
+# libidgen and idgend.  They need libpq, but no PostgreSQL server headers, and
+# so take nothing from PGXS: set their flags with PROGRAM_CFLAGS and
+# PROGRAM_LDFLAGS, and where they go with PREFIX and LIBDIR.
+
+PREFIX = /usr/local
+LIBDIR = $(PREFIX)/lib
+PROGRAM_CFLAGS = -g -O2
+SONAME = libidgen.so.1
+
+LIB_SOURCES = $(CORE_SOURCES) $(REGISTRY_SOURCES) $(wildcard src/lib/*.c)
+SERVICE_SOURCES = $(wildcard src/service/*.c)
+LIB_OBJECTS = $(LIB_SOURCES:%.c=build/obj/%.o)
+
+PROGRAM_CC = $(CC) -std=c11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wno-unused-parameter $(COPT) \
+	$(PROGRAM_CFLAGS) $(IDGEN_CPPFLAGS) $(shell pkg-config --cflags libpq)
+LIB_LIBS = $(shell pkg-config --libs libpq)
+SERVICE_LIBS = $(LIB_LIBS) $(shell pkg-config --libs libevent jansson)
+
+build/obj/%.o: %.c $(IDGEN_HEADERS) build/epoch_ms
+	@mkdir -p $(@D)
+	$(PROGRAM_CC) -fPIC -fvisibility=hidden -c $< -o $@
+
+build/$(SONAME): $(LIB_OBJECTS)
+	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LIB_LIBS) -o $@
+	ln -sf $(SONAME) build/libidgen.so
+
+# As one object, the archive too can keep all but the API to itself.
+build/libidgen.a: $(LIB_OBJECTS)
+	$(CC) -r -nostdlib $^ -o build/obj/libidgen.o
+	objcopy --localize-hidden build/obj/libidgen.o
+	$(AR) rcs $@ build/obj/libidgen.o
+
+build/idgen.pc: src/lib/idgen.pc.in FORCE | build/epoch_ms
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(IDGEN_VERSION)|' $< >$@
+
+build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) $(LIB_OBJECTS)
+	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) $^ $(SERVICE_LIBS) -o $@
+
+lib: build/$(SONAME) build/libidgen.a build/idgen.pc ## build libidgen, shared and static
+
+idgend: build/idgend ## build the HTTP service
+
+install-libidgen: lib ## install the library (PREFIX, LIBDIR, DESTDIR)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' src/lib/idgen.h
+	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)/pkgconfig' build/idgen.pc
+	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' build/libidgen.a build/$(SONAME)
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libidgen.so'
+
+install-idgend: idgend ## install the service (PREFIX, DESTDIR)
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/idgend
+
+.PHONY: lib idgend install-libidgen install-idgend

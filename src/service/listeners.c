@@ -1,0 +1,162 @@
+/*
+ * listeners.c
+ *		The listening sockets.
+ */
+#include <errno.h>
+#include <event2/listener.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "service/query.h"
+#include "service/service.h"
+
+#define UNIX_PREFIX "unix:"
+
+/* Like the two below, returns what went wrong, or NULL. */
+static const char *
+bind_listener(Service *service, Listener *listener, const void *address,
+			  socklen_t length)
+{
+	struct evconnlistener *bound = evconnlistener_new_bind(
+		service->events, NULL, NULL,
+		LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+		SOMAXCONN, address, (int) length);
+
+	if (bound == NULL)
+		return strerror(errno);
+	listener->socket = evhttp_bind_listener(service->http, bound);
+	return listener->socket == NULL ? "out of memory" : NULL;
+}
+
+/* A socket that nobody listens on was left by a crash.  Nothing else is ours.
+ */
+static void
+remove_stale_socket(const struct sockaddr_un *address)
+{
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	struct stat file;
+
+	if (probe < 0)
+		return;
+	if (lstat(address->sun_path, &file) == 0 && S_ISSOCK(file.st_mode) &&
+		connect(probe, (const struct sockaddr *) address, sizeof(*address)) !=
+			0 &&
+		errno == ECONNREFUSED)
+		unlink(address->sun_path);
+	close(probe);
+}
+
+static const char *
+listen_unix(Service *service, Listener *listener, const char *path)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	const char *fault;
+
+	if (path[0] == '\0' || strlen(path) >= sizeof(address.sun_path))
+		return "the path must be 1 to 107 bytes long";
+	memcpy(address.sun_path, path, strlen(path) + 1);
+	remove_stale_socket(&address);
+
+	fault = bind_listener(service, listener, &address, sizeof(address));
+	if (fault != NULL)
+		return fault;
+	listener->unix_path = path;
+	log_line("info", "listening on " UNIX_PREFIX "%s", path);
+	return NULL;
+}
+
+/* With port 0, only the socket knows its address. */
+static void
+announce(int socket)
+{
+	struct sockaddr_storage address = {0};
+	socklen_t length = sizeof(address);
+	char host[NI_MAXHOST] = "";
+	char port[NI_MAXSERV] = "";
+
+	getsockname(socket, (struct sockaddr *) &address, &length);
+	getnameinfo((struct sockaddr *) &address, length, host, sizeof(host), port,
+				sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	log_line("info", "listening on %s%s%s:%s",
+			 address.ss_family == AF_INET6 ? "[" : "", host,
+			 address.ss_family == AF_INET6 ? "]" : "", port);
+}
+
+/* HOST:PORT or [ADDRESS]:PORT; with no host, loopback. */
+static const char *
+listen_tcp(Service *service, Listener *listener, const char *text)
+{
+	const char *colon = strrchr(text, ':');
+	const char *port = colon != NULL ? colon + 1 : text;
+	int bracket = text[0] == '[' && colon != NULL && colon[-1] == ']';
+	char host[NI_MAXHOST] = "127.0.0.1";
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+	struct addrinfo *found;
+	const char *fault;
+	int64_t number;
+	int socket;
+	int error;
+
+	if (!parse_number(port, 65535, &number) || strchr(text, '/') != NULL)
+		return "expected HOST:PORT, with a port up to 65535, or unix:PATH";
+	if (colon != NULL && colon > text)
+		snprintf(host, sizeof(host), "%.*s", (int) (colon - text) - 2 * bracket,
+				 text + bracket);
+
+	error = getaddrinfo(host, port, &hints, &found);
+	if (error != 0)
+		return gai_strerror(error);
+	fault = bind_listener(service, listener, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	if (fault != NULL)
+		return fault;
+
+	/* Accepted sockets inherit this. */
+	socket = evhttp_bound_socket_get_fd(listener->socket);
+	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	announce(socket);
+	return NULL;
+}
+
+bool
+open_listeners(Service *service)
+{
+	for (int i = 0; i < service->options.listen_count; i++)
+	{
+		const char *text = service->options.listen[i];
+		Listener *listener = &service->listeners[i];
+		const char *fault =
+			strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0
+				? listen_unix(service, listener, text + strlen(UNIX_PREFIX))
+				: listen_tcp(service, listener, text);
+
+		if (fault != NULL)
+		{
+			log_line("error", "could not listen on \"%s\": %s", text, fault);
+			return false;
+		}
+		service->listener_count++;
+	}
+	return true;
+}
+
+void
+close_listeners(Service *service)
+{
+	while (service->listener_count > 0)
+	{
+		const Listener *listener =
+			&service->listeners[--service->listener_count];
+
+		if (listener->unix_path != NULL)
+			unlink(listener->unix_path);
+		evhttp_del_accept_socket(service->http, listener->socket);
+	}
+}
