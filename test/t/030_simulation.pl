@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Registry;
+use Idgen::Util qw(passes_tap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -50,8 +51,6 @@ for my $mistake (@mistakes)
 }
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
-my ($verdict, $errors) = run_command([ qw(setarch -R build/conform), $registry->connstr('registry') ]);
-ok($verdict =~ /^1[.][.]\d+$/m && $verdict !~ /^not ok/m && $errors eq '', 'the model and the SQL agree')
-  or diag "$verdict\n$errors";
+passes_tap([ 'build/asan/conform', $registry->connstr('registry') ], 'the model and the SQL agree');
 
 done_testing();

@@ -13,37 +13,56 @@ use Time::HiRes qw(usleep);
 sub start
 {
 	my ($class, $node) = @_;
-	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir() }, $class;
-
-	append_to_file("$self->{directory}/$_", '') for qw(ids errors);
-	$self->{pid} = fork // croak "could not fork: $!";
-	POSIX::_exit($self->feed($node)) if $self->{pid} == 0;
+	my $self = $class->launch($node, 'SELECT idgen_next()');
 
 	$self->wait_for_ids;
 	return $self;
 }
 
-# The pause only sets the rate.
+# Runs any query that returns IDs, and does not wait for the first.
+sub launch
+{
+	my ($class, $node, $query) = @_;
+	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir() }, $class;
+
+	append_to_file("$self->{directory}/$_", '') for qw(ids errors);
+	$self->{pid} = fork // croak "could not fork: $!";
+	POSIX::_exit($self->feed($node, $query)) if $self->{pid} == 0;
+	return $self;
+}
+
+# Reconnects whenever the server is lost.  The pauses only set the rate.
 sub feed
 {
-	my ($self, $node) = @_;
+	my ($self, $node, $query) = @_;
 	my $parent = getppid;
-	my $running = 1;
+	my $stopped = 0;
+	my $running = sub { !$stopped && getppid == $parent };
 
-	$SIG{TERM} = sub { $running = 0 };
-	open STDOUT, '>>', "$self->{directory}/ids" or return 1;
+	$SIG{INT} = $SIG{TERM} = sub { $stopped = 1 };
+	open STDOUT, '>>', $self->file or return 1;
 	open STDERR, '>>', "$self->{directory}/errors" or return 1;
-	open my $psql, '|-', qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr('postgres') or return 1;
-	$psql->autoflush(1);
-	usleep(5000) while $running && getppid == $parent && print {$psql} "SELECT idgen_next();\n";
-	close $psql;
+	while ($running->())
+	{
+		open my $psql, '|-', qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr('postgres') or return 1;
+		$psql->autoflush(1);
+		usleep(5000) while $running->() && print {$psql} "$query;\n";
+		close $psql;
+		usleep(100_000) if $running->();
+	}
 	return 0;
+}
+
+sub file
+{
+	my ($self) = @_;
+	return "$self->{directory}/ids";
 }
 
 sub ids
 {
 	my ($self) = @_;
-	return slurp_file("$self->{directory}/ids") =~ /^(\d+)\n/gm;
+	return slurp_file($self->file) =~ /^(\d+)\n/gm;
 }
 
 sub errors
@@ -55,9 +74,9 @@ sub errors
 sub wait_for_ids
 {
 	my ($self) = @_;
-	my $before = () = $self->ids;
+	my $before = -s $self->file;
 
-	return wait_for('more IDs', sub { (() = $self->ids) > $before + 10 });
+	return wait_for('more IDs', sub { -s $self->file > $before + 200 });
 }
 
 sub stop

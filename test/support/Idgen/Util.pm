@@ -7,9 +7,10 @@ use warnings FATAL => 'all';
 use Carp;
 use Exporter qw(import);
 use PostgreSQL::Test::Utils;
+use Test::More ();
 use Time::HiRes qw(clock_gettime usleep CLOCK_MONOTONIC);
 
-our @EXPORT_OK = qw(wait_for seconds_now duplicates ascending doc_blocks);
+our @EXPORT_OK = qw(wait_for seconds_now duplicates ascending doc_blocks passes_tap);
 
 sub seconds_now { return clock_gettime(CLOCK_MONOTONIC); }
 
@@ -53,6 +54,16 @@ sub doc_blocks
 
 	croak "$page has no $language block" unless @blocks;
 	return @blocks;
+}
+
+# One test: a sanitized program completes its own TAP, and prints nothing else.
+sub passes_tap
+{
+	my ($command, $name) = @_;
+	my ($output, $errors) = run_command([ 'setarch', '-R', @$command ]);
+
+	return Test::More::ok($output =~ /^1[.][.]\d+$/m && $output !~ /^not ok/m && $errors eq '', $name)
+	  || Test::More::diag("$output\n$errors");
 }
 
 1;

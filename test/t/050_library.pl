@@ -1,0 +1,39 @@
+# libidgen: its API, its exports and its documented example.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Registry;
+use Idgen::Util qw(doc_blocks passes_tap);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $registry = Idgen::Registry->create('registry', q{'{1}'});
+my $directory = PostgreSQL::Test::Utils::tempdir();
+my @registries = ($registry->conninfo, "host=$directory");
+
+passes_tap([ "build/$_/api", @registries ], "the API, under $_") for qw(asan tsan);
+{
+	# A child leaves its copy of the parent's connection alone, on purpose.
+	local $ENV{ASAN_OPTIONS} = 'detect_leaks=0';
+	passes_tap([ 'build/asan/api', @registries, 'fork' ], 'four forked children');
+}
+is($registry->operate('SELECT count(*) FROM idgen_registry.leases'), 0, 'closing released every lease');
+
+my @declared = sort { $a cmp $b } (slurp_file('src/lib/idgen.h') =~ /^IDGEN_API [^(]*?(idgen_\w+)[(]/gm);
+for my $library ([ '-D', 'build/libidgen.so' ], ['build/libidgen.a'])
+{
+	my ($symbols) = run_command([ qw(nm -g --defined-only), @$library ]);
+	is_deeply([ sort { $a cmp $b } ($symbols =~ /^\w+ \w (\S+)$/gm) ], \@declared, "$library->[-1] exports the API alone");
+}
+like((run_command([qw(objdump -p build/libidgen.so)]))[0], qr/SONAME\s+libidgen[.]so[.]1$/m, 'it has a soname');
+
+system_or_bail('make', '-s', 'CC=gcc', 'install-libidgen', "PREFIX=$directory");
+append_to_file("$directory/example.c", (doc_blocks('docs/library.md', 'c'))[0]);
+local @ENV{qw(PKG_CONFIG_PATH LD_LIBRARY_PATH REGISTRIES)} =
+  ("$directory/lib/pkgconfig", "$directory/lib", $registry->conninfo);
+command_like(
+	[ 'sh', '-ec', "cd $directory\n" . (doc_blocks('docs/library.md', 'sh'))[0] ],
+	qr/^\d{18,19} was made at Unix time \d{13} ms$/,
+	'the example builds with pkg-config, and runs');
+
+done_testing();
