@@ -16,6 +16,7 @@ IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 
 # The parts of the extension's script, in order.
 SCRIPT_PARTS = sql/generate.sql sql/decode.sql
+SCRIPT_PARTS += sql/pruning.sql sql/partitions.sql
 
 SCRIPT_PARTS += sql/migration_scope.sql sql/migration_obstacles.sql sql/migration_warnings.sql \
 	sql/migration_plan.sql sql/backfill.sql

@@ -37,4 +37,23 @@
 extern PGDLLEXPORT void _PG_init(void);
 #endif
 
+/* idgen_restrictinfo_like() puts another clause in a restriction's place. */
+#if PG_VERSION_NUM >= 160000
+#define idgen_function_aclcheck(function, role, mode)                          \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#define idgen_restrictinfo_like(root, old, clause)                             \
+	make_restrictinfo(root, clause, (old)->is_pushed_down, (old)->has_clone,   \
+					  (old)->is_clone, false, (old)->security_level,           \
+					  (old)->required_relids, (old)->incompatible_relids,      \
+					  (old)->outer_relids)
+#else
+#define idgen_function_aclcheck(function, role, mode)                          \
+	pg_proc_aclcheck(function, role, mode)
+#define idgen_restrictinfo_like(root, old, clause)                             \
+	make_restrictinfo(root, clause, (old)->is_pushed_down,                     \
+					  (old)->outerjoin_delayed, false, (old)->security_level,  \
+					  (old)->required_relids, (old)->outer_relids,             \
+					  (old)->nullable_relids)
+#endif
+
 #endif /* IDGEN_COMPAT_H */

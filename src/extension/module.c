@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "extension/compat.h"
+#include "extension/planner.h"
 #include "extension/settings.h"
 #include "extension/shared.h"
 #include "extension/worker.h"
@@ -16,6 +17,8 @@ IDGEN_MODULE_MAGIC;
 void
 _PG_init(void)
 {
+	idgen_hook_planner();
+
 	/* Decoding needs none of the rest, and making IDs says what is missing. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
