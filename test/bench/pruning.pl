@@ -1,0 +1,152 @@
+# A condition on idgen_timestamp(id) against a range of IDs written by hand, and
+# what the planner hook costs queries that have no use for it.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Bench qw(heading figure target median interleave paired);
+use Idgen::Node;
+use JSON::PP;
+
+# Not preloaded, so that a session can do without idgen.
+my $node = Idgen::Node->create(
+	'pruning',
+	conf => join "\n",
+	q{shared_preload_libraries = ''},
+	'shared_buffers = 256MB', 'max_connections = 100', 'autovacuum = off', 'jit = off',
+	'max_parallel_workers_per_gather = 0');
+
+$node->sql(<<'SQL');
+-- Microseconds to parse, plan and run a statement.
+CREATE FUNCTION time_of(statement text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    started CONSTANT timestamptz := clock_timestamp();
+BEGIN
+    FOR run IN 1 .. runs LOOP
+        EXECUTE statement;
+    END LOOP;
+    RETURN extract(epoch FROM clock_timestamp() - started) * 1e6 / runs;
+END
+$$;
+
+-- Microseconds in the planner alone.  EXPLAIN rounds each to a whole one.
+CREATE FUNCTION planning_time_of(query text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    plan json;
+    total float8 := 0;
+BEGIN
+    FOR run IN 1 .. runs LOOP
+        EXECUTE 'EXPLAIN (SUMMARY, COSTS OFF, FORMAT JSON) ' || query INTO plan;
+        total := total + (plan->0->>'Planning Time')::float8;
+    END LOOP;
+    RETURN total * 1000 / runs;
+END
+$$;
+
+CREATE FUNCTION slowdown_by_loading(library text, query text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    unloaded float8;
+BEGIN
+    PERFORM planning_time_of(query, 10);
+    unloaded := planning_time_of(query, runs);
+    EXECUTE format('LOAD %L', library);
+    PERFORM planning_time_of(query, 10);
+    RETURN planning_time_of(query, runs) / unloaded;
+END
+$$;
+SQL
+
+# Partitions of equal length that end now, under 250,000 evenly spread rows.
+sub create_events
+{
+	my ($table, $partitions, $days) = @_;
+
+	return $node->sql(<<"SQL");
+CREATE TABLE $table (id bigint PRIMARY KEY, amount int) PARTITION BY RANGE (id);
+SELECT idgen_create_partitions('$table', '$days days', now() - ($partitions - 1) * interval '$days days', now() + '1 ms');
+INSERT INTO $table
+SELECT idgen_make(start + (now() - start) * (n / 250000.0), 0, 0), n
+FROM (SELECT min(from_time) FROM idgen_partitions('$table')) p (start), generate_series(1, 250000) n;
+VACUUM ANALYZE $table;
+SQL
+}
+
+sub tables_scanned
+{
+	my ($plan) = @_;
+	return $plan->{'Relation Name'} // map { tables_scanned($_) } @{ $plan->{Plans} // [] };
+}
+
+sub ratio
+{
+	my ($measured, $baseline) = @_;
+	return $measured / $baseline;
+}
+
+# Interleaves named queries that each return a number, in one run of psql.
+sub interleave_queries
+{
+	my ($rounds, %queries) = @_;
+	my (@script, %steps);
+
+	for my $name (keys %queries)
+	{
+		$steps{$name} = sub { push(@script, $queries{$name}) - 1 };
+	}
+	my $positions = interleave($rounds, %steps);
+	my @results = split /\n/, $node->sql(join ";\n", @script);
+
+	return { map { $_ => [ @results[ @{ $positions->{$_} } ] ] } keys %queries };
+}
+
+sub compare_with_hand_written
+{
+	my ($table, $what, $limit, $runs) = @_;
+	my @froms = map { "FROM $table WHERE $_" } "idgen_timestamp(id) >= $limit", "id >= idgen_bound($limit)";
+
+	# One transaction gives both plans the same now().
+	my $explained = $node->sql(join ';', 'BEGIN', map { "EXPLAIN (FORMAT JSON) SELECT * $_" } @froms);
+	my ($plan, $plan_by_hand) = map { $_->[0]{Plan} } JSON::PP->new->incr_parse($explained);
+	my @scanned = tables_scanned($plan);
+	my %scanned_by_hand = map { $_ => 1 } tables_scanned($plan_by_hand);
+
+	my ($rewritten, $by_hand) = map { "SELECT time_of(\$\$SELECT sum(amount) $_\$\$, $runs)" } @froms;
+	my $times = interleave_queries(61, rewritten => $rewritten, by_hand => $by_hand);
+
+	figure("$what: partitions scanned", scalar @scanned, '');
+	target("$what: of those, not by hand", scalar(grep { !$scanned_by_hand{$_} } @scanned), '', '<= 0');
+	target("$what: row estimate off by", abs($plan->{'Plan Rows'} - $plan_by_hand->{'Plan Rows'}), 'rows', '<= 0');
+	figure("$what: time", median(@{ $times->{rewritten} }), 'us');
+	return target("$what: time over hand-written", paired($times, \&ratio, qw(rewritten by_hand)), 'x', '<= 1.1');
+}
+
+# Processes differ by more than the hook costs, so each session is timed before
+# and after it loads idgen.  Others load nothing new, to cancel any drift.
+sub measure_bystander
+{
+	my ($what, $query, $runs) = @_;
+	my $slowdowns = interleave_queries(301,
+		map { $_ => "\\connect\nSELECT slowdown_by_loading('$_', \$\$$query\$\$, $runs)" } qw(idgen plpgsql));
+	my $slowdown = median(@{ $slowdowns->{idgen} }) / median(@{ $slowdowns->{plpgsql} });
+
+	return target("$what: planning time added", 100 * ($slowdown - 1), '%', '<= 1');
+}
+
+create_events('monthly', 14, 30);
+create_events('daily', 1000, 1);
+my $week_ago = q{now() - interval '7 days'};
+my $constant = q{'} . $node->sql("SELECT $week_ago") . q{'};
+
+heading('The last 7 days, by idgen_timestamp(id) and by a range of IDs');
+compare_with_hand_written('monthly', '14 partitions, now()', $week_ago, 10);
+compare_with_hand_written('monthly', '14 partitions, constant', $constant, 20);
+compare_with_hand_written('daily', '1,000 partitions, now()', $week_ago, 1);
+compare_with_hand_written('daily', '1,000 partitions, constant', $constant, 40);
+
+$node->sql('CREATE TABLE plain (id bigint PRIMARY KEY, amount int, created_at timestamptz)');
+heading('Queries that do not use idgen');
+measure_bystander('key lookup', 'SELECT * FROM plain WHERE id = 1', 100);
+measure_bystander(
+	'four-table join',
+	q{SELECT * FROM plain a JOIN plain b ON b.id = a.amount JOIN plain c ON c.id = b.amount
+	  LEFT JOIN plain d ON d.id = c.amount WHERE a.created_at > now() AND (b.amount < 5 OR c.amount > 9)}, 20);
+measure_bystander('UNION ALL', 'SELECT * FROM (TABLE plain UNION ALL TABLE plain) u WHERE created_at > now()', 50);
