@@ -120,13 +120,14 @@ sub compare_with_hand_written
 }
 
 # Processes differ by more than the hook costs, so each session is timed before
-# and after it loads idgen.  Others load nothing new, to cancel any drift.
+# and after it loads idgen.  Loading itself disturbs the timing, so others load
+# dblink, which also brings in libpq but has no hook.
 sub measure_bystander
 {
 	my ($what, $query, $runs) = @_;
 	my $slowdowns = interleave_queries(301,
-		map { $_ => "\\connect\nSELECT slowdown_by_loading('$_', \$\$$query\$\$, $runs)" } qw(idgen plpgsql));
-	my $slowdown = median(@{ $slowdowns->{idgen} }) / median(@{ $slowdowns->{plpgsql} });
+		map { $_ => "\\connect\nSELECT slowdown_by_loading('$_', \$\$$query\$\$, $runs)" } qw(idgen dblink));
+	my $slowdown = median(@{ $slowdowns->{idgen} }) / median(@{ $slowdowns->{dblink} });
 
 	return target("$what: planning time added", 100 * ($slowdown - 1), '%', '<= 1');
 }
