@@ -35,6 +35,9 @@ build/fake_clock.so: test/support/fake_clock.c | build/epoch_ms
 build/draw: test/lib/draw.c build/libidgen.a
 	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
+build/count: test/chaos/count.c $(TEST_HEADERS)
+	$(TEST_CC) $< -o $@
+
 build/fuzz/list: src/registry/list.c src/core/notice.c
 build/fuzz/query: src/service/query.c
 build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)

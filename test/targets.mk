@@ -9,20 +9,45 @@ BUILD_PACKAGES = gcc libc6-dev procps postgres
 PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libevent-dev libjansson-dev
 TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
 FUZZ_PACKAGES = $(PROGRAM_PACKAGES) clang libclang-rt-dev
-TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus python3 wrk
+TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus python3 socat wrk
 LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
 
 include test/programs.mk
 
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
 FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
-TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) lib idgend build/draw build/fake_clock.so build/sim \
+CHAOS_PROGRAMS = idgend build/draw build/count build/fake_clock.so
+TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api
 TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
+
+demo: ## try idgen on a throwaway server
+	@$(NEED) $(BUILD_PACKAGES)
+	@$(SANDBOX) "" test/demo/server.sh
+
+demo-fleet: ## watch IDs flow while a registry is killed
+	@$(NEED) $(BUILD_PACKAGES)
+	@$(SANDBOX) "" test/demo/fleet.sh
+
+demo-service: ## try the HTTP service
+	@$(NEED) $(PROGRAM_PACKAGES) curl
+	@$(SANDBOX) idgend test/demo/service.sh
 
 test: ## run every test, or those in TESTS; PG_MAJOR=18 takes that server from conda-forge
 	@$(NEED) $(TEST_PACKAGES)
 	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
+
+test-all: ## run every test on PostgreSQL 15, 16, 17 and 18 (needs micromamba)
+	@for major in 15 16 17 18; do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || exit; done
+
+CHAOS_SEED = 1
+CHAOS_FAULTS = 500
+CHAOS_IDS = 100000000
+
+chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS; needs 4 GB of disk and memory
+	@$(NEED) $(TAP_PACKAGES) curl socat
+	@CHAOS_SEED=$(CHAOS_SEED) CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_IDS=$(CHAOS_IDS) \
+		$(SANDBOX) "$(CHAOS_PROGRAMS)" test/support/run-tests.pl test/t/060_chaos.pl
 
 SEEDS = 1000000
 
@@ -52,4 +77,4 @@ lint: ## check format, lint and compile with warnings as errors
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] test/*/*.[ch])
 
-.PHONY: test fuzz sim bench lint format
+.PHONY: demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

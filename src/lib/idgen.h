@@ -19,117 +19,108 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-extern "C"
-{
+#define IDGEN_API extern "C" __attribute__((visibility("default")))
+#else
+#define IDGEN_API extern __attribute__((visibility("default")))
 #endif
 
-#define IDGEN_API __attribute__((visibility("default")))
+typedef struct idgen idgen;
 
-	typedef struct idgen idgen;
+typedef enum idgen_result
+{
+	IDGEN_OK = 0,
+	IDGEN_ERROR_NO_LEASE = 1,	  /* may pass; as SQLSTATE ID001 */
+	IDGEN_ERROR_CLOCK_BEHIND = 2, /* may pass; as ID002 */
+	IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is absurd; as ID003 */
+	IDGEN_ERROR_ARGUMENT = 4,
+	IDGEN_ERROR_FORKED = 5,
+	IDGEN_ERROR_SYSTEM = 6
+} idgen_result;
 
-	typedef enum idgen_result
-	{
-		IDGEN_OK = 0,
-		IDGEN_ERROR_NO_LEASE = 1,	  /* may pass; as SQLSTATE ID001 */
-		IDGEN_ERROR_CLOCK_BEHIND = 2, /* may pass; as ID002 */
-		IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is absurd; as ID003 */
-		IDGEN_ERROR_ARGUMENT = 4,
-		IDGEN_ERROR_FORKED = 5,
-		IDGEN_ERROR_SYSTEM = 6
-	} idgen_result;
+typedef enum idgen_level
+{
+	IDGEN_LEVEL_INFO = 0,
+	IDGEN_LEVEL_ALERT = 1
+} idgen_level;
 
-	typedef enum idgen_level
-	{
-		IDGEN_LEVEL_INFO = 0,
-		IDGEN_LEVEL_ALERT = 1
-	} idgen_level;
+/* Called on the handle's thread.  It must be brief, and not close the
+ * handle. */
+typedef void (*idgen_log_function)(void *argument, idgen_level level,
+								   const char *message);
 
-	/* Called on the handle's thread.  It must be brief, and not close the
-	 * handle. */
-	typedef void (*idgen_log_function)(void *argument, idgen_level level,
-									   const char *message);
-
-	/* Start from IDGEN_OPTIONS_INIT; "size" lets later versions add fields. */
-	typedef struct idgen_options
-	{
-		size_t size;
-		int sequence_bits;	   /* 8 to 16; must be the registry's */
-		int max_clock_wait_ms; /* a clock further behind fails the call */
-		int lease_wait_ms; /* how long a call waits when there is no lease */
-		idgen_log_function log;
-		void *log_argument;
-	} idgen_options;
+/* Start from IDGEN_OPTIONS_INIT; "size" lets later versions add fields. */
+typedef struct idgen_options
+{
+	size_t size;
+	int sequence_bits;	   /* 8 to 16; must be the registry's */
+	int max_clock_wait_ms; /* a clock further behind fails the call */
+	int lease_wait_ms;	   /* how long a call waits when there is no lease */
+	idgen_log_function log;
+	void *log_argument;
+} idgen_options;
 
 #define IDGEN_OPTIONS_INIT                                                     \
 	{                                                                          \
 		sizeof(idgen_options), 12, 10, 5000, NULL, NULL                        \
 	}
 
-	typedef struct idgen_id_parts
-	{
-		int64_t unix_ms;
-		int datacenter;
-		int worker_id; /* the datacenter's bits included */
-		int sequence;
-	} idgen_id_parts;
+typedef struct idgen_id_parts
+{
+	int64_t unix_ms;
+	int datacenter;
+	int worker_id; /* the datacenter's bits included */
+	int sequence;
+} idgen_id_parts;
 
-	typedef struct idgen_status_report
-	{
-		const char
-			*state;	   /* ready, no_lease, clock_behind or clock_out_of_range */
-		int worker_id; /* -1 without a lease, as is the next */
-		int datacenter;
-		int64_t lease_remaining_ms;
-		int64_t clock_skew_ms; /* this clock less the registry's */
-		int64_t clock_behind_ms;
-		int64_t sequence_waits;
-		int64_t clock_waits;
-		int64_t clock_refusals;
-		int64_t lease_refusals;
-		int64_t claims;
-		int64_t renewals;
-		int64_t registry_failures;
-		char registry[160]; /* empty without a lease */
-		char
-			last_error[1024]; /* the latest trouble with a registry, or empty */
-	} idgen_status_report;
+typedef struct idgen_status_report
+{
+	const char *state; /* ready, no_lease, clock_behind or clock_out_of_range */
+	int worker_id;	   /* -1 without a lease, as is the next */
+	int datacenter;
+	int64_t lease_remaining_ms;
+	int64_t clock_skew_ms; /* this clock less the registry's */
+	int64_t clock_behind_ms;
+	int64_t sequence_waits;
+	int64_t clock_waits;
+	int64_t clock_refusals;
+	int64_t lease_refusals;
+	int64_t claims;
+	int64_t renewals;
+	int64_t registry_failures;
+	char registry[160];	   /* empty without a lease */
+	char last_error[1024]; /* the latest trouble with a registry, or empty */
+} idgen_status_report;
 
-	/*
-	 * "registries" is libpq connection strings separated by ";", the nearest
-	 * first. "options" may be NULL.  Returns at once; the first ID waits for
-	 * the lease.
-	 */
-	IDGEN_API idgen_result idgen_open(const char *registries,
-									  const idgen_options *options,
-									  idgen **handle);
+/*
+ * "registries" is libpq connection strings separated by ";", the nearest
+ * first. "options" may be NULL.  Returns at once; the first ID waits for
+ * the lease.
+ */
+IDGEN_API idgen_result idgen_open(const char *registries,
+								  const idgen_options *options, idgen **handle);
 
-	/* Releases the lease, waiting a second at most.  NULL is ignored. */
-	IDGEN_API void idgen_close(idgen *handle);
+/* Releases the lease, waiting a second at most.  NULL is ignored. */
+IDGEN_API void idgen_close(idgen *handle);
 
-	IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
+IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
 
-	/* Up to 1,000,000 ascending IDs.  After an error, use none of them. */
-	IDGEN_API idgen_result idgen_next_batch(idgen *handle, int64_t *ids,
-											size_t count);
+/* Up to 1,000,000 ascending IDs.  After an error, use none of them. */
+IDGEN_API idgen_result idgen_next_batch(idgen *handle, int64_t *ids,
+										size_t count);
 
-	/* "size" is sizeof(*status). */
-	IDGEN_API idgen_result idgen_status(idgen *handle,
-										idgen_status_report *status,
-										size_t size);
+/* "size" is sizeof(*status). */
+IDGEN_API idgen_result idgen_status(idgen *handle, idgen_status_report *status,
+									size_t size);
 
-	/* When an ID was made, in Unix milliseconds. */
-	IDGEN_API int64_t idgen_timestamp(int64_t id);
+/* When an ID was made, in Unix milliseconds. */
+IDGEN_API int64_t idgen_timestamp(int64_t id);
 
-	IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
-									   idgen_id_parts *parts);
+IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
+								   idgen_id_parts *parts);
 
-	/* Describes this thread's latest error, until its next one. */
-	IDGEN_API const char *idgen_error_message(void);
+/* Describes this thread's latest error, until its next one. */
+IDGEN_API const char *idgen_error_message(void);
 
-	IDGEN_API const char *idgen_version(void);
-
-#ifdef __cplusplus
-}
-#endif
+IDGEN_API const char *idgen_version(void);
 
 #endif /* IDGEN_H */

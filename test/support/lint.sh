@@ -7,7 +7,7 @@ files() {
 }
 
 files -name '*.[ch]' | xargs -0 clang-format --dry-run -Werror
-files -name '*.sh' -o -name run | xargs -0 shellcheck
+files -name '*.sh' -o -name run | xargs -0 shellcheck -x
 files -name '*.p[lm]' | xargs -0 perlcritic --quiet --profile .perlcriticrc
 find src -name '*.c' -print0 | xargs -0 -P "$(nproc)" -n 8 gcc -fsyntax-only -Werror -Wall -Wextra \
 	-Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wdeclaration-after-statement "$@"

@@ -8,6 +8,7 @@
 
 #include "core/generator.h"
 #include "core/random.h"
+#include "support/compare_ids.h"
 #include "unit/tap.h"
 
 #define BITS 8
@@ -90,15 +91,6 @@ change_leases(void)
 		if (span->last_ms > ceiling_ms)
 			span->last_ms = ceiling_ms;
 	}
-}
-
-static int
-compare_ids(const void *left, const void *right)
-{
-	int64_t a = *(const int64_t *) left;
-	int64_t b = *(const int64_t *) right;
-
-	return (a > b) - (a < b);
 }
 
 static void

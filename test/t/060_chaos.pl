@@ -1,0 +1,218 @@
+# Six servers, the library, the service and three registries, all under load, while
+# a seeded schedule kills, freezes, clones, cuts off and mis-clocks them.  This is
+# the short run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
+use strict;
+use warnings FATAL => 'all';
+
+use File::Path qw(rmtree);
+use Idgen::Clock;
+use Idgen::Load;
+use Idgen::Node;
+use Idgen::Process;
+use Idgen::Registry;
+use Idgen::Util qw(wait_for);
+use List::Util qw(sum);
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(usleep);
+
+my $seed = $ENV{CHAOS_SEED} // 1;
+my $wanted_faults = $ENV{CHAOS_FAULTS} // 40;
+my $wanted_ids = $ENV{CHAOS_IDS} // 1_000_000;
+my $bytes_per_id = 22;    # at most
+
+# Few worker IDs, short leases and no grace, so that each changes hands often.
+my $bits = 16;
+my @registries = map {
+	{
+		name => "registry$_",
+		node => Idgen::Registry->create(
+			"registry$_", "ARRAY[$_, $_ + 3], sequence_bits => $bits, lease => '3 s', grace => '0'",
+			fake_clock => 1)
+	}
+} 1 .. 3;
+$_->{clock} = $_->{node}{clock} for @registries;
+
+my (@links, @files);
+
+# Each generator reaches each registry through a relay.  Stopping it cuts the link
+# silently, and delivers late what was sent meanwhile.
+sub registry_list
+{
+	my ($number) = @_;
+	my @list;
+
+	for my $registry (map { $registries[ ($number + $_) % 3 ]{node} } 0 .. 2)
+	{
+		my $directory = PostgreSQL::Test::Utils::tempdir_short();
+		my $socket = '.s.PGSQL.' . $registry->port;
+		my $relay = [ 'socat', "UNIX-LISTEN:$directory/$socket,fork", 'UNIX-CONNECT:' . $registry->host . "/$socket" ];
+
+		push @links, { name => "link from $number to " . $registry->name, process => Idgen::Process->start($relay) };
+		push @list, $registry->conninfo . " host=$directory";
+	}
+	return join ';', @list;
+}
+
+sub put_to_work
+{
+	my ($server, $node) = @_;
+
+	$server->{node} = $node;
+	$server->{clock} = $node->{clock};
+	$server->{load} = Idgen::Load->launch($node,
+		'SELECT idgen_next() FROM generate_series(1, 200) UNION ALL SELECT unnest(idgen_next_batch(200))');
+	push @files, $server->{file} = $server->{load}->file;
+	return $server;
+}
+
+sub new_server
+{
+	my ($number) = @_;
+	my $list = registry_list($number);
+	my $node = Idgen::Node->create("server$number", registries => [$list], fake_clock => 1,
+		conf => "idgen.sequence_bits = $bits\nidgen.lease_wait = 0\nlog_min_error_statement = panic\nlog_error_verbosity = terse");
+
+	return put_to_work({ name => "server$number", list => $list }, $node);
+}
+
+sub start_program
+{
+	my ($program) = @_;
+
+	$program->{process} = Idgen::Process->start($program->{command},
+		environment => { $program->{clock}->environment }, output => $program->{file});
+	return $program;
+}
+
+sub new_program
+{
+	my ($name, @command) = @_;
+
+	push @files, PostgreSQL::Test::Utils::tempdir() . '/ids';
+	return start_program({ name => $name, command => \@command, clock => Idgen::Clock->new, file => $files[-1] });
+}
+
+my @servers = map { new_server($_) } 1 .. 6;
+my $socket = PostgreSQL::Test::Utils::tempdir_short() . '/idgend.sock';
+my @programs = (
+	new_program('library', 'build/draw', registry_list(7), $bits),
+	new_program('service', 'build/idgend', '--registry', registry_list(8), "--sequence-bits=$bits", "--listen=unix:$socket"));
+my $client = Idgen::Process->start(
+	[ 'sh', '-c', "while :; do curl -sfN --rate 200/s --unix-socket $socket 'http://localhost/ids?count=100&n=[1-500]'; done" ],
+	output => $programs[1]{file});
+
+# The schedule has its own numbers, since the test library draws from rand().
+sub random_below
+{
+	my ($limit) = @_;
+
+	$seed = ($seed * 1_103_515_245 + 12_345) % 2**31;
+	return ($seed >> 8) % $limit;
+}
+
+sub pick
+{
+	my @choices = @_;
+	return @choices ? $choices[ random_below(scalar @choices) ] : undef;
+}
+
+# A stopped copy of a running server takes the place of another.
+my $clones = 0;
+
+sub replace_with_clone
+{
+	my ($server) = @_;
+	my $model = pick(grep { !$_->{heal} } @servers);
+	my $clone = $model->{node}->copy('clone' . ++$clones);
+
+	rmtree($model->{node}->backup_dir . "/clone$clones");
+	$clone->write_registries($server->{list});
+	$server->{node}->crash;
+	$server->{load}->stop;
+	rmtree($server->{node}->data_dir);
+	put_to_work($server, $clone);
+	return sub { $clone->start };
+}
+
+sub pause_process
+{
+	my ($target) = @_;
+
+	$target->{process}->signal('STOP');
+	return sub { $target->{process}->signal('CONT') };
+}
+
+# Far times differ between the two sides, which would otherwise agree to use them.
+sub step_clock
+{
+	my ($target) = @_;
+	my $far = $target->{name} =~ /registry/ ? 86_400 : 3600;
+
+	$target->{clock}->set(pick(-1, 1) * pick(0.005, 0.3, 2, 4.5, 4.5, 8, $far));
+	return sub { $target->{clock}->set(0) };
+}
+
+# Each fault has its possible targets, and a function that returns the cure.
+my %faults = (
+	'kill' => [ [ @servers, @registries ], sub { my $node = $_[0]{node}; $node->crash; sub { $node->start } } ],
+	'stop' => [ \@servers, sub { my $node = $_[0]{node}; $node->stop; sub { $node->start } } ],
+	'freeze' => [ [ @servers, @registries ], sub { my $node = $_[0]{node}; $node->freeze; sub { $node->thaw } } ],
+	'freeze keeper' => [ \@servers, sub { my $pid = $_[0]{node}->keeper_pid; kill 'STOP', $pid; sub { kill 'CONT', $pid } } ],
+	'clone' => [ \@servers, \&replace_with_clone ],
+	'cut' => [ \@links, \&pause_process ],
+	'mis-clock' => [ [ @servers, @registries, @programs ], \&step_clock ],
+	'kill program' => [ \@programs, sub { my ($program) = @_; $program->{process}->finish('KILL'); sub { start_program($program) } } ],
+	'freeze program' => [ \@programs, \&pause_process ]);
+my @menu = ((sort keys %faults), ('cut', 'mis-clock') x 3);
+
+my @everything = (@servers, @registries, @programs, @links);
+my %done;
+
+sub heal
+{
+	my ($step) = @_;
+
+	(delete $_->{heal})->() for grep { $_->{heal} && $_->{heal_at} <= $step } @everything;
+	return;
+}
+
+sub ids_so_far
+{
+	return sum(map { -s || 0 } @files) / $bytes_per_id;
+}
+
+for (my $step = 0; sum(0, values %done) < $wanted_faults || ids_so_far() < $wanted_ids; $step++)
+{
+	my $name = pick(@menu);
+	my ($targets, $inflict) = @{ $faults{$name} };
+
+	heal($step);
+	my $target = pick(grep { !$_->{heal} } @$targets) or next;
+	note "step $step: $name $target->{name}";
+	$target->{heal} = $inflict->($target);
+	$target->{heal_at} = $step + 1 + random_below(pick(3, 12));
+	$done{$name}++;
+	usleep(500_000);    # sets the pace; nothing is awaited
+}
+heal('inf');
+
+for my $generator (@servers, @programs)
+{
+	my $before = -s $generator->{file} || 0;
+
+	# A clock that was an hour ahead made no ID then, so none needs accepting.
+	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 100_000 }),
+		"$generator->{name} recovers");
+}
+$_->{load}->stop for @servers;
+$_->finish('KILL') for $client, map { $_->{process} } @programs;
+
+my ($ids, $duplicates, $shared) = split ' ', (run_command([ 'build/count', $bits, @files ]))[0];
+diag sprintf '%d IDs, %d duplicates, %d worker IDs changed hands, %d faults (%s)',
+  $ids, $duplicates, $shared, sum(values %done), join ', ', map { "$_ $done{$_}" } sort keys %done;
+cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
+cmp_ok($shared, '>', 0, 'worker IDs changed hands');
+is($duplicates, 0, 'no duplicate');
+
+done_testing();
