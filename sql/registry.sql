@@ -48,8 +48,7 @@ CREATE TABLE idgen_registry.settings (
     lease_ms bigint NOT NULL DEFAULT 0,
     grace_ms bigint NOT NULL DEFAULT 0,
     datacenter_mask bigint NOT NULL DEFAULT 0,
-    -- When it last took datacenter numbers: of two owners, generators refuse the later.
-    owned_since_ms bigint NOT NULL DEFAULT 0,
+    created_ms bigint NOT NULL,  -- of two owners of a datacenter, generators refuse the younger
     lineage text NOT NULL,
     auto_quarantine boolean NOT NULL DEFAULT true,
     quarantine_until_ms bigint NOT NULL DEFAULT -1
@@ -89,7 +88,7 @@ CREATE TYPE idgen_registry.reply AS (
     floor_ms bigint,
     ceiling_ms bigint,
     datacenter_mask bigint,
-    owned_since_ms bigint,
+    created_ms bigint,
     clock_ms bigint
 );
 COMMENT ON TYPE idgen_registry.reply IS 'the answer to claim, renew and release';
@@ -111,7 +110,8 @@ COMMENT ON FUNCTION idgen_registry.clock_ms IS 'internal: the registry''s clock'
 -- pg_control_checkpoint() would show the old timeline just after a promotion.
 CREATE FUNCTION idgen_registry.lineage() RETURNS text
 LANGUAGE sql
-RETURN (SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8), oid)
+RETURN (SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8),
+                         oid, 'idgen_registry.workers'::regclass::oid)
         FROM pg_control_system(), pg_database
         WHERE datname = current_database());
 COMMENT ON FUNCTION idgen_registry.lineage IS 'internal: changes with a failover or a restore';
@@ -151,6 +151,11 @@ LANGUAGE plpgsql AS $$
 DECLARE
     s idgen_registry.settings;
 BEGIN
+    IF current_setting('session_replication_role') = 'replica' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'cannot change the registry while session_replication_role is "replica"';
+    END IF;
+
     -- Keeps the split from changing under the caller.
     LOCK TABLE idgen_registry.workers IN ROW EXCLUSIVE MODE;
 
@@ -177,7 +182,7 @@ RETURNS idgen_registry.reply
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (outcome, detail, worker_id, token, floor_ms, ceiling_ms,
-            s.datacenter_mask, s.owned_since_ms, idgen_registry.clock_ms(s.epoch_unix_ms));
+            s.datacenter_mask, s.created_ms, idgen_registry.clock_ms(s.epoch_unix_ms));
 END
 $$;
 COMMENT ON FUNCTION idgen_registry.answer IS 'internal: builds a reply';
@@ -201,7 +206,6 @@ BEGIN
     END IF;
     UPDATE idgen_registry.settings
     SET lineage = idgen_registry.lineage(),
-        owned_since_ms = now_ms,
         quarantine_until_ms = greatest(quarantine_until_ms,
             CASE WHEN auto_quarantine THEN now_ms + lease_ms + idgen_registry.max_skew_ms() END)
     RETURNING * INTO STRICT s;
@@ -275,7 +279,8 @@ BEGIN
         WHERE ceiling_ms < now_ms - s.grace_ms
         ORDER BY worker_id IS NOT DISTINCT FROM avoid_worker_id, random()
     LOOP
-        CONTINUE WHEN NOT pg_try_advisory_xact_lock(idgen_registry.lock_space(), candidate);
+        -- Any role can take an advisory lock, and must not stop its server's IDs so.
+        CONTINUE WHEN NOT (s.embedded OR pg_try_advisory_xact_lock(idgen_registry.lock_space(), candidate));
 
         -- The list may be stale by now; this test, under the row lock, decides.
         PERFORM FROM idgen_registry.workers
@@ -325,6 +330,12 @@ BEGIN
     complaint := idgen_registry.skew_complaint(s, clock_ms - registry_ms);
     IF complaint IS NOT NULL THEN
         RETURN idgen_registry.answer(s, 'skewed', complaint);
+    END IF;
+
+    -- A claim that waits for a dead synchronous standby outlives its connection.
+    -- Make the caller's retries time out behind it, not pile up beside it.
+    IF NOT s.embedded THEN
+        PERFORM pg_advisory_xact_lock(idgen_registry.lock_space() + 1, hashtext(host || pid));
     END IF;
 
     s := idgen_registry.check_lineage(s, greatest(clock_ms, registry_ms));
@@ -501,11 +512,8 @@ BEGIN
     FROM unnest(datacenters) datacenter, generate_series(0, machines - 1) machine
     ON CONFLICT DO NOTHING;
 
-    IF FOUND THEN
-        UPDATE idgen_registry.settings
-        SET datacenter_mask = datacenter_mask | (SELECT bit_or(1::bigint << d) FROM unnest(datacenters) d),
-            owned_since_ms = idgen_registry.clock_ms(epoch_unix_ms);
-    END IF;
+    UPDATE idgen_registry.settings
+    SET datacenter_mask = datacenter_mask | (SELECT bit_or(1::bigint << d) FROM unnest(datacenters) d);
 END
 $$;
 COMMENT ON FUNCTION idgen_registry.add_datacenters IS 'takes over more datacenter numbers, which no other registry may own';
@@ -525,8 +533,9 @@ BEGIN
     END IF;
     PERFORM idgen_registry.check_sequence_bits(sequence_bits);
 
-    INSERT INTO idgen_registry.settings (epoch_unix_ms, sequence_bits, lineage)
-    VALUES (extract(epoch FROM epoch) * 1000, sequence_bits, idgen_registry.lineage());
+    INSERT INTO idgen_registry.settings (epoch_unix_ms, sequence_bits, created_ms, lineage)
+    SELECT unix_ms, sequence_bits, idgen_registry.clock_ms(unix_ms), idgen_registry.lineage()
+    FROM CAST(extract(epoch FROM epoch) * 1000 AS bigint) unix_ms;
     PERFORM idgen_registry.configure(lease, grace), idgen_registry.add_datacenters(datacenters);
 END
 $$;

@@ -69,7 +69,7 @@ typedef struct IdgenReply
 
 	/* The registry describes itself; no datacenters means that it did not. */
 	uint32_t datacenters; /* one bit for each number */
-	int64_t owned_since_ms;
+	int64_t created_ms;
 	int64_t clock_ms;
 } IdgenReply;
 

@@ -250,6 +250,8 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 			break;
 		case IDGEN_EVENT_REPLY:
 			on_reply(lease, event->reply, now, notices);
+			if (event->reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND)
+				now.last_id_ms = idgen_generator_last_ms(lease->generator);
 			break;
 		case IDGEN_EVENT_REGISTRIES:
 			on_registries(lease, event->registries, now);
@@ -264,10 +266,6 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 			retire_grant(lease, false);
 			break;
 	}
-
-	/* Nobody draws from a closed generator, so this needs no fresh clock. */
-	if (!lease->holding)
-		now.last_id_ms = idgen_generator_last_ms(lease->generator);
 
 	sound_alarm(lease, now, notices);
 	idgen_schedule_calls(lease, now, work);

@@ -43,11 +43,20 @@ idgen_roster_hurry(IdgenRoster *roster)
 }
 
 /*
- * Of two registries that share a datacenter number, bar the one that took its
- * numbers later, or both on a tie.  Every generator that sees the two agrees on
- * that, whatever the order of its list, and a mistake in a new registry does
- * not stop the fleet that runs on the old one.
+ * Of two registries that share a datacenter number, the younger gives way.
+ * Every generator that sees the two agrees on that, whatever the order of its
+ * list, and a mistake in a new registry does not stop the fleet that runs on
+ * the old one.  Two of one age are copies: both give way while both answer, but
+ * one that outlives the other is its promoted standby.
  */
+static bool
+gives_way(const IdgenRosterEntry *entry, const IdgenRosterEntry *other)
+{
+	if (entry->created_ms == other->created_ms)
+		return other != entry && other->outcome != IDGEN_OUTCOME_FAILED;
+	return entry->created_ms > other->created_ms;
+}
+
 static void
 check_overlap(const IdgenRoster *roster, IdgenRosterEntry *entry,
 			  IdgenNotices *notices)
@@ -60,8 +69,7 @@ check_overlap(const IdgenRoster *roster, IdgenRosterEntry *entry,
 		const IdgenRosterEntry *other = &roster->entries[i];
 		uint32_t common = entry->datacenters & other->datacenters;
 
-		if (other == entry || common == 0 ||
-			entry->owned_since_ms < other->owned_since_ms)
+		if (common == 0 || !gives_way(entry, other))
 			continue;
 
 		idgen_format_line(
@@ -90,7 +98,7 @@ record_description(IdgenRoster *roster, const IdgenReply *reply,
 		entry->skew_ms = 0;
 
 	entry->datacenters = reply->datacenters;
-	entry->owned_since_ms = reply->owned_since_ms;
+	entry->created_ms = reply->created_ms;
 	for (int i = 0; i < roster->count; i++)
 		check_overlap(roster, &roster->entries[i], notices);
 }

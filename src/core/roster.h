@@ -37,7 +37,7 @@ typedef struct IdgenRosterEntry
 
 	/* Its own last description, and what follows from it. */
 	uint32_t datacenters;
-	int64_t owned_since_ms;
+	int64_t created_ms;
 	int64_t skew_ms;				  /* our clock less its clock */
 	char overlap[IDGEN_MESSAGE_SIZE]; /* why it is barred, or empty */
 } IdgenRosterEntry;

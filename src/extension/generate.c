@@ -193,8 +193,8 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 	if (current_verdict() != IDGEN_VERDICT_CLOCK_BEHIND)
 		PG_RETURN_BOOL(false);
 
-	atomic_store(&idgen_shared->accept_clock_requested, true);
-	await_worker(IDGEN_VERDICT_CLOCK_BEHIND,
-				 idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS);
+	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
+	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
+	await_worker(IDGEN_VERDICT_CLOCK_BEHIND, deadline_at);
 	PG_RETURN_BOOL(true);
 }

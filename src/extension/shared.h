@@ -27,7 +27,7 @@ typedef struct IdgenShared
 
 	Latch *_Atomic worker_latch; /* NULL while there is no worker */
 	ConditionVariable worker_news;
-	_Atomic bool accept_clock_requested;
+	_Atomic int64_t accept_clock_by; /* a request's monotonic deadline, or 0 */
 	_Atomic bool worker_connecting;
 	_Atomic int64_t lease_refusals;
 

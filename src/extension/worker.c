@@ -21,6 +21,7 @@
 #include "extension/settings.h"
 #include "extension/shared.h"
 #include "extension/worker.h"
+#include "registry/clock.h"
 #include "registry/keeper.h"
 
 #define PROMOTION_POLL_MS 200
@@ -161,7 +162,8 @@ next_event(void)
 								idgen_registry->list.count,
 								idgen_registry->list.entries[i].name));
 
-	if (atomic_exchange(&idgen_shared->accept_clock_requested, false))
+	if (atomic_exchange(&idgen_shared->accept_clock_by, 0) >
+		idgen_monotonic_ms())
 		return IDGEN_EVENT_ACCEPT_CLOCK;
 	return IDGEN_EVENT_TICK;
 }

@@ -102,11 +102,12 @@ idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
+/* By name, so that a new password does not cost the lease. */
 static int
 find_link(const IdgenKeeper *keeper, const IdgenListEntry *entry)
 {
 	for (int i = 0; i < keeper->link_count; i++)
-		if (strcmp(keeper->links[i].entry.conninfo, entry->conninfo) == 0)
+		if (strcmp(keeper->links[i].entry.name, entry->name) == 0)
 			return i;
 	return -1;
 }

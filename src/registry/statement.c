@@ -16,7 +16,7 @@
 /* By name, so that a later registry may add columns. */
 #define SELECT_REPLY                                                           \
 	"SELECT outcome, detail, worker_id, token, floor_ms, ceiling_ms, "         \
-	"datacenter_mask, owned_since_ms, clock_ms FROM "
+	"datacenter_mask, created_ms, clock_ms FROM "
 
 enum
 {
@@ -27,7 +27,7 @@ enum
 	COLUMN_FLOOR,
 	COLUMN_CEILING,
 	COLUMN_DATACENTERS,
-	COLUMN_OWNED_SINCE,
+	COLUMN_CREATED,
 	COLUMN_CLOCK
 };
 
@@ -147,8 +147,8 @@ parse_numbers(IdgenReply *reply, const IdgenCall *call,
 						&reply->grant.floor_ms) &&
 		   parse_number(columns[COLUMN_CEILING], 0, far_ms,
 						&reply->grant.ceiling_ms) &&
-		   parse_number(columns[COLUMN_OWNED_SINCE], -far_ms, far_ms,
-						&reply->owned_since_ms) &&
+		   parse_number(columns[COLUMN_CREATED], -far_ms, far_ms,
+						&reply->created_ms) &&
 		   parse_number(columns[COLUMN_CLOCK], -far_ms, far_ms,
 						&reply->clock_ms);
 }

@@ -86,7 +86,7 @@ start_afresh(void)
 	model.embedded = between(0, 3) == 0;
 	model.lease_ms = between(1000, 60000);
 	model.grace_ms = between(0, 1) * 5000;
-	model.owned_since_ms = clock_ms = INT64_C(200000000000);
+	model.created_ms = clock_ms = INT64_C(200000000000);
 	grant_count = 0;
 
 	for (int session = 0; session < SESSIONS; session++)
@@ -173,8 +173,8 @@ same_reply(const IdgenReply *a, const IdgenReply *b)
 		   a->grant.worker_id == b->grant.worker_id &&
 		   a->grant.floor_ms == b->grant.floor_ms &&
 		   a->grant.ceiling_ms == b->grant.ceiling_ms &&
-		   a->datacenters == b->datacenters &&
-		   a->owned_since_ms == b->owned_since_ms && a->clock_ms == b->clock_ms;
+		   a->datacenters == b->datacenters && a->created_ms == b->created_ms &&
+		   a->clock_ms == b->clock_ms;
 }
 
 static bool

@@ -93,7 +93,7 @@ pick_row(Model *model, const IdgenCall *call, const ModelContext *context)
 		ModelRow *row = &model->rows[i];
 
 		if (row->ceiling_ms >= free_before_ms ||
-			(call->kind == IDGEN_CALL_CLAIM &&
+			(call->kind == IDGEN_CALL_CLAIM && !model->embedded &&
 			 row->locked_by != context->session &&
 			 row->locked_by != MODEL_NO_SESSION))
 			continue;
@@ -194,10 +194,10 @@ dispatch(Model *model, const IdgenCall *call, const ModelContext *context,
 	if (!model->embedded && model->lineage_changed)
 	{
 		model->lineage_changed = false;
-		model->owned_since_ms = greatest(call->clock_ms, context->clock_ms);
 		model->quarantine_until_ms =
 			greatest(model->quarantine_until_ms,
-					 model->owned_since_ms + model->lease_ms + MAX_SKEW_MS);
+					 greatest(call->clock_ms, context->clock_ms) +
+						 model->lease_ms + MAX_SKEW_MS);
 	}
 	return call->kind == IDGEN_CALL_RENEW ? renew(model, call, context, grant)
 										  : claim(model, call, context, grant);
@@ -210,6 +210,6 @@ model_call(Model *model, const IdgenCall *call, const ModelContext *context,
 	*reply = (IdgenReply){.registry = call->registry, .serial = call->serial};
 	reply->outcome = dispatch(model, call, context, &reply->grant);
 	reply->datacenters = model->datacenters;
-	reply->owned_since_ms = model->owned_since_ms;
+	reply->created_ms = model->created_ms;
 	reply->clock_ms = context->clock_ms;
 }

@@ -27,7 +27,7 @@ typedef struct Model
 	int64_t lease_ms;
 	int64_t grace_ms;
 	uint32_t datacenters;
-	int64_t owned_since_ms;
+	int64_t created_ms;
 	int64_t quarantine_until_ms;
 	bool lineage_changed;
 	int first_worker;

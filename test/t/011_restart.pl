@@ -76,6 +76,19 @@ subtest 'a terminated worker' => sub {
 	isnt($node->keeper_pid, $pid, 'which is running');
 };
 
+subtest 'a role that holds every advisory lock' => sub {
+	my $pid = $node->keeper_pid;
+
+	like(
+		$node->sql(
+			"SELECT count(pg_try_advisory_lock(idgen_registry.lock_space(), w)) FROM generate_series(0, 31) w;
+			 SELECT pg_terminate_backend($pid, 60000);
+			 SELECT pg_try_advisory_lock(idgen_registry.lock_space(), w) FROM generate_series(0, 31) w ORDER BY 1 LIMIT 1;
+			 SELECT idgen_next()"),
+		qr/^32\nt\nt\n\d+$/,
+		'does not keep the server from a lease');
+};
+
 subtest 'a suspension longer than the lease' => sub {
 	$node->sql(q{SELECT idgen_registry.configure(lease => '1 s')});
 	$node->restart;

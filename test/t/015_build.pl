@@ -25,12 +25,6 @@ my ($script) = run_command([ 'find', $stage, '-name', 'idgen_registry--*.sql' ])
 like(slurp_file($script), qr/$twitter_epoch_ms/, 'the embedded registry records it');
 
 my $node = Idgen::Node->create('build');
-is( $node->sql(
-		"CREATE FUNCTION tweeted(bigint) RETURNS timestamptz AS '$library', 'idgen_timestamp' LANGUAGE C;
-		 SELECT tweeted(1541815603606036480)"),
-	'2022-06-28 16:07:40.105+00',
-	'and that build reads the IDs of the scheme it continues');
-
 {
 	local @ENV{qw(PGHOST PGPORT)} = ($node->host, $node->port);
 	command_like([ @make, 'installcheck', 'REGRESS=test_decode' ], qr/All 1 tests passed/, 'make installcheck');
@@ -40,5 +34,11 @@ $node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'\ndy
 $node->restart;
 $node->wait_for_log(qr/epoch is $twitter_epoch_ms, the registry's 1577836800000/);
 ok(!$node->sql('SELECT 1 FROM idgen_registry.leases'), 'a registry refuses a generator with another epoch');
+
+is( $node->sql(
+		"CREATE FUNCTION tweeted(bigint) RETURNS timestamptz AS '$library', 'idgen_timestamp' LANGUAGE C;
+		 SELECT tweeted(1541815603606036480)"),
+	'2022-06-28 16:07:40.105+00',
+	'that build reads the IDs of the scheme it continues');
 
 done_testing();

@@ -75,6 +75,18 @@ subtest 'quarantine by hand' => sub {
 	is(as_generator("SELECT outcome FROM $claim"), 'ok', 'and can be lifted');
 };
 
+subtest 'a dump restored over the registry' => sub {
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+
+	$registry->add_registry('restored', q{'{1}', sequence_bits => 16});
+	system_or_bail('pg_dump', '--clean', '-f', $dump, $registry->connstr('restored'));
+	is($registry->operate("SELECT outcome FROM $claim", 'restored'), 'ok', 'loses a claim');
+	$registry->safe_psql('restored', slurp_file($dump));
+	is($registry->operate("SELECT outcome FROM $claim", 'restored'), 'quarantined', 'and so starts a quarantine');
+	like($registry->error_of('SET session_replication_role = replica; SELECT idgen_registry.lift_quarantine()', 'restored'),
+		qr/55000/, 'a session whose changes would be dropped is refused');
+};
+
 subtest 'a full registry' => sub {
 	$registry->operate("SELECT $claim");
 	like(as_generator("SELECT outcome, detail FROM $claim"), qr/^full[|]all 2 worker IDs are taken.*comes free in [\d.]+ s/, 'says so, and when');

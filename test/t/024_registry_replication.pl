@@ -40,6 +40,23 @@ subtest 'a commit that the synchronous standby has not confirmed' => sub {
 	$settled->wait_for_status("renewals > $renewals");
 };
 
+subtest 'claims that wait for the synchronous standby' => sub {
+	my $spare = $primary->add_registry('spare', q{'{2}'});
+
+	$primary->append_conf('postgresql.conf', q{synchronous_standby_names = '*'});
+	$primary->reload;
+	my $hopeful = Idgen::Node->create('hopeful', registries => [$spare]);
+	$hopeful->wait_for_status(q{last_error LIKE '%lock timeout%'});
+	is($primary->sql(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND datname = 'spare'}),
+		1, 'do not pile up');
+	$hopeful->stop;
+
+	$primary->append_conf('postgresql.conf', q{synchronous_standby_names = ''});
+	$primary->reload;
+	my $renewals = $settled->status('renewals');
+	$settled->wait_for_status("renewals > $renewals");
+};
+
 subtest 'failover to a standby that missed a claim' => sub {
 	$standby->start;
 	$primary->wait_for_catchup($standby);
@@ -78,17 +95,18 @@ subtest 'failover to a standby that missed a claim' => sub {
 };
 
 subtest 'the quarantine can be turned off' => sub {
-	$newcomer->stop;
+	$_->stop for $newcomer, $settled;
 	$standby->operate('SELECT idgen_registry.configure(auto_quarantine => false)');
 	my $heir = $standby->copy('heir', has_streaming => 1);
 	$heir->start;
-	$standby->stop;
-	$heir->promote;
-
-	$newcomer->write_registries($heir);
+	$newcomer->write_registries($standby, $heir);
 	my $offset = $newcomer->log_size;
 	$newcomer->start;
-	like($newcomer->next_id, qr/^\d+$/, 'claims follow a failover');
+	$newcomer->wait_for_status(q{state = 'ready'});
+
+	$standby->stop;
+	$heir->promote;
+	ok($newcomer->wait_for_status(sprintf q{registry = '%s'}, $heir->label), 'claims follow a failover between two entries');
 	ok(!$newcomer->log_contains(qr/quarantine/, $offset), 'at once');
 };
 

@@ -32,10 +32,10 @@ sub leases_through
 	my ($name, $list) = @_;
 
 	$node->wait_for_status(q{state = 'ready'});
-	my $claims = $node->status('claims');
+	my $before = $node->status('claims');
 	$node->write_registries($list);
 	$node->reload;
-	return ok($node->wait_for_status("claims > $claims"), $name);
+	return ok($node->wait_for_status("claims > $before"), $name);
 }
 
 leases_through('TLS, with a password that holds a semicolon',
@@ -52,6 +52,12 @@ append_to_file("$directory/pgpass", "localhost:$port:registry:generator:$secret\
 chmod 0600, "$directory/pgpass";
 leases_through('a password file', "$tcp PassFile = $directory/pgpass");
 
+my ($claims, $renewals) = split /[|]/, $node->status('claims, renewals');
+$node->write_registries("$tcp password='$secret'");
+$node->reload;
+$node->wait_for_status("renewals > $renewals + 1");
+is($node->status('claims'), $claims, 'a change of credentials keeps the lease');
+
 my $silent = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 50) or die "could not listen: $!";
 leases_through('a silent first host',
 	sprintf 'host=127.0.0.1,%s port=%d,%d dbname=registry user=generator', $registry->host, $silent->sockport, $port);
@@ -66,7 +72,7 @@ subtest 'a malformed list' => sub {
 	$node->reload;
 	$node->wait_for_log(qr/entry 2 of the registry list/, $offset);
 	is($node->sql('SHOW idgen.registry'), $in_force, 'after a reload the old one stays in force');
-	my $renewals = $node->status('renewals');
+	$renewals = $node->status('renewals');
 	$node->wait_for_status("renewals > $renewals");
 
 	$node->restart;

@@ -27,6 +27,7 @@ like(error_with(sprintf 'host=%s port=%d dbname=postgres', $node->host, $node->p
 like(error_with($registry, $registry), qr/ID001.*both own datacenter 1/s, 'one registry under two entries');
 
 my $rival = $registry->add_registry('rival', q{'{2, 5}'});
+$registry->operate(q{SELECT idgen_registry.add_datacenters('{9}')});
 for my $list ([ $registry, $rival ], [ $rival, $registry ])
 {
 	is(error_with(@$list), '', 'two registries on one datacenter number: IDs flow');
