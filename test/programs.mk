@@ -38,6 +38,14 @@ build/draw: test/lib/draw.c build/libidgen.a
 build/count: test/chaos/count.c $(TEST_HEADERS)
 	$(TEST_CC) $< -o $@
 
+build/bench/probes.so: test/bench/probes.c $(TEST_HEADERS)
+	@mkdir -p $(@D)
+	$(TEST_CC) -isystem $(includedir) -isystem $(includedir_server) -shared -fPIC $< -o $@
+
+build/bench/library: test/bench/library.c build/$(SONAME)
+	@mkdir -p $(@D)
+	$(TEST_CC) $< -Lbuild -lidgen -Wl,-rpath,$(CURDIR)/build -o $@
+
 build/fuzz/list: src/registry/list.c src/core/notice.c
 build/fuzz/query: src/service/query.c
 build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)

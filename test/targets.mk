@@ -9,7 +9,8 @@ BUILD_PACKAGES = gcc libc6-dev procps postgres
 PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libevent-dev libjansson-dev
 TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
 FUZZ_PACKAGES = $(PROGRAM_PACKAGES) clang libclang-rt-dev
-TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus python3 socat wrk
+TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus \
+	prometheus-postgres-exporter python3 socat wrk
 LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
 
 include test/programs.mk
@@ -40,6 +41,13 @@ test: ## run every test, or those in TESTS; PG_MAJOR=18 takes that server from c
 test-all: ## run every test on PostgreSQL 15, 16, 17 and 18 (needs micromamba)
 	@for major in 15 16 17 18; do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || exit; done
 
+VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
+
+test-valgrind: ## run the extension's tests with the servers under Valgrind
+	@$(NEED) $(TAP_PACKAGES) valgrind
+	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
+		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rl idgen results/valgrind' sh $(VALGRIND_TESTS)
+
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500
 CHAOS_IDS = 100000000
@@ -62,12 +70,21 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS
 	@for target in $(FUZZ_PROGRAMS); do setarch -R $$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
 		-print_final_stats=1 -dict=test/fuzz/words.dict -artifact_prefix=build/fuzz/ || exit; done
 
+BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
 BENCHMARKS = $(wildcard test/bench/*.pl)
 
 bench: ## measure every speed target, or those in BENCHMARKS; needs an idle machine
-	@$(NEED) $(TAP_PACKAGES)
+	@$(NEED) $(TAP_PACKAGES) nginx wrk
 	@rm -f $(patsubst test/bench/%.pl,build/results/%.tsv,$(BENCHMARKS))
 	@$(SANDBOX) "$(BENCH_PROGRAMS)" sh -ec 'for script; do perl $$script; done' sh $(BENCHMARKS)
+
+chart: ## redraw the README's chart from the last benchmark
+	test/support/chart.pl build/results/extension.tsv >docs/cost.svg
+
+release-snapshot: ## keep this release's scripts and data, for the tests of later ones
+	@$(NEED) $(TAP_PACKAGES)
+	@$(SANDBOX) "" perl test/releases/snapshot.pl $(IDGEN_VERSION)
+	cp -r build/results/$(IDGEN_VERSION) test/releases/
 
 lint: ## check format, lint and compile with warnings as errors
 	@$(NEED) $(LINT_PACKAGES)
@@ -77,4 +94,4 @@ lint: ## check format, lint and compile with warnings as errors
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] test/*/*.[ch])
 
-.PHONY: demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

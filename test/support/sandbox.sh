@@ -7,6 +7,7 @@
 # "results", and the server logs if it fails, are kept in build/results.
 #
 # PostgreSQL is PG_CONFIG's, or with PG_MAJOR set, that version from conda-forge.
+# With VALGRIND set, its servers run under Valgrind.
 set -euo pipefail
 
 targets=$1
@@ -79,6 +80,12 @@ fetch_postgres() {
 
 if [[ -n ${PG_MAJOR:-} ]]; then fetch_postgres; else copy_postgres; fi
 
+# Only the servers that a test starts run under Valgrind, not initdb's.
+if [[ -n ${VALGRIND:-} ]]; then
+	mv "$bindir/postgres" "$bindir/postgres.real"
+	install -m 755 test/support/valgrind-postgres.sh "$bindir/postgres"
+fi
+
 # conda-forge has no TAP modules; those of the system drive its servers too.
 pgxs=$(dirname "$("$pg_config" --pgxs)")/..
 tap_modules=$pgxs/test/perl
@@ -100,6 +107,7 @@ export PERL5LIB=$work/test/support:$tap_modules PG_REGRESS=$pgxs/test/regress/pg
 
 if [[ $EUID -eq 0 ]]; then
 	chown -R nobody: "$work" "$sandbox/tmp"
+	chown nobody: "$(pg_config --sharedir)/extension"
 	USER=nobody LOGNAME=nobody setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@"
 else
 	"$@"

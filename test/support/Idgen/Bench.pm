@@ -4,12 +4,15 @@ package Idgen::Bench;
 use strict;
 use warnings FATAL => 'all';
 
+use Cwd qw(abs_path);
 use Exporter qw(import);
 use File::Basename;
+use Idgen::Node;
+use List::Util qw(max min);
 use PostgreSQL::Test::Utils;
 use Test::More ();
 
-our @EXPORT_OK = qw(show heading figure target median interleave paired);
+our @EXPORT_OK = qw(show heading figure target median interleave paired bench_node combined_rate);
 
 # PostgreSQL::Test::Utils has sent STDOUT to a log.
 sub show
@@ -82,6 +85,32 @@ sub paired
 		push @results, $function->(map { $values->{$_}[$round] } @names);
 	}
 	return median(@results);
+}
+
+# A server with a production's durability, and the functions of setup.sql.
+sub bench_node
+{
+	my ($name, %options) = @_;
+	my $node = Idgen::Node->create($name, %options,
+		conf => join "\n", 'fsync = on', 'jit = off', 'autovacuum = off', 'shared_buffers = 1GB', 'max_wal_size = 4GB',
+		'wal_level = replica', 'wal_log_hints = off', $options{conf} // '');
+
+	$node->sql(slurp_file('test/bench/setup.sql'), extra_params => [ '-v', 'probes=' . abs_path('build/bench/probes.so') ]);
+	return $node;
+}
+
+# IDs a second, from a session on each of the nodes at once, by the IDs' own times.
+sub combined_rate
+{
+	my ($ids, @nodes) = @_;
+	my $share = $ids / @nodes;
+	my @sessions = map { $_->background_psql('postgres') } @nodes;
+	my $query = "SELECT min(id), max(id) FROM (SELECT idgen_next() AS id FROM (SELECT generate_series(1, $share)) s) s";
+
+	$_->query_until(qr/sent/, "\\echo sent\n$query;\n") for @sessions;
+	my @ms = map { $_ >> 22 } map { $_->query_until(qr/[|]\d+\n/, '') =~ /(\d+)[|](\d+)/ } @sessions;
+	$_->quit for @sessions;
+	return 1000 * $ids / (max(@ms) - min(@ms) + 1);
 }
 
 1;

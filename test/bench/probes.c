@@ -1,0 +1,87 @@
+/*
+ * probes.c
+ *		SQL functions that the benchmarks measure with, and against.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "bench/stopwatch.h"
+#include "core/layout.h"
+#include "support/compare_ids.h"
+
+#define PACE_NS 1000 /* a million calls a second */
+
+PG_MODULE_MAGIC;
+PG_FUNCTION_INFO_V1(do_nothing);
+PG_FUNCTION_INFO_V1(read_clock);
+PG_FUNCTION_INFO_V1(latency_ns);
+PG_FUNCTION_INFO_V1(pause_at_change_ns);
+
+Datum
+do_nothing(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(1);
+}
+
+Datum
+read_clock(PG_FUNCTION_ARGS)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	PG_RETURN_INT64(now.tv_nsec);
+}
+
+/* Spin until the next call is due, and return the time. */
+static int64
+keep_pace(int64 *due_ns)
+{
+	int64 now_ns;
+
+	while ((now_ns = stopwatch_ns()) < *due_ns)
+		CHECK_FOR_INTERRUPTS();
+	*due_ns = Max(*due_ns + PACE_NS, now_ns - 100 * PACE_NS);
+	return now_ns;
+}
+
+/* (function, calls, quantile): includes one reading of the stopwatch */
+Datum
+latency_ns(PG_FUNCTION_ARGS)
+{
+	int calls = PG_GETARG_INT32(1);
+	int64 *times = palloc0(calls * sizeof(int64));
+	int64 due_ns = stopwatch_ns();
+	FmgrInfo function;
+
+	fmgr_info(PG_GETARG_OID(0), &function);
+	for (int i = 0; i < calls; i++)
+	{
+		int64 started_ns = keep_pace(&due_ns);
+
+		FunctionCall0Coll(&function, InvalidOid);
+		times[i] = stopwatch_ns() - started_ns;
+	}
+	qsort(times, calls, sizeof(int64), compare_ids);
+	PG_RETURN_INT64(times[(int) (PG_GETARG_FLOAT8(2) * (calls - 1))]);
+}
+
+/* (function): from the last ID in one datacenter to the first in the next */
+Datum
+pause_at_change_ns(PG_FUNCTION_ARGS)
+{
+	int64 due_ns = stopwatch_ns();
+	int64 drawn_ns;
+	int datacenter;
+	FmgrInfo function;
+
+	fmgr_info(PG_GETARG_OID(0), &function);
+	datacenter = idgen_id_datacenter(
+		DatumGetInt64(FunctionCall0Coll(&function, InvalidOid)));
+	do
+		drawn_ns = keep_pace(&due_ns);
+	while (idgen_id_datacenter(DatumGetInt64(
+			   FunctionCall0Coll(&function, InvalidOid))) == datacenter);
+	PG_RETURN_INT64(stopwatch_ns() - drawn_ns);
+}
