@@ -14,12 +14,21 @@ use Test::More ();
 
 our @EXPORT_OK = qw(show heading figure target median interleave paired bench_node combined_rate);
 
-# PostgreSQL::Test::Utils has sent STDOUT to a log.
+# PostgreSQL::Test::Utils has sent STDOUT to a log.  Take the terminal from the
+# test library, and send its notes to that log too.
+my $terminal;
+
+INIT
+{
+	$terminal = Test::More->builder->output;
+	Test::More->builder->output(\*STDOUT);
+}
+
 sub show
 {
 	my ($format, @values) = @_;
 
-	print { Test::More->builder->output } sprintf "$format\n", @values;
+	print {$terminal} sprintf "$format\n", @values;
 	return;
 }
 
