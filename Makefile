@@ -65,6 +65,7 @@ build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
 
 include src/programs.mk
 include test/targets.mk
+include packaging/targets.mk
 
 help: ## list the targets
 	@printf '  %-15s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \

@@ -1,0 +1,24 @@
+# The source archive and the Debian packages, and the test of both.
+
+ARCHIVE = build/idgen-$(IDGEN_VERSION).tar.gz
+
+# Named, not asked of git, so that an unpacked archive can be packed again.
+DIST_FILES = Makefile README.md idgen.control docs expected packaging sql src test \
+	$(wildcard .ci .clang-format .clang-tidy .gitignore .perlcriticrc)
+
+DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libevent-dev \
+	libjansson-dev pkgconf
+
+dist: ## pack the source, with PGXN metadata, into build/
+	@packaging/dist.sh $(IDGEN_VERSION) $(DIST_FILES)
+
+deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
+	@$(NEED) $(DEB_PACKAGES)
+	@packaging/deb.sh $(IDGEN_VERSION) $(ARCHIVE)
+
+test-packages: dist ## install from the .debs, the archive and a clone, and use each
+	@$(NEED) $(TAP_PACKAGES) $(DEB_PACKAGES) git
+	@test/packages/with-sources.sh $(ARCHIVE) \
+		$(SANDBOX) "" test/support/run-tests.pl $(wildcard test/packages/*.pl)
+
+.PHONY: dist deb test-packages
