@@ -65,6 +65,7 @@ build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
 
 include src/programs.mk
 include test/targets.mk
+include test/clients/targets.mk
 include packaging/targets.mk
 
 help: ## list the targets
