@@ -69,9 +69,9 @@ include test/clients/targets.mk
 include packaging/targets.mk
 
 help: ## list the targets
-	@printf '  %-15s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
+	@printf '  %-17s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
 		install 'install it (DESTDIR)' installcheck 'run pg_regress against a server that preloads it' \
 		clean 'remove what was built'
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: help FORCE

@@ -21,7 +21,4 @@ test-packages: dist ## install from the .debs, the archive and a clone, and use 
 	@test/packages/with-sources.sh $(ARCHIVE) \
 		$(SANDBOX) "" test/support/run-tests.pl $(wildcard test/packages/*.pl)
 
-# test/packages/app.c includes the header by its installed name.
-lint: IDGEN_CPPFLAGS += -Isrc/lib
-
 .PHONY: dist deb test-packages

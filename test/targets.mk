@@ -88,7 +88,7 @@ release-snapshot: ## keep this release's scripts and data, for the tests of late
 
 lint: ## check format, lint and compile with warnings as errors
 	@$(NEED) $(LINT_PACKAGES)
-	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest \
+	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest -Isrc/lib \
 		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"
 
 format: ## lay out the C files

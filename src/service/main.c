@@ -2,6 +2,7 @@
  * main.c
  *		The start and the end of idgend.
  */
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -80,6 +81,9 @@ main(int argc, char **argv)
 
 	read_options(&service.options, argc, argv);
 	signal(SIGPIPE, SIG_IGN);
+
+	/* Each of libevent's 1 kB buffers would make malloc sweep its fast bins. */
+	mallopt(M_MXFAST, 0);
 
 	service.events = create_event_base();
 	service.http = service.events != NULL ? evhttp_new(service.events) : NULL;

@@ -3,6 +3,7 @@
  *		The answers to requests; openapi.json describes them.
  */
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -22,6 +23,9 @@ send_reply(Service *service, struct evhttp_request *request, int status,
 		   const char *type)
 {
 	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+	evutil_socket_t socket =
+		bufferevent_getfd(evhttp_connection_get_bufferevent(
+			evhttp_request_get_connection(request)));
 
 	evhttp_add_header(headers, "Content-Type", type);
 
@@ -36,6 +40,12 @@ send_reply(Service *service, struct evhttp_request *request, int status,
 
 	service->replies[status / 100]++;
 	evhttp_send_reply(request, status, NULL, NULL);
+
+	/*
+	 * The socket is almost always writable.  Trying it now, rather than asking
+	 * epoll first, spares a system call and a turn of the loop.
+	 */
+	event_base_active_by_fd(service->events, socket, EV_WRITE);
 }
 
 static int

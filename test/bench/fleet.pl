@@ -77,7 +77,7 @@ $node->stop;
 heading('One registry, 1,024 worker IDs, 16 connections');
 my $registry = $registries[0];
 my $now = 'idgen_registry.clock_ms(1577836800000)';
-my %datacenters = (small => 1, full => 32);
+my %datacenters = (small => 1, large => 32);
 
 sub run_pgbench
 {
@@ -109,15 +109,15 @@ for my $database (sort keys %datacenters)
 	$registry->operate('CREATE TABLE held (n serial PRIMARY KEY, worker_id int, token uuid)', $database);
 	my $rate = run_pgbench($database, 32 * $datacenters{$database},
 		"INSERT INTO held (worker_id, token) SELECT worker_id, token FROM idgen_registry.claim(1577836800000, 12, $now, 'bench', :client_id)");
-	figure('Claims at once', $rate, '/s') if $database eq 'full';
+	figure('Claims at once', $rate, '/s') if $database eq 'large';
 }
-target('Distinct worker IDs', $registry->operate('SELECT count(DISTINCT worker_id) FROM held', 'full'), '', '>= 1024');
+target('Distinct worker IDs', $registry->operate('SELECT count(DISTINCT worker_id) FROM held', 'large'), '', '>= 1024');
 
 my $size = q{SELECT pg_total_relation_size('idgen_registry.workers') / 1024};
-renew('full')->();
-my $size_kb = $registry->operate($size, 'full');
+renew('large')->();
+my $size_kb = $registry->operate($size, 'large');
 my $rates = interleave(7, map { $_ => renew($_) } keys %datacenters);
-figure('Renewals', median(@{ $rates->{full} }), '/s');
-target('Cost of a renewal among 1,024 against among 32', paired($rates, sub { $_[0] / $_[1] }, qw(small full)), 'x', '<= 1.1');
+figure('Renewals', median(@{ $rates->{large} }), '/s');
+target('Cost of a renewal among 1,024 against among 32', paired($rates, sub { $_[0] / $_[1] }, qw(small large)), 'x', '<= 1.1');
 figure('Size of the table', $size_kb, 'kB');
-target('Its growth over 28,672 more renewals', $registry->operate($size, 'full') - $size_kb, 'kB', '<= 0');
+target('Its growth over 28,672 more renewals', $registry->operate($size, 'large') - $size_kb, 'kB', '<= 0');
