@@ -15,11 +15,9 @@ IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 	'-DIDGEN_VERSION="$(IDGEN_VERSION)"'
 
 # The parts of the extension's script, in order.
-SCRIPT_PARTS = sql/generate.sql sql/decode.sql
-SCRIPT_PARTS += sql/pruning.sql sql/partitions.sql
+SCRIPT_PARTS = $(patsubst %,sql/%.sql,generate decode pruning partitions migration_scope \
+	migration_obstacles migration_warnings migration_plan backfill)
 
-SCRIPT_PARTS += sql/migration_scope.sql sql/migration_obstacles.sql sql/migration_warnings.sql \
-	sql/migration_plan.sql sql/backfill.sql
 EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(EXTENSION_SOURCES))

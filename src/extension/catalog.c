@@ -135,8 +135,7 @@ idgen_table_is_keyed_by(Oid table, Oid function)
 	if (keyed.function != function ||
 		keyed.relation_changes != relation_changes)
 	{
-		/* Read first, so that a change during the search outdates its result.
-		 */
+		/* Read first, so that a change during the search outdates it. */
 		uint64 changes_before = relation_changes;
 		List *found = find_keyed_tables(function);
 		MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);

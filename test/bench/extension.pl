@@ -3,8 +3,6 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired target);
-use Idgen::Util qw(wait_for);
-use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 
 my $wide = bench_node('wide', conf => 'idgen.sequence_bits = 16');
@@ -100,19 +98,3 @@ target('Growth of the session from the first size to the second', $memory_kb[1] 
 my $plan = $node->sql('EXPLAIN (ANALYZE, WAL, FORMAT JSON) SELECT count(idgen_next()) FROM generate_series(1, 1000000)');
 target('WAL for a million IDs', $plan =~ /"WAL Bytes": (\d+)/, 'bytes', '<= 0');
 $session->quit;
-
-# From the log's own time to the time in the ID.
-sub first_id_ms
-{
-	my ($restart) = @_;
-	my $offset = $node->log_size;
-
-	$restart->();
-	my ($ready) = wait_for('the server', sub { (slurp_file($node->logfile, $offset) =~ /^(\S+ \S+ \S+) .*ready to accept conn/m)[0] });
-	return $node->sql("SELECT date_part('epoch', idgen_timestamp(idgen_next()) - '$ready') * 1000");
-}
-
-heading('First ID after the server accepts connections, worst of five');
-$node->sql('DROP TABLE by_idgen, by_serial; CHECKPOINT');
-target('After a restart', max(map { first_id_ms(sub { $node->restart }) } 1 .. 5), 'ms', '<= 1000');
-target('After a crash', max(map { first_id_ms(sub { kill 'KILL', $node->keeper_pid }) } 1 .. 5), 'ms', '<= 1000');

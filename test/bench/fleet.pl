@@ -84,7 +84,7 @@ sub run_pgbench
 	my ($database, $transactions, $script) = @_;
 	my $file = PostgreSQL::Test::Utils::tempdir() . '/script';
 
-	PostgreSQL::Test::Utils::append_to_file($file, $script);
+	PostgreSQL::Test::Utils::append_to_file($file, "$script;\n");
 	my ($report, $errors) = PostgreSQL::Test::Utils::run_command(
 		[ qw(pgbench -n -c 16 -j 2 -t), $transactions / 16, '-f', $file, $registry->connstr($database) ]);
 	die $errors if $errors;

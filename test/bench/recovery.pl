@@ -1,0 +1,50 @@
+# How soon one server makes IDs again.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Bench qw(bench_node figure heading target);
+use Idgen::Util qw(wait_for);
+use List::Util qw(max);
+use PostgreSQL::Test::Utils;
+
+my $node = bench_node('node');
+
+# From the log's own time to the time in the ID.
+sub first_id_ms
+{
+	my ($restart) = @_;
+	my $offset = $node->log_size;
+
+	$restart->();
+	my ($ready) = wait_for('the server', sub { (slurp_file($node->logfile, $offset) =~ /^(\S+ \S+ \S+) .*ready to accept conn/m)[0] });
+	return $node->sql("SELECT date_part('epoch', idgen_timestamp(idgen_next()) - '$ready') * 1000");
+}
+
+heading('Time to the first ID, worst of five');
+target('From accepting connections after a restart', max(map { first_id_ms(sub { $node->restart }) } 1 .. 5), 'ms', '<= 1000');
+target('From accepting connections after a crash', max(map { first_id_ms(sub { kill 'KILL', $node->keeper_pid }) } 1 .. 5), 'ms', '<= 1000');
+
+sub ms_to_an_id
+{
+	my ($server, $disturbance) = @_;
+
+	return $server->sql(
+		"SELECT clock_timestamp() AS started \\gset
+		 SELECT $disturbance AS done \\gset
+		 SELECT date_part('epoch', idgen_timestamp(idgen_next()) - :'started') * 1000");
+}
+
+sub promoted_ms
+{
+	my ($name) = @_;
+	my $standby = $node->copy($name, has_streaming => 1);
+
+	$standby->start;
+	my $ms = ms_to_an_id($standby, 'pg_promote()');
+	$standby->stop;
+	return $ms;
+}
+
+target('From asking a standby to promote', max(map { promoted_ms("standby$_") } 1 .. 5), 'ms', '<= 2000');
+figure('From terminating the background worker',
+	max(map { ms_to_an_id($node, 'pg_terminate_backend(' . $node->keeper_pid . ', 5000)') } 1 .. 5), 'ms');
