@@ -3,12 +3,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Node;
-use Idgen::Util qw(ascending);
+use Idgen::Util qw(ascending doc_blocks);
 use IPC::Run;
 use Test::More;
 
 # A call that waited for a lease would outlast the test.
 my $node = Idgen::Node->create('setup', conf => q{idgen.lease_wait = '1h'});
+
+like($node->sql((doc_blocks('README.md', 'sql'))[0] =~ s/^CREATE EXTENSION.*//r), qr/^(\d+)[|].*\n\1[|]lamp$/, "the README's example");
 
 sub restart_with
 {
