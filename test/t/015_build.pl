@@ -30,7 +30,7 @@ my $node = Idgen::Node->create('build');
 	command_like([ @make, 'installcheck', 'REGRESS=test_decode' ], qr/All 1 tests passed/, 'make installcheck');
 }
 
-$node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'\ndynamic_library_path = '" . dirname($library) . q{'});
+$node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'\ndynamic_library_path = '" . dirname($library) . q{:$libdir'});
 $node->restart;
 $node->wait_for_log(qr/epoch is $twitter_epoch_ms, the registry's 1577836800000/);
 ok(!$node->sql('SELECT 1 FROM idgen_registry.leases'), 'a registry refuses a generator with another epoch');

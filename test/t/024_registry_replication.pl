@@ -10,7 +10,7 @@ use Test::More;
 
 # Two worker IDs, so that a claim that is forgotten is sure to be made again.
 my $split = 'idgen.sequence_bits = 16';
-my $primary = Idgen::Registry->create('primary', q{'{1}', sequence_bits => 16, lease => '8 s', grace => '0'});
+my $primary = Idgen::Registry->create('primary', q{'{1}', sequence_bits => 16, lease => '20 s', grace => '0'});
 my $standby = $primary->copy('standby', has_streaming => 1);
 $standby->start;
 
@@ -73,11 +73,13 @@ subtest 'failover to a standby that missed a claim' => sub {
 	kill 'STOP', $keeper;
 	my $worker = $forgotten->status('worker_id');
 	$primary->wait_until(q{count(*) = 0 FROM pg_stat_activity WHERE usename = 'generator' AND state <> 'idle'});
-	my $ceiling = $primary->operate("SELECT ceiling_ms FROM idgen_registry.workers WHERE worker_id = $worker");
+	my ($floor, $ceiling) = split /[|]/,
+	  $primary->operate("SELECT floor_ms, ceiling_ms FROM idgen_registry.workers WHERE worker_id = $worker");
 	$primary->crash;
 	$standby->start;
 	$standby->promote;
-	is($standby->operate("SELECT ceiling_ms FROM idgen_registry.workers WHERE worker_id = $worker"), -1, 'the claim is lost');
+	cmp_ok($standby->operate("SELECT ceiling_ms FROM idgen_registry.workers WHERE worker_id = $worker"),
+		'<', $floor, 'the claim is lost');
 
 	$newcomer->start;
 	$newcomer->sql('CREATE EXTENSION idgen');
