@@ -68,7 +68,8 @@ include packaging/targets.mk
 
 help: ## list the targets
 	@printf '  %-17s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
-		install 'install it (DESTDIR)' installcheck 'run pg_regress against a server that preloads it' \
+		install 'install it (DESTDIR)' uninstall 'remove it' \
+		installcheck 'run pg_regress against a server that preloads it' \
 		clean 'remove what was built'
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 

@@ -38,8 +38,11 @@ test: ## run every test, or those in TESTS; PG_MAJOR=18 takes that server from c
 	@$(NEED) $(TEST_PACKAGES)
 	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
 
+PG_MAJORS = 15 16 17 18
+
 test-all: ## run every test on PostgreSQL 15, 16, 17 and 18 (needs micromamba)
-	@for major in 15 16 17 18; do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || exit; done
+	@for major in $(PG_MAJORS); do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || failed="$$failed $$major"; done; \
+		test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 

@@ -46,13 +46,13 @@ for package in "$@"; do
 done
 
 missing=()
-for package in "${wanted[@]}"; do
+for package in $(printf '%s\n' "${wanted[@]}" | sort -u); do
 	[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
 		missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0
 
-echo "Installing missing packages: ${missing[*]}"
+echo "Installing missing packages, which can take a few minutes: ${missing[*]}"
 trap '((${#borrowed[@]} == 0)) || as_root rm -f "${borrowed[@]}"' EXIT
 borrow_file /usr/sbin/policy-rc.d '#!/bin/sh\nexit 101\n'
 borrow_file /etc/postgresql-common/createcluster.d/idgen.conf 'create_main_cluster = false\n'
