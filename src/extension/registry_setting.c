@@ -112,7 +112,7 @@ static void
 keep_secrets_from_log(ErrorData *error)
 {
 	if (error->message_id != NULL && error->message != NULL &&
-		strstr(error->message, SETTING_NAME) != NULL)
+		strcasestr(error->message, SETTING_NAME) != NULL)
 	{
 		if (strcmp(error->message_id, "parameter \"%s\" changed to \"%s\"") ==
 			0)

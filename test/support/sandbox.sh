@@ -107,7 +107,7 @@ export PERL5LIB=$work/test/support:$tap_modules PG_REGRESS=$pgxs/test/regress/pg
 
 if [[ $EUID -eq 0 ]]; then
 	chown -R nobody: "$work" "$sandbox/tmp"
-	chown nobody: "$(pg_config --sharedir)/extension"
+	chown nobody: "$("$bindir/pg_config" --sharedir)/extension"
 	USER=nobody LOGNAME=nobody setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@"
 else
 	"$@"

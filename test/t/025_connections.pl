@@ -77,7 +77,7 @@ subtest 'a malformed list' => sub {
 
 	$node->restart;
 	like($node->error_of('SELECT idgen_next()'), qr/ID001.*entry 2/s, 'at start it does not fall back on the embedded registry');
-	$node->write_registries("$tcp password=hunter2wrong");
+	$node->append_conf('postgresql.conf', "IDGEN.Registry = '$tcp password=hunter2wrong'");
 	$node->reload;
 	$node->wait_for_status(q{last_error LIKE '%password authentication failed%'});
 	ok(!$node->log_contains(qr/hunter2/), 'and no password ever reached the log');
