@@ -27,7 +27,7 @@ REGRESS = $(sort $(patsubst sql/%.sql,%,$(wildcard sql/test_*.sql)))
 EXTRA_CLEAN = build
 
 PG_CPPFLAGS = $(IDGEN_CPPFLAGS) -I$(libpq_srcdir)
-SHLIB_LINK_INTERNAL = $(libpq)
+SHLIB_LINK_INTERNAL = $(libpq) -pthread
 
 # Nothing here gains from being inlined by the JIT.
 override with_llvm = no

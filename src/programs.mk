@@ -20,8 +20,9 @@ build/obj/%.o: %.c $(IDGEN_HEADERS) build/epoch_ms
 	@mkdir -p $(@D)
 	$(PROGRAM_CC) -fPIC -fvisibility=hidden -c $< -o $@
 
+# A host name lookup can outlive its handle, so the library is never unloaded.
 build/$(SONAME): $(LIB_OBJECTS)
-	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LIB_LIBS) -o $@
+	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs,-z,nodelete $^ $(LIB_LIBS) -o $@
 	ln -sf $(SONAME) build/libidgen.so
 
 # As one object, the archive too can keep all but the API to itself.

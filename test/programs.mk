@@ -29,7 +29,7 @@ $(foreach sanitizer,asan tsan,$(eval $(call sanitized_rules,$(sanitizer))))
 build/sim: $(SIM_SOURCES) $(TEST_HEADERS)
 	$(TEST_CC) -flto $(SIM_SOURCES) -o $@
 
-build/fake_clock.so: test/support/fake_clock.c | build/epoch_ms
+build/fake_%.so: test/support/fake_%.c | build/epoch_ms
 	$(TEST_CC) -shared -fPIC $< -o $@
 
 build/draw: test/lib/draw.c build/libidgen.a

@@ -18,7 +18,7 @@ include test/programs.mk
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
 FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
 CHAOS_PROGRAMS = idgend build/draw build/count build/fake_clock.so
-TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim \
+TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/fake_resolver.so \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api
 TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
 

@@ -2,15 +2,15 @@
  * thread.c
  *		The thread that keeps a handle's lease.
  */
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "lib/handle.h"
+#include "registry/deaf_thread.h"
 
 /*
  * Held while any keeper is inside libpq, and by fork().  A child then inherits
- * no lock of libpq, OpenSSL or the resolver that nobody will ever release, and
+ * no lock of libpq or OpenSSL that nobody will ever release, and
  * can open a handle of its own.
  */
 static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
@@ -103,21 +103,14 @@ keep_lease(void *argument)
 	return NULL;
 }
 
-/* Returns an errno.  The thread takes none of the application's signals. */
+/* Returns an errno. */
 int
 idgen_start_thread(idgen *handle)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	sigset_t all;
-	sigset_t callers;
-	int number;
 
 	pthread_once(&once, guard_forks);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &callers);
-	number = pthread_create(&handle->thread, NULL, keep_lease, handle);
-	pthread_sigmask(SIG_SETMASK, &callers, NULL);
-	return number;
+	return idgen_start_deaf_thread(&handle->thread, keep_lease, handle);
 }
 
 void

@@ -107,7 +107,7 @@ static int
 find_link(const IdgenKeeper *keeper, const IdgenListEntry *entry)
 {
 	for (int i = 0; i < keeper->link_count; i++)
-		if (strcmp(keeper->links[i].entry.name, entry->name) == 0)
+		if (strcmp(keeper->links[i].dialer.entry.name, entry->name) == 0)
 			return i;
 	return -1;
 }
@@ -123,7 +123,7 @@ idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 	{
 		change.names[i] = list->entries[i].name;
 		change.old_position[i] = find_link(keeper, &list->entries[i]);
-		same = same && strcmp(keeper->links[i].entry.conninfo,
+		same = same && strcmp(keeper->links[i].dialer.entry.conninfo,
 							  list->entries[i].conninfo) == 0;
 	}
 	if (same)
@@ -132,7 +132,7 @@ idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 	close_links(keeper);
 	keeper->link_count = list->count;
 	for (int i = 0; i < list->count; i++)
-		keeper->links[i] = (IdgenLink){.entry = list->entries[i]};
+		keeper->links[i] = (IdgenLink){.dialer.entry = list->entries[i]};
 
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
@@ -148,13 +148,15 @@ plan_wait(const IdgenKeeper *keeper, IdgenWait *wait)
 	wait->socket_count = 0;
 	for (int i = 0; i < keeper->link_count; i++)
 	{
-		const IdgenLink *link = &keeper->links[i];
+		int64_t deadline_at;
 
-		if (!idgen_link_awaits(link, &wait->sockets[wait->socket_count]))
+		if (!idgen_link_awaits(&keeper->links[i],
+							   &wait->sockets[wait->socket_count],
+							   &deadline_at))
 			continue;
 		wait->socket_count++;
-		if (link->deadline_at < wake_at)
-			wake_at = link->deadline_at;
+		if (deadline_at < wake_at)
+			wake_at = deadline_at;
 	}
 	wait->timeout_ms = wake_at > now_at ? (int) (wake_at - now_at) : 0;
 }

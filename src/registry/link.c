@@ -16,7 +16,6 @@
 #include "registry/clock.h"
 #include "registry/statement.h"
 
-#define CONNECT_TIMEOUT_MS 2000 /* for each host */
 #define CALL_TIMEOUT_MS 2000
 
 /* Only the registry that is being renewed at needs a session. */
@@ -24,8 +23,6 @@
 
 /* A session that never ends would block the registry's smart shutdown. */
 #define MAX_SESSION_MS 60000
-
-#define MAX_OPTIONS 128
 
 /*
  * Overrides the defaults of the role and the database.  It is sent with every
@@ -53,6 +50,7 @@ disconnect(IdgenLink *link)
 void
 idgen_link_close(IdgenLink *link)
 {
+	idgen_dial_cancel(&link->dialer);
 	disconnect(link);
 	link->state = IDGEN_LINK_IDLE;
 }
@@ -87,89 +85,19 @@ on_notice(void *argument, const PGresult *notice)
 }
 
 static void
-leave_host(IdgenLink *link, const char *why)
+fail(IdgenLink *link, const char *why)
 {
-	note_trouble(link, why);
-	disconnect(link);
-	link->host = (link->host + 1) % link->entry.host_count;
-}
-
-static void
-fail(IdgenLink *link)
-{
-	idgen_reply_fail(&link->reply, &link->call, link->trouble);
+	idgen_reply_fail(&link->reply, &link->call, why);
 	link->state = IDGEN_LINK_ANSWERED;
 }
 
 static void
 abandon_call(IdgenLink *link, const char *why)
 {
-	leave_host(link, why);
-	fail(link);
-}
-
-/*
- * Left to itself, an asynchronous connection waits for a silent first host
- * forever.  So libpq is given one host at a time, and we keep the deadline.
- */
-static PGconn *
-start_connection(const IdgenListEntry *entry, int host)
-{
-	static const char *const per_host[] = {"host", "hostaddr", "port"};
-	char items[3][IDGEN_CONNINFO_SIZE];
-	const char *keywords[MAX_OPTIONS] = {"fallback_application_name"};
-	const char *values[MAX_OPTIONS] = {"idgen"};
-	int count = 1;
-	PQconninfoOption *options = PQconninfoParse(entry->conninfo, NULL);
-	PGconn *connection;
-
-	if (options == NULL)
-		return NULL;
-	for (PQconninfoOption *o = options;
-		 o->keyword != NULL && count < MAX_OPTIONS - 2; o++)
-	{
-		if (o->val == NULL)
-			continue;
-		keywords[count] = o->keyword;
-		values[count] = o->val;
-		for (int i = 0; i < 3; i++)
-			if (strcmp(o->keyword, per_host[i]) == 0)
-			{
-				idgen_list_item(o->val, host, items[i], sizeof(items[i]));
-				values[count] = items[i];
-			}
-		count++;
-	}
-	keywords[count] = "target_session_attrs";
-	values[count] = "primary";
-
-	connection = PQconnectStartParams(keywords, values, false);
-	PQconninfoFree(options);
-	return connection;
-}
-
-static void
-try_next_host(IdgenLink *link)
-{
-	int timeout_ms = link->entry.connect_timeout_s > 0
-						 ? link->entry.connect_timeout_s * 1000
-						 : CONNECT_TIMEOUT_MS;
-
-	while (link->hosts_tried++ < link->entry.host_count)
-	{
-		link->connection = start_connection(&link->entry, link->host);
-		if (PQstatus(link->connection) != CONNECTION_BAD)
-		{
-			PQsetNoticeReceiver(link->connection, on_notice, link);
-			link->state = IDGEN_LINK_CONNECTING;
-			link->awaited_events = POLLOUT;
-			link->connected_at = idgen_monotonic_ms();
-			link->deadline_at = link->connected_at + timeout_ms;
-			return;
-		}
-		leave_host(link, PQerrorMessage(link->connection));
-	}
-	fail(link);
+	note_trouble(link, why);
+	fail(link, link->trouble);
+	disconnect(link);
+	idgen_dial_leave_host(&link->dialer);
 }
 
 static bool
@@ -213,22 +141,17 @@ submit_call(IdgenLink *link)
 static void
 continue_connecting(IdgenLink *link)
 {
-	switch (PQconnectPoll(link->connection))
-	{
-		case PGRES_POLLING_OK:
-			submit_call(link);
-			break;
-		case PGRES_POLLING_READING:
-			link->awaited_events = POLLIN;
-			break;
-		case PGRES_POLLING_WRITING:
-			link->awaited_events = POLLOUT;
-			break;
-		default:
-			leave_host(link, PQerrorMessage(link->connection));
-			try_next_host(link);
-			break;
-	}
+	IdgenDialResult result =
+		idgen_dial_continue(&link->dialer, &link->connection);
+
+	if (result == IDGEN_DIAL_FAILED)
+		fail(link, link->dialer.trouble);
+	if (result != IDGEN_DIAL_CONNECTED)
+		return;
+
+	link->connected_at = idgen_monotonic_ms();
+	PQsetNoticeReceiver(link->connection, on_notice, link);
+	submit_call(link);
 }
 
 static void
@@ -274,41 +197,45 @@ continue_call(IdgenLink *link)
 		abandon_call(link, PQerrorMessage(link->connection));
 }
 
+/* An idle session has nothing to say but goodbye. */
 static bool
-socket_ready(const IdgenLink *link, short events)
+session_is_spent(const IdgenLink *link)
 {
-	struct pollfd socket = {.fd = PQsocket(link->connection), .events = events};
+	struct pollfd socket = {.fd = PQsocket(link->connection), .events = POLLIN};
 
-	return poll(&socket, 1, 0) > 0;
+	return poll(&socket, 1, 0) > 0 ||
+		   idgen_monotonic_ms() - link->connected_at > MAX_SESSION_MS;
 }
 
 void
 idgen_link_send(IdgenLink *link, const IdgenCall *call)
 {
 	link->call = *call;
-	link->hosts_tried = 0;
-	link->trouble[0] = '\0';
-
-	/* An idle session has nothing to say but goodbye. */
-	if (link->connection != NULL &&
-		(socket_ready(link, POLLIN) ||
-		 idgen_monotonic_ms() - link->connected_at > MAX_SESSION_MS))
-		disconnect(link);
-
-	if (link->connection != NULL)
+	if (link->connection != NULL && !session_is_spent(link))
+	{
 		submit_call(link);
-	else
-		try_next_host(link);
+		return;
+	}
+	disconnect(link);
+	link->state = IDGEN_LINK_CONNECTING;
+	idgen_dial_start(&link->dialer);
 }
 
-/* Is a call under way, and if so, what socket is it waiting on? */
+/* Is a call under way, and if so, what is it waiting on and until when? */
 bool
-idgen_link_awaits(const IdgenLink *link, struct pollfd *socket)
+idgen_link_awaits(const IdgenLink *link, struct pollfd *socket,
+				  int64_t *deadline_at)
 {
+	if (link->state == IDGEN_LINK_CONNECTING)
+	{
+		*socket = link->dialer.awaited;
+		*deadline_at = link->dialer.deadline_at;
+		return true;
+	}
 	*socket = (struct pollfd){.fd = PQsocket(link->connection),
 							  .events = link->awaited_events};
-	return link->state == IDGEN_LINK_CONNECTING ||
-		   link->state == IDGEN_LINK_CALLING;
+	*deadline_at = link->deadline_at;
+	return link->state == IDGEN_LINK_CALLING;
 }
 
 /* Do whatever is possible at once.  True if that completed the call. */
@@ -319,17 +246,11 @@ idgen_link_receive(IdgenLink *link, IdgenReply *reply)
 
 	if (link->state == IDGEN_LINK_IDLE && now_at - link->used_at > MAX_IDLE_MS)
 		disconnect(link);
-	if (link->state == IDGEN_LINK_CONNECTING &&
-		socket_ready(link, link->awaited_events))
+	else if (link->state == IDGEN_LINK_CONNECTING)
 		continue_connecting(link);
 	else if (link->state == IDGEN_LINK_CALLING)
 		continue_call(link);
 
-	if (link->state == IDGEN_LINK_CONNECTING && now_at >= link->deadline_at)
-	{
-		leave_host(link, "timed out while connecting");
-		try_next_host(link);
-	}
 	if (link->state == IDGEN_LINK_CALLING && now_at >= link->deadline_at)
 		abandon_call(link, "timed out waiting for an answer");
 

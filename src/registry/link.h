@@ -5,9 +5,7 @@
 #ifndef IDGEN_LINK_H
 #define IDGEN_LINK_H
 
-#include <poll.h>
-
-#include "registry/list.h"
+#include "registry/dialer.h"
 
 typedef enum IdgenLinkState
 {
@@ -17,15 +15,13 @@ typedef enum IdgenLinkState
 	IDGEN_LINK_ANSWERED
 } IdgenLinkState;
 
-/* Zero it and set "entry".  libpq keeps its address, so it must not move. */
+/* Zero it and set its dialer's entry.  It must not move while connected. */
 typedef struct IdgenLink
 {
-	IdgenListEntry entry;
+	IdgenDialer dialer;
 	IdgenLinkState state;
 	PGconn *connection;
 	short awaited_events;
-	int host;		 /* the one in use, or to try next */
-	int hosts_tried; /* for this call */
 
 	/* On the monotonic clock */
 	int64_t deadline_at;
@@ -39,7 +35,8 @@ typedef struct IdgenLink
 
 extern void idgen_link_send(IdgenLink *link, const IdgenCall *call);
 extern bool idgen_link_receive(IdgenLink *link, IdgenReply *reply);
-extern bool idgen_link_awaits(const IdgenLink *link, struct pollfd *socket);
+extern bool idgen_link_awaits(const IdgenLink *link, struct pollfd *socket,
+							  int64_t *deadline_at);
 extern void idgen_link_close(IdgenLink *link);
 
 #endif /* IDGEN_LINK_H */

@@ -124,8 +124,9 @@ count_items(const char *items)
 	return count;
 }
 
-void
-idgen_list_item(const char *items, int position, char *item, size_t size)
+/* From a value such as host=a,b; a lone item serves for all. */
+static void
+copy_item(const char *items, int position, char item[IDGEN_CONNINFO_SIZE])
 {
 	size_t length;
 
@@ -135,7 +136,15 @@ idgen_list_item(const char *items, int position, char *item, size_t size)
 	length = strcspn(items, ",");
 	while (length > 0 && strchr(SPACES, items[length - 1]) != NULL)
 		length--;
-	snprintf(item, size, "%.*s", (int) length, items);
+	snprintf(item, IDGEN_CONNINFO_SIZE, "%.*s", (int) length, items);
+}
+
+void
+idgen_list_host(const PQconninfoOption *options, int position, IdgenHost *host)
+{
+	copy_item(option(options, "host"), position, host->name);
+	copy_item(option(options, "hostaddr"), position, host->address);
+	copy_item(option(options, "port"), position, host->port);
 }
 
 /* An empty text reads as 0; anything but a number up to "high", as -1. */
@@ -166,7 +175,7 @@ check_hosts(IdgenListEntry *entry, const PQconninfoOption *options)
 	{
 		char port[IDGEN_CONNINFO_SIZE];
 
-		idgen_list_item(option(options, "port"), i, port, sizeof(port));
+		copy_item(option(options, "port"), i, port);
 		if (port[0] != '\0' && small_number(port, 65535) < 1)
 			return "has a port that is not a number from 1 to 65535";
 	}

@@ -22,6 +22,13 @@ typedef struct IdgenListEntry
 	int connect_timeout_s; /* 0 if not given */
 } IdgenListEntry;
 
+typedef struct IdgenHost
+{
+	char name[IDGEN_CONNINFO_SIZE];
+	char address[IDGEN_CONNINFO_SIZE];
+	char port[IDGEN_CONNINFO_SIZE];
+} IdgenHost;
+
 typedef struct IdgenRegistryList
 {
 	int count;
@@ -32,8 +39,8 @@ typedef struct IdgenRegistryList
 extern bool idgen_list_parse(IdgenRegistryList *list, const char *text,
 							 char *error, size_t error_size);
 
-/* Item "position" of a value such as host=a,b; a lone item serves for all. */
-extern void idgen_list_item(const char *items, int position, char *item,
-							size_t size);
+/* One of the hosts of an entry's options; what they do not give is empty. */
+extern void idgen_list_host(const PQconninfoOption *options, int position,
+							IdgenHost *host);
 
 #endif /* IDGEN_LIST_H */

@@ -7,9 +7,9 @@ use Idgen::Util qw(doc_blocks passes_tap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $registry = Idgen::Registry->create('registry', q{'{1}'});
+my $registry = Idgen::Registry->create('registry', q{'{1}'}, conf => q{listen_addresses = 'localhost'});
 my $directory = PostgreSQL::Test::Utils::tempdir();
-my @registries = ($registry->conninfo, "host=$directory");
+my @registries = ('host=localhost port=' . $registry->port . ' dbname=registry user=generator', "host=$directory");
 
 passes_tap([ "build/$_/api", @registries ], "the API, under $_") for qw(asan tsan);
 {

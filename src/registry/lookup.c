@@ -1,0 +1,117 @@
+/*
+ * lookup.c
+ *		Host name lookups that do not block.
+ *
+ * A lost datacenter may take its name servers with it, and getaddrinfo() then
+ * hangs for longer than a young lease lasts.  So it runs on a thread, which is
+ * safe even in a PostgreSQL process: the thread takes no signal, calls nothing
+ * but libc, and touches nothing but its own lookup.
+ */
+#include "registry/lookup.h"
+
+#include <netdb.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "registry/deaf_thread.h"
+
+#define MAX_ADDRESSES 8
+#define ADDRESS_SIZE 64
+
+struct IdgenLookup
+{
+	_Atomic int owners; /* the caller and the thread; the last one frees it */
+	_Atomic bool done;
+	int file;
+	char name[NI_MAXHOST];
+
+	int error;
+	int count;
+	char addresses[MAX_ADDRESSES][ADDRESS_SIZE];
+};
+
+void
+idgen_lookup_end(IdgenLookup *lookup)
+{
+	if (lookup == NULL || atomic_fetch_sub(&lookup->owners, 1) > 1)
+		return;
+	close(lookup->file);
+	free(lookup);
+}
+
+static void *
+look_up(void *argument)
+{
+	IdgenLookup *lookup = argument;
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+	struct addrinfo *found;
+
+	lookup->error = getaddrinfo(lookup->name, NULL, &hints, &found);
+	if (lookup->error == 0)
+	{
+		for (const struct addrinfo *each = found;
+			 each != NULL && lookup->count < MAX_ADDRESSES;
+			 each = each->ai_next)
+			if (getnameinfo(each->ai_addr, each->ai_addrlen,
+							lookup->addresses[lookup->count], ADDRESS_SIZE,
+							NULL, 0, NI_NUMERICHOST) == 0)
+				lookup->count++;
+		freeaddrinfo(found);
+	}
+
+	atomic_store(&lookup->done, true);
+	eventfd_write(lookup->file, 1);
+	idgen_lookup_end(lookup);
+	return NULL;
+}
+
+IdgenLookup *
+idgen_lookup_start(const char *name)
+{
+	IdgenLookup *lookup = calloc(1, sizeof(*lookup));
+	pthread_t thread;
+
+	if (lookup == NULL)
+		return NULL;
+	atomic_init(&lookup->owners, 2);
+	snprintf(lookup->name, sizeof(lookup->name), "%s", name);
+
+	lookup->file = eventfd(0, EFD_CLOEXEC);
+	if (lookup->file >= 0 &&
+		idgen_start_deaf_thread(&thread, look_up, lookup) == 0)
+	{
+		pthread_detach(thread);
+		return lookup;
+	}
+	if (lookup->file >= 0)
+		close(lookup->file);
+	free(lookup);
+	return NULL;
+}
+
+int
+idgen_lookup_file(const IdgenLookup *lookup)
+{
+	return lookup->file;
+}
+
+bool
+idgen_lookup_done(const IdgenLookup *lookup)
+{
+	return atomic_load(&lookup->done);
+}
+
+const char *
+idgen_lookup_address(const IdgenLookup *lookup, int position)
+{
+	return position < lookup->count ? lookup->addresses[position] : NULL;
+}
+
+const char *
+idgen_lookup_error(const IdgenLookup *lookup)
+{
+	return lookup->error != 0 ? gai_strerror(lookup->error) : "no address left";
+}
