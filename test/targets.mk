@@ -46,10 +46,12 @@ test-all: ## run every test on PostgreSQL 15, 16, 17 and 18 (needs micromamba)
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 
+# Fails on any report that passes through our code; all are kept in build/results.
 test-valgrind: ## run the extension's tests with the servers under Valgrind
 	@$(NEED) $(TAP_PACKAGES) valgrind
 	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
-		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rl idgen results/valgrind' sh $(VALGRIND_TESTS)
+		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rlE "$$0" results/valgrind' \
+		'src/(core|registry|extension)/|idgen[.]so' $(VALGRIND_TESTS)
 
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500

@@ -102,7 +102,7 @@ MAKEFLAGS='' make -s -j "$(nproc)" PG_CONFIG="$pg_config" COPT="${COPT:-}" "${ma
 # Nothing that could lead a client to another server gets through.
 unset "${!PG@}" "${!IDGEND_@}" MAKEFLAGS
 export PATH="$bindir:$PATH:/usr/sbin" HOME=$sandbox/tmp TMPDIR=$sandbox/tmp TESTDIR=$work
-export PG_TEST_TIMEOUT_DEFAULT=${TEST_TIMEOUT:-120}
+export PG_TEST_TIMEOUT_DEFAULT=${TEST_TIMEOUT:-120} PGCTLTIMEOUT=${TEST_TIMEOUT:-120}
 export PERL5LIB=$work/test/support:$tap_modules PG_REGRESS=$pgxs/test/regress/pg_regress LC_ALL=C.UTF-8
 
 if [[ $EUID -eq 0 ]]; then
