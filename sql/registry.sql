@@ -577,7 +577,8 @@ $$;
 COMMENT ON FUNCTION idgen_registry.lift_quarantine IS 'takes claims again; safe only if no grant was lost';
 
 --
--- Views
+-- Views.  Without LIMIT 1 the planner expects hundreds of rows of settings,
+-- enough to set the JIT compiler going.
 --
 
 CREATE FUNCTION idgen_registry.time_of(ms bigint, epoch_unix_ms bigint) RETURNS timestamptz
@@ -596,7 +597,7 @@ SELECT w.worker_id,
            SELECT l.objid FROM pg_locks l JOIN pg_database d ON d.oid = l.database
            WHERE l.locktype = 'advisory' AND l.classid = idgen_registry.lock_space()::oid AND l.objsubid = 2
              AND l.granted AND d.datname = current_database()) AS connected
-FROM idgen_registry.workers w, idgen_registry.settings s
+FROM idgen_registry.workers w, (TABLE idgen_registry.settings LIMIT 1) s
 WHERE w.token_hash IS NOT NULL AND w.ceiling_ms >= idgen_registry.clock_ms(s.epoch_unix_ms);
 COMMENT ON VIEW idgen_registry.leases IS 'the live leases';
 
@@ -613,7 +614,7 @@ SELECT idgen_registry.format_version() AS format_version,
        s.auto_quarantine,
        CASE WHEN s.quarantine_until_ms >= now_ms
             THEN idgen_registry.time_of(s.quarantine_until_ms, s.epoch_unix_ms) END AS quarantined_until
-FROM idgen_registry.settings s,
+FROM (TABLE idgen_registry.settings LIMIT 1) s,
      idgen_registry.clock_ms(s.epoch_unix_ms) now_ms,
      LATERAL (SELECT count(*) AS worker_ids, count(*) FILTER (WHERE ceiling_ms < now_ms - s.grace_ms) AS free
               FROM idgen_registry.workers) w;
