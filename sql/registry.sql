@@ -347,7 +347,8 @@ BEGIN
     -- With no second clock to ask, trust the latest time on record.  That row is
     -- also the one to avoid, as a standby may have missed its renewals.
     IF s.embedded THEN
-        SELECT * INTO w FROM idgen_registry.workers ORDER BY seen_ms DESC NULLS LAST, floor_ms DESC LIMIT 1;
+        SELECT * INTO w FROM idgen_registry.workers
+        ORDER BY seen_ms DESC NULLS LAST, floor_ms DESC, worker_id LIMIT 1;
         IF clock_ms < w.seen_ms AND NOT accept_clock THEN
             RETURN idgen_registry.answer(s, 'clock_behind', 'the clock is behind the latest time on record',
                                          floor_ms => w.seen_ms);

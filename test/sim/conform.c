@@ -1,11 +1,10 @@
 /*
  * conform.c
- *		Usage: conform CONNINFO
+ *		Usage: conform CONNINFO [SEEDS]
  *
- * Makes the same random calls to the model and to the real registry, which must
- * be installed but not initialized, and compares every reply and every row. The
- * real one's clock and lineage are replaced; the model is told its random
- *picks.
+ * Makes the same random calls to the model and to the real registry, and
+ * compares every reply and every row.  The real one's clock and lineage are
+ * replaced and its picks are seeded; the model is told which it picked.
  */
 #include <inttypes.h>
 #include <libpq-fe.h>
@@ -19,7 +18,7 @@
 #include "sim/model.h"
 #include "unit/tap.h"
 
-#define SEEDS 40
+#define DEFAULT_SEEDS 40
 #define CALLS 200
 #define SESSIONS 3
 #define BITS 15
@@ -90,7 +89,11 @@ start_afresh(void)
 	grant_count = 0;
 
 	for (int session = 0; session < SESSIONS; session++)
+	{
 		end_session(session);
+		execute(session, "SELECT setseed(%" PRId64 " / 1e9)",
+				between(0, 1000000000));
+	}
 	set_surroundings(0);
 	execute(0,
 			"TRUNCATE idgen_registry.settings, idgen_registry.workers; "
@@ -242,6 +245,7 @@ one_call_agrees(void)
 int
 main(int argc, char **argv)
 {
+	long seeds = argc > 2 ? strtol(argv[2], NULL, 10) : DEFAULT_SEEDS;
 	int disagreements = 0;
 
 	for (int session = 0; session < SESSIONS; session++)
@@ -253,7 +257,7 @@ main(int argc, char **argv)
 		"CREATE OR REPLACE FUNCTION idgen_registry.lineage() "
 		"RETURNS text RETURN current_setting('test.lineage')");
 
-	for (int run = 1; run <= SEEDS; run++)
+	for (int run = 1; run <= seeds; run++)
 	{
 		int agreed = 0;
 
