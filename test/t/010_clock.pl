@@ -62,7 +62,9 @@ subtest 'a step of 8 hours back, under load' => sub {
 		wait_for('refusals', sub { (() = $load->errors) > 100 });
 	}
 	is($node->status(q{state, clock_behind > '7:59'}), 'clock_behind|t', 'the status shows it');
-	$node->wait_for_log(qr/system clock stepped back by 28800/, $offset);
+
+	# The step is the difference of two clocks, each read in whole milliseconds.
+	$node->wait_for_log(qr/system clock stepped back by (?:28799[.]99|28800[.]00)/, $offset);
 
 	$node->set_clock('+0');
 	$_->wait_for_ids for @loads;

@@ -39,21 +39,23 @@ subtest 'kill -9, then a start with the clock 5 s back' => sub {
 	my @ids = split /\n/, $session->query_safe('BEGIN; SELECT idgen_next() FROM generate_series(1, 5000)');
 
 	push @ids, $node->ids(5000);
+	my $earlier = $node->sql("SELECT idgen_timestamp($ids[-1])::timestamp - interval '5 s'");
 	$node->crash;
 	$session->{run}->kill_kill;
-	$node->set_clock('-5');
-	$node->start;
 
-	my $refusals = 0;
-	wait_for(
-		'IDs again',
+	# Frozen at first, so that a slow start cannot use the step up.
+	$node->set_clock($earlier);
+	$node->start;
+	like($node->error_of('SELECT idgen_next()'), qr/ID002/, 'refused');
+
+	$node->set_clock('-5');
+	push @ids, wait_for(
+		'the clock to catch up',
 		sub {
 			my (undef, $id, $error) = $node->psql('postgres', "\\set VERBOSITY sqlstate\nSELECT idgen_next()");
 			die "unexpected $error" if $error && $error !~ /ID002/;
-			$refusals++ if $error;
-			return $id && push @ids, $id;
+			return $id;
 		});
-	cmp_ok($refusals, '>', 0, 'ID002 until the clock has caught up');
 	is(duplicates(@ids, $node->ids(20_000)), 0, 'no duplicate');
 };
 
