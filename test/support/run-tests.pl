@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use File::Basename;
 use TAP::Harness;
 
 my $harness = TAP::Harness->new(
@@ -20,6 +21,14 @@ my $harness = TAP::Harness->new(
 		},
 	});
 my $results = $harness->runtests(@ARGV);
+
+# PostgreSQL's test modules send the reason why a script died to its log alone.
+for my $test (grep { !($results->parsers($_))[0]->is_good_plan } $results->descriptions)
+{
+	my $log = 'tmp_check/log/regress_log_' . basename($test, '.pl');
+
+	system qw(tail --verbose --lines=25), $log if -e $log;
+}
 
 # A program that dies, skips or tests nothing has failed too.
 my $broken = grep {
