@@ -97,8 +97,7 @@ static IdgenVerdict
 judge(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
 	  int64_t now_ms, int max_wait_ms)
 {
-	/* A word just opened is a millisecond ahead through no fault of the clock
-	 */
+	/* A word just opened is a millisecond ahead even of a sound clock. */
 	bool fresh = (~word & idgen_max_sequence(generator->sequence_bits)) == 0;
 
 	if (!idgen_ms_in_range(now_ms))

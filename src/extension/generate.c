@@ -70,8 +70,7 @@ await_worker(IdgenVerdict verdict, int64 deadline_at)
 	ConditionVariableCancelSleep();
 }
 
-/* A draw was declined: wait until another is worth trying, or raise an error.
- */
+/* A draw was declined: wait until another is worth trying, or refuse. */
 static pg_noinline void
 wait_or_refuse(IdgenVerdict verdict, const IdgenDraw *draw)
 {

@@ -86,8 +86,7 @@ idgen_wake_worker(void)
 		SetLatch(latch);
 }
 
-/* Returns whether the grant that the report names is the embedded registry's.
- */
+/* Returns whether the report's grant came from the embedded registry. */
 bool
 idgen_read_report(IdgenLeaseReport *report)
 {

@@ -43,8 +43,7 @@ typedef enum idgen_level
 	IDGEN_LEVEL_ALERT = 1
 } idgen_level;
 
-/* Called on the handle's thread.  It must be brief, and not close the
- * handle. */
+/* Runs on the handle's thread: it must be brief, and not close the handle. */
 typedef void (*idgen_log_function)(void *argument, idgen_level level,
 								   const char *message);
 
@@ -92,9 +91,8 @@ typedef struct idgen_status_report
 } idgen_status_report;
 
 /*
- * "registries" is libpq connection strings separated by ";", the nearest
- * first. "options" may be NULL.  Returns at once; the first ID waits for
- * the lease.
+ * "registries" is libpq connection strings separated by ";", the nearest first.
+ * "options" may be NULL.  Returns at once; the first ID waits for the lease.
  */
 IDGEN_API idgen_result idgen_open(const char *registries,
 								  const idgen_options *options, idgen **handle);

@@ -10,8 +10,8 @@
 
 /*
  * Held while any keeper is inside libpq, and by fork().  A child then inherits
- * no lock of libpq or OpenSSL that nobody will ever release, and
- * can open a handle of its own.
+ * no lock of libpq or OpenSSL that nobody will ever release, and can open a
+ * handle of its own.
  */
 static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 

@@ -33,8 +33,7 @@ idgen_monotonic_ms(void)
 	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / IDGEN_NS_PER_MS;
 }
 
-/* For a draw's wait_ns.  A signal cuts it short, and no clock step alters it.
- */
+/* For a draw's wait_ns.  A signal cuts it short; a clock step does not. */
 static inline void
 idgen_nap(int64_t ns)
 {

@@ -78,8 +78,7 @@ start_connection(const IdgenDialer *dialer, const char *found_address)
 	return connection;
 }
 
-/* Not for a socket's directory, an address, or a host that libpq is to choose.
- */
+/* Not for a socket's directory, an address, or a host left to libpq. */
 static bool
 needs_lookup(const IdgenHost *host)
 {

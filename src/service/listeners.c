@@ -35,8 +35,7 @@ bind_listener(Service *service, Listener *listener, const void *address,
 	return listener->socket == NULL ? "out of memory" : NULL;
 }
 
-/* A socket that nobody listens on was left by a crash.  Nothing else is ours.
- */
+/* Only a socket that nobody listens on is ours to remove: a crash left it. */
 static void
 remove_stale_socket(const struct sockaddr_un *address)
 {

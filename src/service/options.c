@@ -145,8 +145,7 @@ apply(Options *options, Flag flag, char *value)
 	}
 }
 
-/* Names the flag that getopt_long rejected, but not a value: it may be secret.
- */
+/* Names the rejected flag but not its value, which may be secret. */
 static _Noreturn void
 reject_flag(const char *word, bool lacks_value)
 {

@@ -199,8 +199,7 @@ survives_four_children(void)
 		CHECK(wait(&status) > 0 && status == 0);
 	CHECK(count_duplicates(DRAWERS + 1) == 0);
 
-	/* The next renewal would fail if a child had ended the lease or its session
-	 */
+	/* Had a child ended the lease or its session, this renewal would fail. */
 	idgen_status(shared_handle, &before, sizeof(before));
 	do
 	{
