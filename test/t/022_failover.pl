@@ -23,6 +23,7 @@ subtest 'home is lost, and comes back' => sub {
 	my $load = Idgen::Load->start($node);
 
 	wait_for_registry($home);
+	my $claims = $node->status('claims');
 	my $offset = $node->log_size;
 	$home->crash;
 	wait_for_registry($away);
@@ -35,7 +36,7 @@ subtest 'home is lost, and comes back' => sub {
 	$load->stop;
 	is_deeply([ $load->errors ], [], 'no failed call');
 	ok(ascending($load->ids), 'no step back');
-	is($node->status('lease_refusals, claims'), '0|3', 'one move each way');
+	is($node->status("lease_refusals, claims - $claims"), '0|2', 'one move each way');
 	$node->wait_for_log(qr/released worker ID/, $offset);
 	is($away->operate('SELECT count(*) FROM idgen_registry.leases'), 0, 'the borrowed worker ID is handed back');
 	push @received, $load->ids;

@@ -24,7 +24,11 @@ like(error_with($registry->add_registry('split', q{'{4}', sequence_bits => 10}))
 	qr/ID001.*has 12 sequence bits, the registry 10/s, 'another split');
 like(error_with(sprintf 'host=%s port=%d dbname=postgres', $node->host, $node->port),
 	qr/ID001.*embedded registry, not a shared one/s, 'an embedded registry');
-like(error_with($registry, $registry), qr/ID001.*both own datacenter 1/s, 'one registry under two entries');
+
+# If one entry is slow to answer, the other may grant a lease first.
+error_with($registry, $registry);
+$node->wait_for_status(q{state = 'no_lease'});
+like($node->error_of('SELECT idgen_next()'), qr/ID001.*both own datacenter 1/s, 'one registry under two entries');
 
 my $rival = $registry->add_registry('rival', q{'{2, 5}'});
 $registry->operate(q{SELECT idgen_registry.add_datacenters('{9}')});
