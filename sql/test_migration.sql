@@ -181,6 +181,8 @@ ALTER TABLE father ADD FOREIGN KEY (hub) REFERENCES by_other;
 CREATE SCHEMA closed CREATE VIEW hub_report AS SELECT id FROM hub;
 ALTER VIEW closed.hub_report OWNER TO regress_idgen_owner;
 ALTER EXTENSION idgen ADD VIEW closed.hub_report;
+-- SECURITY LABEL would need a label provider
+INSERT INTO pg_seclabel VALUES ('closed.hub_report'::regclass, 'pg_class'::regclass, 0, 'regress', 'secret');
 SET client_min_messages = error;  -- whatever wal_level is
 CREATE PUBLICATION hub_filter FOR TABLE hub WHERE (id > 0);
 RESET client_min_messages;
