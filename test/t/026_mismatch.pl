@@ -27,7 +27,7 @@ like(error_with(sprintf 'host=%s port=%d dbname=postgres', $node->host, $node->p
 
 # If one entry is slow to answer, the other may grant a lease first.
 error_with($registry, $registry);
-$node->wait_for_status(q{state = 'no_lease'});
+$node->wait_for_status(q{state = 'no_lease' AND last_error LIKE '%both own%'});
 like($node->error_of('SELECT idgen_next()'), qr/ID001.*both own datacenter 1/s, 'one registry under two entries');
 
 my $rival = $registry->add_registry('rival', q{'{2, 5}'});
