@@ -16,7 +16,13 @@
 #include "registry/clock.h"
 #include "registry/statement.h"
 
+/*
+ * A timeout costs the session, and a new session's first call is its slowest.
+ * So each timeout in a row doubles the next, or a registry under strain might
+ * never get to answer.
+ */
 #define CALL_TIMEOUT_MS 2000
+#define MAX_DOUBLINGS 2
 
 /* Only the registry that is being renewed at needs a session. */
 #define MAX_IDLE_MS 4000
@@ -124,7 +130,8 @@ submit_call(IdgenLink *link)
 				PQenterPipelineMode(link->connection);
 
 	link->state = IDGEN_LINK_CALLING;
-	link->deadline_at = idgen_monotonic_ms() + CALL_TIMEOUT_MS;
+	link->deadline_at =
+		idgen_monotonic_ms() + (CALL_TIMEOUT_MS << link->doublings);
 	link->trouble[0] = '\0';
 	idgen_reply_fail(&link->reply, &link->call, "the registry returned no row");
 
@@ -164,6 +171,7 @@ take_result(IdgenLink *link, const PGresult *result)
 	{
 		link->state = IDGEN_LINK_ANSWERED;
 		link->used_at = idgen_monotonic_ms();
+		link->doublings = 0;
 	}
 	else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
 		note_result(link, result);
@@ -252,7 +260,11 @@ idgen_link_receive(IdgenLink *link, IdgenReply *reply)
 		continue_call(link);
 
 	if (link->state == IDGEN_LINK_CALLING && now_at >= link->deadline_at)
+	{
 		abandon_call(link, "timed out waiting for an answer");
+		if (link->doublings < MAX_DOUBLINGS)
+			link->doublings++;
+	}
 
 	if (link->state != IDGEN_LINK_ANSWERED)
 		return false;

@@ -22,6 +22,7 @@ typedef struct IdgenLink
 	IdgenLinkState state;
 	PGconn *connection;
 	short awaited_events;
+	int doublings; /* of the next call's timeout */
 
 	/* On the monotonic clock */
 	int64_t deadline_at;

@@ -95,6 +95,20 @@ subtest 'defaults of the role' => sub {
 	$registry->sql('ALTER ROLE generator RESET ALL');
 };
 
+subtest 'a registry that is slow on each new connection' => sub {
+	my $slow = $registry->add_registry('slow', q{'{2}'});
+
+	$registry->operate(<<'SQL', 'slow');
+CREATE FUNCTION warm_up() RETURNS text LANGUAGE sql
+RETURN CASE WHEN current_setting('test.warm', true) IS NULL THEN set_config('test.warm', pg_sleep(2.5)::text, false) END;
+CREATE OR REPLACE FUNCTION idgen_registry.max_skew_ms() RETURNS bigint LANGUAGE sql
+RETURN (SELECT 5000 FROM warm_up());
+SQL
+	my $offset = $node->log_size;
+	leases_through('is given longer', $slow);
+	ok($node->log_contains(qr/timed out waiting for an answer/, $offset), 'after a first timeout');
+};
+
 subtest 'PgBouncer in transaction mode' => sub {
 	my $pooled = "host=$directory port=$port dbname=registry user=generator";
 
