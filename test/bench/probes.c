@@ -6,6 +6,10 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "bench/stopwatch.h"
 #include "core/layout.h"
@@ -18,6 +22,7 @@ PG_FUNCTION_INFO_V1(do_nothing);
 PG_FUNCTION_INFO_V1(read_clock);
 PG_FUNCTION_INFO_V1(latency_ns);
 PG_FUNCTION_INFO_V1(pause_at_change_ns);
+PG_FUNCTION_INFO_V1(planning_slowdown);
 
 Datum
 do_nothing(PG_FUNCTION_ARGS)
@@ -84,4 +89,49 @@ pause_at_change_ns(PG_FUNCTION_ARGS)
 	while (idgen_id_datacenter(DatumGetInt64(
 			   FunctionCall0Coll(&function, InvalidOid))) == datacenter);
 	PG_RETURN_INT64(stopwatch_ns() - drawn_ns);
+}
+
+static int64
+planning_ns(const char *sql, get_relation_info_hook_type hook)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "plan",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	List *queries = pg_analyze_and_rewrite_fixedparams(
+		linitial(pg_parse_query(sql)), sql, NULL, 0, NULL);
+	int64 ns;
+
+	get_relation_info_hook = hook;
+	ns = -stopwatch_ns();
+	pg_plan_query(linitial(queries), sql, CURSOR_OPT_PARALLEL_OK, NULL);
+	ns += stopwatch_ns();
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return ns;
+}
+
+/* (query, rounds): the median ratio of its planning with the hook to without */
+Datum
+planning_slowdown(PG_FUNCTION_ARGS)
+{
+	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	int rounds = PG_GETARG_INT32(1);
+	int64 *ratios_ppm = palloc(rounds * sizeof(int64));
+	const get_relation_info_hook_type hooks[] = {NULL, get_relation_info_hook};
+
+	if (get_relation_info_hook == NULL)
+		elog(ERROR, "there is no planner hook to measure");
+	for (int round = 0; round < rounds; round++)
+	{
+		int first = round % 2;
+		int64 ns[2];
+
+		ns[first] = planning_ns(sql, hooks[first]);
+		ns[1 - first] = planning_ns(sql, hooks[1 - first]);
+		ratios_ppm[round] = 1000000 * ns[1] / ns[0];
+	}
+	get_relation_info_hook = hooks[1];
+	qsort(ratios_ppm, rounds, sizeof(int64), compare_ids);
+	PG_RETURN_FLOAT8((double) ratios_ppm[rounds / 2] / 1e6);
 }

@@ -3,17 +3,10 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Bench qw(heading figure target median interleave paired);
-use Idgen::Node;
+use Idgen::Bench qw(heading figure target median interleave paired bench_node);
 use JSON::PP;
 
-# Not preloaded, so that a session can do without idgen.
-my $node = Idgen::Node->create(
-	'pruning',
-	conf => join "\n",
-	q{shared_preload_libraries = ''},
-	'shared_buffers = 256MB', 'max_connections = 100', 'autovacuum = off', 'jit = off',
-	'max_parallel_workers_per_gather = 0');
+my $node = bench_node('pruning', conf => "max_connections = 100\nmax_parallel_workers_per_gather = 0");
 
 $node->sql(<<'SQL');
 -- Microseconds to parse, plan and run a statement.
@@ -25,32 +18,6 @@ BEGIN
         EXECUTE statement;
     END LOOP;
     RETURN extract(epoch FROM clock_timestamp() - started) * 1e6 / runs;
-END
-$$;
-
--- Microseconds in the planner alone.  EXPLAIN rounds each to a whole one.
-CREATE FUNCTION planning_time_of(query text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
-DECLARE
-    plan json;
-    total float8 := 0;
-BEGIN
-    FOR run IN 1 .. runs LOOP
-        EXECUTE 'EXPLAIN (SUMMARY, COSTS OFF, FORMAT JSON) ' || query INTO plan;
-        total := total + (plan->0->>'Planning Time')::float8;
-    END LOOP;
-    RETURN total * 1000 / runs;
-END
-$$;
-
-CREATE FUNCTION slowdown_by_loading(library text, query text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
-DECLARE
-    unloaded float8;
-BEGIN
-    PERFORM planning_time_of(query, 10);
-    unloaded := planning_time_of(query, runs);
-    EXECUTE format('LOAD %L', library);
-    PERFORM planning_time_of(query, 10);
-    RETURN planning_time_of(query, runs) / unloaded;
 END
 $$;
 SQL
@@ -119,15 +86,11 @@ sub compare_with_hand_written
 	return target("$what: time over hand-written", paired($times, \&ratio, qw(rewritten by_hand)), 'x', '<= 1.1');
 }
 
-# Processes differ by more than the hook costs, so each session is timed before
-# and after it loads idgen.  Loading itself disturbs the timing, so others load
-# dblink, which also brings in libpq but has no hook.
+# Processes differ by more than the hook costs, so one session plans both ways.
 sub measure_bystander
 {
-	my ($what, $query, $runs) = @_;
-	my $slowdowns = interleave_queries(301,
-		map { $_ => "\\connect\nSELECT slowdown_by_loading('$_', \$\$$query\$\$, $runs)" } qw(idgen dblink));
-	my $slowdown = median(@{ $slowdowns->{idgen} }) / median(@{ $slowdowns->{dblink} });
+	my ($what, $query) = @_;
+	my $slowdown = $node->sql("SELECT planning_slowdown(\$\$$query\$\$, 50000)");
 
 	return target("$what: planning time added", 100 * ($slowdown - 1), '%', '<= 1');
 }
@@ -145,9 +108,9 @@ compare_with_hand_written('daily', '1,000 partitions, constant', $constant, 40);
 
 $node->sql('CREATE TABLE plain (id bigint PRIMARY KEY, amount int, created_at timestamptz)');
 heading('Queries that do not use idgen');
-measure_bystander('key lookup', 'SELECT * FROM plain WHERE id = 1', 100);
+measure_bystander('key lookup', 'SELECT * FROM plain WHERE id = 1');
 measure_bystander(
 	'four-table join',
 	q{SELECT * FROM plain a JOIN plain b ON b.id = a.amount JOIN plain c ON c.id = b.amount
-	  LEFT JOIN plain d ON d.id = c.amount WHERE a.created_at > now() AND (b.amount < 5 OR c.amount > 9)}, 20);
-measure_bystander('UNION ALL', 'SELECT * FROM (TABLE plain UNION ALL TABLE plain) u WHERE created_at > now()', 50);
+	  LEFT JOIN plain d ON d.id = c.amount WHERE a.created_at > now() AND (b.amount < 5 OR c.amount > 9)});
+measure_bystander('UNION ALL', 'SELECT * FROM (TABLE plain UNION ALL TABLE plain) u WHERE created_at > now()');

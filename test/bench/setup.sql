@@ -3,6 +3,7 @@ CREATE FUNCTION do_nothing() RETURNS bigint AS :'probes' LANGUAGE C;
 CREATE FUNCTION read_clock() RETURNS bigint AS :'probes' LANGUAGE C;
 CREATE FUNCTION latency_ns(regproc, calls int, quantile float8) RETURNS bigint AS :'probes' LANGUAGE C;
 CREATE FUNCTION pause_at_change_ns(regproc) RETURNS bigint AS :'probes' LANGUAGE C;
+CREATE FUNCTION planning_slowdown(query text, rounds int) RETURNS float8 AS :'probes' LANGUAGE C STRICT;
 
 CREATE SEQUENCE uncached;
 CREATE SEQUENCE cached CACHE 1000;
