@@ -117,6 +117,7 @@ planning_slowdown(PG_FUNCTION_ARGS)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	int rounds = PG_GETARG_INT32(1);
+	int middle = rounds / 2;
 	int64 *ratios_ppm = palloc(rounds * sizeof(int64));
 	const get_relation_info_hook_type hooks[] = {NULL, get_relation_info_hook};
 
@@ -133,5 +134,5 @@ planning_slowdown(PG_FUNCTION_ARGS)
 	}
 	get_relation_info_hook = hooks[1];
 	qsort(ratios_ppm, rounds, sizeof(int64), compare_ids);
-	PG_RETURN_FLOAT8((double) ratios_ppm[rounds / 2] / 1e6);
+	PG_RETURN_FLOAT8((double) ratios_ppm[middle] / 1e6);
 }
