@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired target);
+use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired paired_ratio target);
 use PostgreSQL::Test::Utils;
 
 my $wide = bench_node('wide', conf => 'idgen.sequence_bits = 16');
@@ -44,9 +44,9 @@ target('idgen_next / nextval, net',
 heading('Bulk, 16 sequence bits, one session');
 my $bulk = race(9, 5_000_000, %rivals);
 figure("Bulk $_", median(@{ $bulk->{$_} }), 'ns/ID') for sort keys %rivals;
-target('Speed against nextval', paired($bulk, sub { $_[0] / $_[1] }, qw(nextval idgen_next)), 'x', '>= 3');
+target('Speed against nextval', paired_ratio($bulk, qw(nextval idgen_next)), 'x', '>= 3');
 target('Speed against nextval, CACHE 1000',
-	paired($bulk, sub { $_[0] / $_[1] }, 'nextval, CACHE 1000', 'idgen_next'), 'x', '>= 1.5');
+	paired_ratio($bulk, 'nextval, CACHE 1000', 'idgen_next'), 'x', '>= 1.5');
 for my $size (1000, 1_000_000)
 {
 	my $batches = 100_000_000 / $size;
@@ -91,7 +91,7 @@ for my $rows (1_000_000, 10_000_000)
 {
 	my $times = interleave($rows > 1_000_000 ? 3 : 7, map { $_ => insert($_, $rows) } qw(by_idgen by_serial));
 
-	target("Time for $rows rows against bigserial", paired($times, sub { $_[0] / $_[1] }, qw(by_idgen by_serial)), 'x', '<= 1');
+	target("Time for $rows rows against bigserial", paired_ratio($times, qw(by_idgen by_serial)), 'x', '<= 1');
 	push @memory_kb, private_memory_kb();
 }
 target('Growth of the session from the first size to the second', $memory_kb[1] - $memory_kb[0], 'kB', '<= 100');

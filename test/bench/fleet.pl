@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired target);
+use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired_ratio target);
 use Idgen::Load;
 use Idgen::Registry;
 use Idgen::Util qw(seconds_now);
@@ -118,6 +118,6 @@ renew('large')->();
 my $size_kb = $registry->operate($size, 'large');
 my $rates = interleave(7, map { $_ => renew($_) } keys %datacenters);
 figure('Renewals', median(@{ $rates->{large} }), '/s');
-target('Cost of a renewal among 1,024 against among 32', paired($rates, sub { $_[0] / $_[1] }, qw(small large)), 'x', '<= 1.1');
+target('Cost of a renewal among 1,024 against among 32', paired_ratio($rates, qw(small large)), 'x', '<= 1.1');
 figure('Size of the table', $size_kb, 'kB');
 target('Its growth over 28,672 more renewals', $registry->operate($size, 'large') - $size_kb, 'kB', '<= 0');

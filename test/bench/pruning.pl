@@ -3,24 +3,10 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Bench qw(heading figure target median interleave paired bench_node);
+use Idgen::Bench qw(heading figure target median interleave paired_ratio bench_node);
 use JSON::PP;
 
 my $node = bench_node('pruning', conf => "max_connections = 100\nmax_parallel_workers_per_gather = 0");
-
-$node->sql(<<'SQL');
--- Microseconds to parse, plan and run a statement.
-CREATE FUNCTION time_of(statement text, runs int) RETURNS float8 LANGUAGE plpgsql AS $$
-DECLARE
-    started CONSTANT timestamptz := clock_timestamp();
-BEGIN
-    FOR run IN 1 .. runs LOOP
-        EXECUTE statement;
-    END LOOP;
-    RETURN extract(epoch FROM clock_timestamp() - started) * 1e6 / runs;
-END
-$$;
-SQL
 
 # Partitions of equal length that end now, under 250,000 evenly spread rows.
 sub create_events
@@ -41,12 +27,6 @@ sub tables_scanned
 {
 	my ($plan) = @_;
 	return $plan->{'Relation Name'} // map { tables_scanned($_) } @{ $plan->{Plans} // [] };
-}
-
-sub ratio
-{
-	my ($measured, $baseline) = @_;
-	return $measured / $baseline;
 }
 
 # Interleaves named queries that each return a number, in one run of psql.
@@ -76,14 +56,14 @@ sub compare_with_hand_written
 	my @scanned = tables_scanned($plan);
 	my %scanned_by_hand = map { $_ => 1 } tables_scanned($plan_by_hand);
 
-	my ($rewritten, $by_hand) = map { "SELECT time_of(\$\$SELECT sum(amount) $_\$\$, $runs)" } @froms;
+	my ($rewritten, $by_hand) = map { "SELECT 1e6 * seconds_of(\$\$SELECT sum(amount) $_\$\$, $runs)" } @froms;
 	my $times = interleave_queries(61, rewritten => $rewritten, by_hand => $by_hand);
 
 	figure("$what: partitions scanned", scalar @scanned, '');
 	target("$what: of those, not by hand", scalar(grep { !$scanned_by_hand{$_} } @scanned), '', '<= 0');
 	target("$what: row estimate off by", abs($plan->{'Plan Rows'} - $plan_by_hand->{'Plan Rows'}), 'rows', '<= 0');
 	figure("$what: time", median(@{ $times->{rewritten} }), 'us');
-	return target("$what: time over hand-written", paired($times, \&ratio, qw(rewritten by_hand)), 'x', '<= 1.1');
+	return target("$what: time over hand-written", paired_ratio($times, qw(rewritten by_hand)), 'x', '<= 1.1');
 }
 
 # Processes differ by more than the hook costs, so one session plans both ways.

@@ -17,11 +17,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION seconds_of(statement text) RETURNS float8 LANGUAGE plpgsql AS $$
+-- Seconds to parse, plan and run a statement: the mean of the runs.
+CREATE FUNCTION seconds_of(statement text, runs int DEFAULT 1) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
     started constant timestamptz := clock_timestamp();
 BEGIN
-    EXECUTE statement;
-    RETURN date_part('epoch', clock_timestamp() - started);
+    FOR run IN 1 .. runs LOOP
+        EXECUTE statement;
+    END LOOP;
+    RETURN date_part('epoch', clock_timestamp() - started) / runs;
 END
 $$;

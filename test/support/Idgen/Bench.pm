@@ -12,7 +12,7 @@ use List::Util qw(max min);
 use PostgreSQL::Test::Utils;
 use Test::More ();
 
-our @EXPORT_OK = qw(show heading figure target median interleave paired bench_node combined_rate);
+our @EXPORT_OK = qw(show heading figure target median interleave paired paired_ratio bench_node combined_rate);
 
 # PostgreSQL::Test::Utils has sent STDOUT to a log.  Take the terminal from the
 # test library, and send its notes to that log too.
@@ -94,6 +94,12 @@ sub paired
 		push @results, $function->(map { $values->{$_}[$round] } @names);
 	}
 	return median(@results);
+}
+
+sub paired_ratio
+{
+	my ($values, $measured, $baseline) = @_;
+	return paired($values, sub { $_[0] / $_[1] }, $measured, $baseline);
 }
 
 # A server with a production's durability, and the functions of setup.sql.
