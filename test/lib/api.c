@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "lib/idgen.h"
+#include "support/compare_ids.h"
 #include "unit/tap.h"
 
 #define DRAWERS 4
@@ -53,25 +54,17 @@ draw_row(idgen *handle, int64_t *row)
 	return good;
 }
 
-/* The rows are ascending, so merge them. */
+/* Leaves the rows sorted as one. */
 static int
 count_duplicates(int rows)
 {
-	int next[DRAWERS + 1] = {0};
-	int64_t previous = -1;
+	int64_t *all = (int64_t *) ids;
+	int count = rows * IDS_EACH;
 	int duplicates = 0;
 
-	for (int taken = 0; taken < rows * IDS_EACH; taken++)
-	{
-		int low = -1;
-
-		for (int row = 0; row < rows; row++)
-			if (next[row] < IDS_EACH &&
-				(low < 0 || ids[row][next[row]] < ids[low][next[low]]))
-				low = row;
-		duplicates += ids[low][next[low]] == previous;
-		previous = ids[low][next[low]++];
-	}
+	qsort(all, count, sizeof(*all), compare_ids);
+	for (int i = 1; i < count; i++)
+		duplicates += all[i] == all[i - 1];
 	return duplicates;
 }
 
