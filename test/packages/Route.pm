@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 use Carp;
 use Exporter qw(import);
 use Idgen::Node;
+use Idgen::Process;
 use Idgen::Util qw(doc_blocks wait_for);
 use IPC::Run ();
 use HTTP::Tiny;
@@ -105,20 +106,15 @@ sub check_library
 sub check_service
 {
 	my ($node, $registry, $program) = @_;
-	my $log = PostgreSQL::Test::Utils::tempdir() . '/log';
 	my $client = HTTP::Tiny->new(http_proxy => undef, proxy => undef, keep_alive => 0);
-
-	local @ENV{qw(IDGEND_REGISTRY IDGEND_LISTEN)} = ($registry, '127.0.0.1:0');
-	my $service = IPC::Run::start([$program], '2>', $log);
+	my $service =
+	  Idgen::Process->start([$program], environment => { IDGEND_REGISTRY => $registry, IDGEND_LISTEN => '127.0.0.1:0' });
 	my $id = eval {
-		my $address = wait_for('idgend to listen', sub { (slurp_file($log) =~ /listening on (\S+)\n/)[0] });
+		my $address = wait_for('idgend to listen', sub { ($service->output =~ /listening on (\S+)\n/)[0] });
 		wait_for('an ID', sub { ($client->get("http://$address/ids")->{content} =~ /"ids":\["(\d+)"/)[0] });
-	};
-	my $error = $@;
+	} or croak $@, $service->output;
 
-	$service->signal('TERM');
-	ok($service->finish, 'idgend stops cleanly');
-	croak $error, slurp_file($log) unless $id;
+	is($service->finish('TERM'), 0, 'idgend stops cleanly');
 	return is_leased_id($node, $id, 'having served an ID');
 }
 

@@ -4,10 +4,10 @@ use warnings FATAL => 'all';
 
 use Idgen::Load;
 use Idgen::Node;
+use Idgen::Process;
 use Idgen::Registry;
 use Idgen::Util qw(duplicates wait_for);
 use IO::Socket::INET;
-use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -118,7 +118,7 @@ subtest 'PgBouncer in transaction mode' => sub {
 		'[databases]', 'registry = ' . $registry->conninfo,
 		'[pgbouncer]', "unix_socket_dir = $directory", "listen_port = $port", 'pool_mode = transaction',
 		'default_pool_size = 1', 'auth_type = trust', "auth_file = $directory/users", '');
-	my $pgbouncer = IPC::Run::start([ 'pgbouncer', "$directory/pgbouncer.ini" ], '>&', "$directory/log");
+	my $pgbouncer = Idgen::Process->start([ 'pgbouncer', "$directory/pgbouncer.ini" ]);
 	wait_for('PgBouncer', sub { -S "$directory/.s.PGSQL.$port" });
 
 	leases_through('leases', $pooled);
@@ -128,7 +128,7 @@ subtest 'PgBouncer in transaction mode' => sub {
 	is(duplicates(map { $_->status('worker_id') } @nodes), 0, 'distinct worker IDs through one session');
 	$_->stop for @loads, @nodes;
 	is(duplicates(map { $_->ids } @loads), 0, 'no duplicate');
-	$pgbouncer->kill_kill;
+	$pgbouncer->finish('TERM');
 };
 
 done_testing();
