@@ -7,6 +7,10 @@ IDGEN_VERSION = 1.0.0
 # clean", so that "make install" cannot quietly rebuild with another.
 EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
 
+# What the archive and the tests' copies of the tree hold.  Named, not asked of
+# git, so that both can be made from an unpacked archive.
+export TREE_FILES = Makefile README.md idgen.control docs expected packaging sql src test
+
 CORE_SOURCES = $(wildcard src/core/*.c)
 REGISTRY_SOURCES = $(wildcard src/registry/*.c)
 EXTENSION_SOURCES = $(wildcard src/extension/*.c)

@@ -2,9 +2,7 @@
 
 ARCHIVE = build/idgen-$(IDGEN_VERSION).tar.gz
 
-# Named, not asked of git, so that an unpacked archive can be packed again.
-DIST_FILES = Makefile README.md idgen.control docs expected packaging sql src test \
-	$(wildcard .ci .clang-format .clang-tidy .gitignore .perlcriticrc)
+DIST_FILES = $(TREE_FILES) $(wildcard .ci .clang-format .clang-tidy .gitignore .perlcriticrc)
 
 DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libevent-dev \
 	libjansson-dev pkgconf

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: sandbox.sh "MAKE TARGETS" COMMAND...
 #
-# Copies the source and PostgreSQL to a temporary directory, installs idgen into
+# Copies TREE_FILES and PostgreSQL to a temporary directory, installs idgen into
 # that copy, makes the targets, and runs the command there, never as root.  Then
 # it stops what is left and removes it all.  Files that the command leaves in
 # "results", and the server logs if it fails, are kept in build/results.
@@ -92,7 +92,8 @@ tap_modules=$pgxs/test/perl
 [[ -d $tap_modules ]] || tap_modules=$(dirname "$(pg_config --pgxs)")/../test/perl
 
 mkdir "$work" "$sandbox/tmp"
-tar -c --exclude='*.o' Makefile README.md idgen.control docs expected packaging sql src test | tar -x -C "$work"
+read -ra files <<<"$TREE_FILES"
+tar -c --exclude='*.o' "${files[@]}" | tar -x -C "$work"
 chmod -R a+rX "$work"
 cd "$work"
 echo "Building idgen for $("$pg_config" --version)"

@@ -13,7 +13,7 @@ my @make = ('make', '-s', '-C', $tree, 'CC=gcc');
 my $twitter_epoch_ms = 1_288_834_974_657;
 
 delete $ENV{EPOCH_MS};
-system_or_bail('cp', '-r', qw(Makefile idgen.control expected packaging sql src test), $tree);
+system_or_bail('cp', '-r', split(' ', $ENV{TREE_FILES}), $tree);
 command_ok([ @make, 'clean' ], 'make clean');
 command_fails_like([ @make, 'EPOCH_MS=2020-01-01' ], qr/must be a Unix time/, 'a date is no epoch');
 command_fails_like([ @make, 'PG_CONFIG=/no/such/pg_config' ], qr/found no PGXS/, 'a wrong PG_CONFIG');
