@@ -2,9 +2,9 @@
  * library.c
  *		Usage: library REGISTRY SEQUENCE_BITS THREADS
  *
- * With 0 threads, prints the nanoseconds of a call and of a bare clock read,
- *for each of many interleaved rounds.  Otherwise prints the IDs a second that
- *the threads make together.
+ * With 0 threads, prints the nanoseconds of a call and of a bare clock read in
+ * each of many interleaved rounds.  Otherwise prints the IDs a second that the
+ * threads make together.
  */
 #include <pthread.h>
 #include <stdio.h>

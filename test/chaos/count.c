@@ -3,8 +3,8 @@
  *		Usage: count SEQUENCE_BITS FILE...
  *
  * Reads the IDs that clients received, one file for each generator, in any
- * format.  Prints how many there are, how many of them are repeats, and how
- *many worker IDs more than one generator used.
+ * format.  Prints how many there are, how many of them are repeats, and the
+ * number of worker IDs that more than one generator used.
  */
 #include <inttypes.h>
 #include <stdio.h>
