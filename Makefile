@@ -1,7 +1,10 @@
 # The extension, built with PGXS.  "make help" lists every target.
 
 PG_CONFIG ?= pg_config
-IDGEN_VERSION = 1.0.0
+
+# The version stands in the control file alone.
+EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" idgen.control)
+IDGEN_VERSION = $(EXTENSION_VERSION).0
 
 # The epoch of the IDs, in Unix milliseconds.  It is remembered until "make
 # clean", so that "make install" cannot quietly rebuild with another.
@@ -13,20 +16,22 @@ export TREE_FILES = Makefile README.md idgen.control docs expected packaging sql
 
 CORE_SOURCES = $(wildcard src/core/*.c)
 REGISTRY_SOURCES = $(wildcard src/registry/*.c)
-EXTENSION_SOURCES = $(wildcard src/extension/*.c)
+FORMS_SOURCES = $(wildcard src/forms/*.c)
+EXTENSION_SOURCES = $(wildcard src/extension/*.c src/planner/*.c)
 IDGEN_HEADERS = $(wildcard src/*/*.h)
 IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 	'-DIDGEN_VERSION="$(IDGEN_VERSION)"'
 
-# The parts of the extension's script, in order.
-SCRIPT_PARTS = $(patsubst %,sql/%.sql,generate decode pruning partitions migration_scope \
-	migration_obstacles migration_warnings migration_plan backfill)
+SQL_SOURCES = $(filter-out sql/test_%,$(wildcard sql/*.* sql/*/*.sql sql/*/*/*.sql))
+INLINE_SQL = awk -f sql/inline.awk
+UPGRADE_SCRIPTS = $(patsubst sql/%,build/%,$(wildcard sql/idgen--*--*.sql))
 
 EXTENSION = idgen
 MODULE_big = idgen
-OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(EXTENSION_SOURCES))
+OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
 DATA = sql/idgen_registry.control
-DATA_built = build/idgen--1.0.sql build/idgen_registry--1.sql build/idgen-registry.sql
+DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
+	build/idgen_registry--1.sql build/idgen-registry.sql
 REGRESS = $(sort $(patsubst sql/%.sql,%,$(wildcard sql/test_*.sql)))
 EXTRA_CLEAN = build
 
@@ -47,7 +52,7 @@ clean:
 	rm -rf build $(OBJS) idgen.so
 endif
 
-$(OBJS): $(IDGEN_HEADERS) build/epoch_ms
+$(OBJS): $(IDGEN_HEADERS) idgen.control build/epoch_ms
 
 build/epoch_ms: FORCE
 	@echo '$(EPOCH_MS)' | grep -Eqx '0|[1-9][0-9]*' || \
@@ -55,10 +60,19 @@ build/epoch_ms: FORCE
 	@mkdir -p build
 	@echo $(EPOCH_MS) | cmp -s - $@ || echo $(EPOCH_MS) >$@
 
-build/idgen--1.0.sql: $(SCRIPT_PARTS) | build/epoch_ms
-	cat $^ >$@
+# $(call extension_script,COMMAND,FILES) writes a script that psql will not run.
+extension_script = { printf '%s\n\n' '\echo Use "$(1)" to load this file. \quit'; $(INLINE_SQL) $(2); } | \
+	sed 's/@EPOCH_MS@/$(EPOCH_MS)/g' >$@
 
-build/idgen_registry--1.sql: sql/registry.sql sql/embedded.sql build/epoch_ms
+build/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,CREATE EXTENSION idgen,sql/extension/idgen.sql)
+
+# The step to the current version ends with the whole script.
+$(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< \
+		$(if $(filter %--$(EXTENSION_VERSION).sql,$<),sql/extension/idgen.sql))
+
+build/idgen_registry--1.sql: sql/registry.sql sql/registry/embedded.sql build/epoch_ms
 	sed -e '/^\\set /d' -e '/^BEGIN;$$/d' -e '/^COMMIT;$$/d' \
 		-e 's/@EPOCH_MS@/$(EPOCH_MS)/' $(filter %.sql,$^) >$@
 
@@ -67,7 +81,7 @@ build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
 
 include src/programs.mk
 include test/targets.mk
-include test/clients/targets.mk
+include $(wildcard sql/*/*.mk src/*/*.mk test/*/*.mk)
 include packaging/targets.mk
 
 help: ## list the targets
@@ -77,4 +91,5 @@ help: ## list the targets
 		clean 'remove what was built'
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+.DELETE_ON_ERROR:
 .PHONY: help FORCE

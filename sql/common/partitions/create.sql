@@ -1,9 +1,8 @@
-
 --
 -- Tables partitioned by a range of IDs.  All of this runs with its caller's rights.
 --
 
-CREATE FUNCTION idgen_partition_key(parent regclass) RETURNS name
+CREATE OR REPLACE FUNCTION idgen_partition_key(parent regclass) RETURNS name
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_column name;
@@ -27,7 +26,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_partition_key(regclass) IS 'internal: the column of IDs that a table is partitioned by, or an error';
 
-CREATE FUNCTION idgen_partitions(parent regclass)
+CREATE OR REPLACE FUNCTION idgen_partitions(parent regclass)
 RETURNS TABLE (partition regclass, from_time timestamptz, to_time timestamptz,
                from_id bigint, to_id bigint, is_default boolean)
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
@@ -58,7 +57,7 @@ $$;
 COMMENT ON FUNCTION idgen_partitions(regclass) IS 'each partition of a table, with its bounds as times and as IDs';
 
 -- Returns the to_char pattern that tells one period of this length from the next.
-CREATE FUNCTION idgen_partition_pattern(step interval) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_partition_pattern(step interval) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     months numeric;
@@ -96,7 +95,7 @@ COMMENT ON FUNCTION idgen_partition_pattern(interval) IS 'internal: checks a ste
 -- those of one call line up with those of any other.  The SET clause undoes the
 -- set_config.  AT TIME ZONE would read a name such as CET as an abbreviation,
 -- whose meaning is up to the session.
-CREATE FUNCTION idgen_partition_periods(step interval, from_time timestamptz, to_time timestamptz, time_zone text)
+CREATE OR REPLACE FUNCTION idgen_partition_periods(step interval, from_time timestamptz, to_time timestamptz, time_zone text)
 RETURNS TABLE (label text, ids int8range)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
@@ -143,7 +142,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_partition_periods(interval, timestamptz, timestamptz, text) IS 'internal: the periods that cover a span of time';
 
-CREATE FUNCTION idgen_partition_check_span(step interval, from_time timestamptz, to_time timestamptz) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_partition_check_span(step interval, from_time timestamptz, to_time timestamptz) RETURNS void
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     max_steps CONSTANT int := 1000;
@@ -174,7 +173,7 @@ $$;
 COMMENT ON FUNCTION idgen_partition_check_span(interval, timestamptz, timestamptz) IS 'internal: refuses a span that cannot be partitioned';
 
 -- ATTACH PARTITION would find these too, but only after making all the earlier tables.
-CREATE FUNCTION idgen_partition_check_free(parent regclass, wanted int8range[]) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_partition_check_free(parent regclass, wanted int8range[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     all_wanted CONSTANT int8multirange := int8multirange(VARIADIC wanted);
@@ -203,7 +202,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_partition_check_free(regclass, int8range[]) IS 'internal: refuses ranges of IDs that are partly taken';
 
-CREATE FUNCTION idgen_partition_name(parent_name text, label text) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_partition_name(parent_name text, label text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     max_bytes CONSTANT int := current_setting('max_identifier_length');
@@ -223,7 +222,7 @@ $$;
 COMMENT ON FUNCTION idgen_partition_name(text, text) IS 'internal: the name of a table''s partition for a period';
 
 -- CREATE TABLE ... PARTITION OF would lock the parent against reads and writes.
-CREATE FUNCTION idgen_partition_add(parent regclass, label text, ids int8range) RETURNS regclass
+CREATE OR REPLACE FUNCTION idgen_partition_add(parent regclass, label text, ids int8range) RETURNS regclass
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     child text;
@@ -246,7 +245,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_partition_add(regclass, text, int8range) IS 'internal: creates and attaches one partition';
 
-CREATE FUNCTION idgen_create_partitions(parent regclass, step interval, from_time timestamptz, to_time timestamptz,
+CREATE OR REPLACE FUNCTION idgen_create_partitions(parent regclass, step interval, from_time timestamptz, to_time timestamptz,
                                         time_zone text DEFAULT 'UTC')
 RETURNS SETOF regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$

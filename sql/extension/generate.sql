@@ -1,27 +1,25 @@
-\echo Use "CREATE EXTENSION idgen" to load this file. \quit
-
 --
 -- Making IDs
 --
 
-CREATE FUNCTION idgen_next() RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_next() RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_next() IS 'a new ID';
 
-CREATE FUNCTION idgen_next_batch(n int) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION idgen_next_batch(n int) RETURNS bigint[]
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_next_batch(int) IS 'n new IDs, ascending';
 
-CREATE FUNCTION idgen_last() RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_last() RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION idgen_last() IS 'the last ID that this session drew';
 
-CREATE FUNCTION idgen_accept_clock() RETURNS boolean
+CREATE OR REPLACE FUNCTION idgen_accept_clock() RETURNS boolean
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL UNSAFE;
 COMMENT ON FUNCTION idgen_accept_clock() IS 'resumes under a clock that is behind the last ID; false if it is not behind';
 REVOKE ALL ON FUNCTION idgen_accept_clock() FROM PUBLIC;
 
-CREATE FUNCTION idgen_read_status(
+CREATE OR REPLACE FUNCTION idgen_read_status(
     OUT state text, OUT scope text, OUT worker_id int, OUT datacenter int, OUT registry text,
     OUT lease_remaining interval, OUT clock_skew interval, OUT clock_behind interval,
     OUT ids_issued bigint, OUT sequence_waits bigint, OUT clock_waits bigint, OUT clock_refusals bigint,
@@ -32,6 +30,6 @@ COMMENT ON FUNCTION idgen_read_status() IS 'the row of the view idgen_status';
 REVOKE ALL ON FUNCTION idgen_read_status() FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION idgen_read_status() TO pg_monitor;
 
-CREATE VIEW idgen_status AS SELECT * FROM idgen_read_status();
+CREATE OR REPLACE VIEW idgen_status AS SELECT * FROM idgen_read_status();
 COMMENT ON VIEW idgen_status IS 'the state of this server''s generator and its lease';
 GRANT SELECT ON idgen_status TO pg_monitor;

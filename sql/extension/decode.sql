@@ -1,36 +1,35 @@
-
 --
 -- Reading and composing IDs.  None of these needs the library to be preloaded.
 --
 
-CREATE FUNCTION idgen_timestamp(id bigint) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION idgen_timestamp(id bigint) RETURNS timestamptz
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_timestamp(bigint) IS 'the time at which an ID was made';
 
-CREATE FUNCTION idgen_timestamp(id bigint, epoch timestamptz) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION idgen_timestamp(id bigint, epoch timestamptz) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'idgen_timestamp_since' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_timestamp(bigint, timestamptz) IS 'the time in an ID of a system with another epoch';
 
-CREATE FUNCTION idgen_bound(ts timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_bound(ts timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_bound(timestamptz) IS 'the lowest ID whose time is at or after ts';
 
 -- The forms without sequence_bits follow idgen.sequence_bits, so are only stable.
 
-CREATE FUNCTION idgen_parts(id bigint,
+CREATE OR REPLACE FUNCTION idgen_parts(id bigint,
     OUT created_at timestamptz, OUT datacenter int, OUT worker_id int, OUT sequence int)
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_parts(bigint) IS 'the fields of an ID, by this server''s split';
 
-CREATE FUNCTION idgen_parts(id bigint, sequence_bits int,
+CREATE OR REPLACE FUNCTION idgen_parts(id bigint, sequence_bits int,
     OUT created_at timestamptz, OUT datacenter int, OUT worker_id int, OUT sequence int)
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_parts(bigint, int) IS 'the fields of an ID, by the given split';
 
-CREATE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_make(timestamptz, int, int) IS 'the ID with these fields, by this server''s split; reserves nothing';
 
-CREATE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int, sequence_bits int) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int, sequence_bits int) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_make(timestamptz, int, int, int) IS 'the ID with these fields, by the given split; reserves nothing';

@@ -2,7 +2,7 @@
 -- Moving a key to idgen_next(): what the move touches
 --
 
-CREATE FUNCTION idgen_migration_columns(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_columns(key_table regclass, key_column name)
 RETURNS TABLE (
     rel regclass, attnum smallint, attname name,
     label text,         -- schema.table.column, quoted
@@ -38,7 +38,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
 $$;
 COMMENT ON FUNCTION idgen_migration_columns IS 'internal: a key and the columns that will hold its values';
 
-CREATE FUNCTION idgen_migration_sequences(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_sequences(key_table regclass, key_column name)
 RETURNS TABLE (seq regclass, rel regclass, tie "char")  -- i: identity; a: OWNED BY; n: named in the default
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     SELECT s.oid, k.rel, tied.deptype
@@ -56,7 +56,7 @@ COMMENT ON FUNCTION idgen_migration_sequences IS 'internal: the sequences behind
 
 -- A view is deeper than every view that it reads.  The bound ends the search
 -- among views that were redefined to read each other.
-CREATE FUNCTION idgen_migration_views(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_views(key_table regclass, key_column name)
 RETURNS TABLE (rel regclass, depth int)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE reached (rel, attnum, depth) AS (
@@ -74,7 +74,7 @@ $$;
 COMMENT ON FUNCTION idgen_migration_views IS 'internal: the views that must be dropped while a key is widened';
 
 -- The catalogs record nothing of what a body in a string uses, so search its text.
-CREATE FUNCTION idgen_migration_functions_naming(rel regclass) RETURNS SETOF regprocedure
+CREATE OR REPLACE FUNCTION idgen_migration_functions_naming(rel regclass) RETURNS SETOF regprocedure
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     SELECT p.oid
     FROM pg_class c, pg_proc p

@@ -2,7 +2,7 @@
 -- Moving a key to idgen_next(): what stands in the way
 --
 
-CREATE FUNCTION idgen_migration_key_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_key_obstacles(key_table regclass, key_column name)
 RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
@@ -37,7 +37,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_migration_key_obstacles IS 'internal: why a key''s default cannot be replaced';
 
-CREATE FUNCTION idgen_migration_widening_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_widening_obstacles(key_table regclass, key_column name)
 RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (
@@ -80,7 +80,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_migration_widening_obstacles IS 'internal: why the definition of a column keeps it narrow';
 
-CREATE FUNCTION idgen_migration_dependent_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_dependent_obstacles(key_table regclass, key_column name)
 RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE narrow),
@@ -123,7 +123,7 @@ COMMENT ON FUNCTION idgen_migration_dependent_obstacles IS 'internal: the object
 
 -- The plan restores a view's query, options, owner, grants and comments.  A view
 -- with anything more is left to its owner.
-CREATE FUNCTION idgen_migration_view_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_view_obstacles(key_table regclass, key_column name)
 RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH doomed AS (SELECT rel FROM @extschema@.idgen_migration_views(key_table, key_column))
@@ -156,7 +156,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_migration_view_obstacles IS 'internal: why a view cannot be dropped and restored';
 
-CREATE FUNCTION idgen_migration_value_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_value_obstacles(key_table regclass, key_column name)
 RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -204,7 +204,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_migration_value_obstacles IS 'internal: why new IDs cannot be made, or would not fit in';
 
-CREATE PROCEDURE idgen_migration_refuse_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE PROCEDURE idgen_migration_refuse_obstacles(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     obstacles text;

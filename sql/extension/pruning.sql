@@ -1,35 +1,34 @@
-
 --
 -- What the planner needs to turn a condition on idgen_timestamp(id) into a bound
 -- on id.  These show in plans; queries have no need to call them.
 --
 
-CREATE FUNCTION idgen_timestamp_support(internal) RETURNS internal
+CREATE OR REPLACE FUNCTION idgen_timestamp_support(internal) RETURNS internal
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_timestamp_support(internal) IS 'internal: tells the planner hook that a query decodes IDs';
 ALTER FUNCTION idgen_timestamp(bigint) SUPPORT idgen_timestamp_support;
 
-CREATE FUNCTION idgen_bound_ge(ts timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_bound_ge(ts timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_bound_ge(timestamptz) IS 'internal: the lowest ID whose time is at or after ts, or null';
 
-CREATE FUNCTION idgen_bound_gt(ts timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_bound_gt(ts timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_bound_gt(timestamptz) IS 'internal: the lowest ID whose time is after ts, or null';
 
-CREATE FUNCTION idgen_bound_le(ts timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_bound_le(ts timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_bound_le(timestamptz) IS 'internal: the highest ID whose time is at or before ts, or null';
 
-CREATE FUNCTION idgen_bound_lt(ts timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_bound_lt(ts timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_bound_lt(timestamptz) IS 'internal: the highest ID whose time is before ts, or null';
 
-CREATE FUNCTION idgen_instant(timestamp) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION idgen_instant(timestamp) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'idgen_instant_of_timestamp' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_instant(timestamp) IS 'internal: a cast that overflows to infinity';
 
-CREATE FUNCTION idgen_instant(date) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION idgen_instant(date) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'idgen_instant_of_date' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_instant(date) IS 'internal: a cast that overflows to infinity';
 

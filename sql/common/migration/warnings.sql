@@ -2,7 +2,7 @@
 -- Moving a key to idgen_next(): what the plan cannot carry over
 --
 
-CREATE FUNCTION idgen_migration_default_warnings(key_table regclass, key_column name) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_migration_default_warnings(key_table regclass, key_column name) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (
         SELECT c.*, a.attidentity, e.oid AS default_oid, pg_get_expr(e.adbin, e.adrelid) AS expression
@@ -37,7 +37,7 @@ $$;
 COMMENT ON FUNCTION idgen_migration_default_warnings IS 'internal: what changes with a key''s default';
 
 -- No constraint reveals these, so each is a guess.
-CREATE FUNCTION idgen_migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
     related AS (

@@ -3,7 +3,7 @@
 --
 
 -- The settings make the text the same in every session, and exact.
-CREATE FUNCTION idgen_migration_view_statements(rel regclass) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_migration_view_statements(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
 SET DateStyle = ISO SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 AS $$
     WITH v AS (
@@ -43,7 +43,7 @@ $$;
 COMMENT ON FUNCTION idgen_migration_view_statements IS 'internal: the statements that create a view as it is now';
 
 -- Ordered by name, never by OID, so that a plan made on a copy of the database fits the original.
-CREATE FUNCTION idgen_migration_changes(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_changes(key_table regclass, key_column name)
 RETURNS TABLE (n bigint, statement text, lock text, rewrites boolean, sets_default boolean)
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
@@ -84,7 +84,7 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
 $$;
 COMMENT ON FUNCTION idgen_migration_changes IS 'internal: the DDL of a migration; none once it is done';
 
-CREATE FUNCTION idgen_migration_digest(key_table regclass, key_column name) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_migration_digest(key_table regclass, key_column name) RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
     SELECT left(encode(sha256(convert_to(string_agg(statement, ';' ORDER BY n), 'UTF8')), 'hex'), 16)
     FROM @extschema@.idgen_migration_changes(key_table, key_column)
@@ -92,7 +92,7 @@ $$;
 COMMENT ON FUNCTION idgen_migration_digest IS 'internal: a fingerprint of a migration''s DDL; null once it is done';
 
 -- A plan may be run long after it was made.  This runs under its locks.
-CREATE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
+CREATE OR REPLACE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     IF row_security_active(key_table)
@@ -107,7 +107,7 @@ END
 $$;
 COMMENT ON PROCEDURE idgen_migration_recheck IS 'internal: the step of a plan that checks that it still holds';
 
-CREATE PROCEDURE idgen_migration_check_arguments(key_table regclass, key_column name)
+CREATE OR REPLACE PROCEDURE idgen_migration_check_arguments(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_type pg_type;
@@ -138,7 +138,7 @@ $$;
 COMMENT ON PROCEDURE idgen_migration_check_arguments IS 'internal: checks the arguments of idgen_migration_plan';
 
 -- The planner overrates the recursive catalog queries, and would compile them.
-CREATE FUNCTION idgen_migration_plan(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_migration_plan(key_table regclass, key_column name)
 RETURNS TABLE (step int, statement text, lock text, rewrites boolean, warnings text[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_column

@@ -4,7 +4,7 @@
 
 -- The 17 bits below datacenter 31 number the rows of one millisecond, whatever
 -- the split between machine and sequence.  Not strict: a null key helps nobody.
-CREATE FUNCTION idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
+CREATE OR REPLACE FUNCTION idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
 RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -1,0 +1,7 @@
+-- What is built on making and decoding IDs, and is the same in every edition.
+
+\ir time.sql
+\ir json.sql
+\ir partitions/partitions.sql
+\ir migration/migration.sql
+\ir backfill.sql

@@ -1,0 +1,4 @@
+\ir scope.sql
+\ir obstacles.sql
+\ir warnings.sql
+\ir plan.sql

@@ -1,0 +1,1 @@
+\ir create.sql

@@ -1,0 +1,3 @@
+--
+-- Times and widths as IDs
+--

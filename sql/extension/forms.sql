@@ -1,0 +1,3 @@
+--
+-- Public forms of an ID
+--

@@ -1,0 +1,9 @@
+-- The extension's script.  Every statement can run again, so the same text
+-- installs idgen and ends each upgrade.
+
+\ir ../common/schema.sql
+\ir generate.sql
+\ir decode.sql
+\ir pruning.sql
+\ir forms.sql
+\ir ../common/common.sql

@@ -1,0 +1,2 @@
+-- What replacing cannot do: drops and moves.  The build appends the extension's
+-- whole script to the step that leads to the current version.
