@@ -7,13 +7,13 @@ LIBDIR = $(PREFIX)/lib
 PROGRAM_CFLAGS = -g -O2
 SONAME = libidgen.so.1
 
-LIB_SOURCES = $(CORE_SOURCES) $(REGISTRY_SOURCES) $(wildcard src/lib/*.c)
+LIB_SOURCES = $(CORE_SOURCES) $(REGISTRY_SOURCES) $(FORMS_SOURCES) $(wildcard src/lib/*.c)
 SERVICE_SOURCES = $(wildcard src/service/*.c)
 LIB_OBJECTS = $(LIB_SOURCES:%.c=build/obj/%.o)
 
 PROGRAM_CC = $(CC) -std=c11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wno-unused-parameter $(COPT) \
-	$(PROGRAM_CFLAGS) $(IDGEN_CPPFLAGS) $(shell pkg-config --cflags libpq)
-LIB_LIBS = $(shell pkg-config --libs libpq)
+	$(PROGRAM_CFLAGS) $(IDGEN_CPPFLAGS) $(shell pkg-config --cflags libpq libcrypto)
+LIB_LIBS = $(shell pkg-config --libs libpq libcrypto)
 SERVICE_LIBS = $(LIB_LIBS) $(shell pkg-config --libs libevent jansson)
 
 build/obj/%.o: %.c $(IDGEN_HEADERS) build/epoch_ms
@@ -21,8 +21,9 @@ build/obj/%.o: %.c $(IDGEN_HEADERS) build/epoch_ms
 	$(PROGRAM_CC) -fPIC -fvisibility=hidden -c $< -o $@
 
 # A host name lookup can outlive its handle, so the library is never unloaded.
-build/$(SONAME): $(LIB_OBJECTS)
-	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs,-z,nodelete $^ $(LIB_LIBS) -o $@
+build/$(SONAME): $(LIB_OBJECTS) src/lib/idgen.map
+	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs,-z,nodelete \
+		-Wl,--version-script=src/lib/idgen.map $(LIB_OBJECTS) $(LIB_LIBS) -o $@
 	ln -sf $(SONAME) build/libidgen.so
 
 # As one object, the archive too can keep all but the API to itself.

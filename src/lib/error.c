@@ -2,6 +2,7 @@
  * error.c
  *		Error messages, one for each thread, and checks of arguments.
  */
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -39,11 +40,11 @@ idgen_check_handle(const idgen *handle)
 }
 
 idgen_result
-idgen_check_range(const char *name, int value, int low, int high)
+idgen_check_range(const char *name, int64_t value, int low, int high)
 {
 	if (value < low || value > high)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "%s must be from %d to %d, not %d", name, low, high,
-						  value);
+						  "%s must be from %d to %d, not %" PRId64, name, low,
+						  high, value);
 	return IDGEN_OK;
 }

@@ -10,18 +10,29 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Where the options ended in version 1.0 */
+#define OPTIONS_1_0_SIZE offsetof(idgen_options, max_clock_lead_ms)
+
+/* Copies the fields that the caller's version has, and checks them. */
 static idgen_result
-check_options(const idgen_options *options)
+read_options(idgen_options *options, const idgen_options *given)
 {
-	if (options->size != sizeof(*options))
+	*options = (idgen_options) IDGEN_OPTIONS_INIT;
+	if (given == NULL)
+		return IDGEN_OK;
+	if (given->size != sizeof(*given) && given->size != OPTIONS_1_0_SIZE)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
 						  "the options must start from IDGEN_OPTIONS_INIT");
+	memcpy(options, given, given->size);
+
 	if (idgen_check_range("sequence_bits", options->sequence_bits,
 						  IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS) ||
 		idgen_check_range("max_clock_wait_ms", options->max_clock_wait_ms, 0,
 						  IDGEN_MAX_CLOCK_WAIT_MS) ||
 		idgen_check_range("lease_wait_ms", options->lease_wait_ms, 0,
-						  IDGEN_MAX_LEASE_WAIT_MS))
+						  IDGEN_MAX_LEASE_WAIT_MS) ||
+		idgen_check_range("max_clock_lead_ms", options->max_clock_lead_ms, 0,
+						  IDGEN_MAX_CLOCK_LEAD_MS))
 		return IDGEN_ERROR_ARGUMENT;
 	return IDGEN_OK;
 }
@@ -69,7 +80,7 @@ set_up(idgen *handle, const char *registries, const idgen_options *options)
 idgen_result
 idgen_open(const char *registries, const idgen_options *options, idgen **handle)
 {
-	static const idgen_options defaults = IDGEN_OPTIONS_INIT;
+	idgen_options checked;
 	idgen *opened;
 	idgen_result result;
 
@@ -78,9 +89,7 @@ idgen_open(const char *registries, const idgen_options *options, idgen **handle)
 	if (registries == NULL || handle == NULL)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
 						  "registries and handle must not be NULL");
-	if (options == NULL)
-		options = &defaults;
-	if (check_options(options) != IDGEN_OK)
+	if (read_options(&checked, options) != IDGEN_OK)
 		return IDGEN_ERROR_ARGUMENT;
 
 	opened = mmap(NULL, sizeof(*opened), PROT_READ | PROT_WRITE,
@@ -88,7 +97,7 @@ idgen_open(const char *registries, const idgen_options *options, idgen **handle)
 	if (opened == MAP_FAILED)
 		return system_error("allocate a handle", errno);
 
-	result = set_up(opened, registries, options);
+	result = set_up(opened, registries, &checked);
 	if (result == IDGEN_OK)
 		*handle = opened;
 	else

@@ -37,7 +37,7 @@ struct idgen
 extern idgen_result idgen_fail(idgen_result result, const char *format, ...)
 	IDGEN_PRINTF(2, 3);
 extern idgen_result idgen_check_handle(const idgen *handle);
-extern idgen_result idgen_check_range(const char *name, int value, int low,
+extern idgen_result idgen_check_range(const char *name, int64_t value, int low,
 									  int high);
 
 extern int idgen_start_thread(idgen *handle);

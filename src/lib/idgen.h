@@ -24,6 +24,15 @@
 #define IDGEN_API extern __attribute__((visibility("default")))
 #endif
 
+/* Limits of the arguments */
+#define IDGEN_MIN_SEQUENCE_BITS 8
+#define IDGEN_MAX_SEQUENCE_BITS 16
+#define IDGEN_MAX_CLOCK_LEAD_MS 3600000
+#define IDGEN_MIN_KEY_SIZE 16
+
+/* The 13 characters of a public form, and a terminator */
+#define IDGEN_TEXT_SIZE 14
+
 typedef struct idgen idgen;
 
 typedef enum idgen_result
@@ -56,11 +65,12 @@ typedef struct idgen_options
 	int lease_wait_ms;	   /* how long a call waits when there is no lease */
 	idgen_log_function log;
 	void *log_argument;
+	int64_t max_clock_lead_ms; /* IDs go on through a step back of this size */
 } idgen_options;
 
 #define IDGEN_OPTIONS_INIT                                                     \
 	{                                                                          \
-		sizeof(idgen_options), 12, 10, 5000, NULL, NULL                        \
+		sizeof(idgen_options), 12, 10, 5000, NULL, NULL, 0                     \
 	}
 
 typedef struct idgen_id_parts
@@ -88,6 +98,7 @@ typedef struct idgen_status_report
 	int64_t registry_failures;
 	char registry[160];	   /* empty without a lease */
 	char last_error[1024]; /* the latest trouble with a registry, or empty */
+	int64_t clock_lead_ms; /* how far IDs are running ahead of the clock */
 } idgen_status_report;
 
 /*
@@ -115,6 +126,26 @@ IDGEN_API int64_t idgen_timestamp(int64_t id);
 
 IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
 								   idgen_id_parts *parts);
+
+/*
+ * The public forms, which need no handle.  Every int64_t has both.  The text
+ * form sorts like the ID, unless that is negative.  Reading takes "length"
+ * bytes, in either case and with any hyphens; other text is
+ * IDGEN_ERROR_ARGUMENT, as is a key shorter than IDGEN_MIN_KEY_SIZE bytes.
+ */
+IDGEN_API idgen_result idgen_to_text(int64_t id, char text[IDGEN_TEXT_SIZE]);
+
+IDGEN_API idgen_result idgen_from_text(const char *text, size_t length,
+									   int64_t *id);
+
+/* The hidden form shows neither time nor order to whoever lacks the key. */
+IDGEN_API idgen_result idgen_hide(int64_t id, const void *key, size_t key_size,
+								  char text[IDGEN_TEXT_SIZE]);
+
+/* A wrong key or a made-up text is no error: it gives some other number. */
+IDGEN_API idgen_result idgen_reveal(const char *text, size_t length,
+									const void *key, size_t key_size,
+									int64_t *id);
 
 /* Describes this thread's latest error, until its next one. */
 IDGEN_API const char *idgen_error_message(void);

@@ -2,8 +2,13 @@
  * inspect.c
  *		Reading an ID, and the state of a handle.
  */
+#include <string.h>
+
 #include "lib/handle.h"
 #include "registry/clock.h"
+
+/* Where the report ended in version 1.0 */
+#define STATUS_1_0_SIZE offsetof(idgen_status_report, clock_lead_ms)
 
 const char *
 idgen_version(void)
@@ -69,15 +74,17 @@ idgen_result
 idgen_status(idgen *handle, idgen_status_report *status, size_t size)
 {
 	idgen_result result = idgen_check_handle(handle);
+	idgen_status_report whole;
 
 	if (result != IDGEN_OK)
 		return result;
-	if (status == NULL || size != sizeof(*status))
+	if (status == NULL || (size != sizeof(*status) && size != STATUS_1_0_SIZE))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
 						  "status must not be NULL, and size must be its size");
 
 	pthread_mutex_lock(&handle->lock);
-	describe(handle, status);
+	describe(handle, &whole);
 	pthread_mutex_unlock(&handle->lock);
+	memcpy(status, &whole, size);
 	return IDGEN_OK;
 }

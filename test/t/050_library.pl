@@ -23,7 +23,7 @@ my @declared = sort { $a cmp $b } (slurp_file('src/lib/idgen.h') =~ /^IDGEN_API 
 for my $library ([ '-D', 'build/libidgen.so' ], ['build/libidgen.a'])
 {
 	my ($symbols) = run_command([ qw(nm -g --defined-only), @$library ]);
-	is_deeply([ sort { $a cmp $b } ($symbols =~ /^\w+ \w (\S+)$/gm) ], \@declared, "$library->[-1] exports the API alone");
+	is_deeply([ sort { $a cmp $b } ($symbols =~ /^\w+ [^A] ([^@\s]+)/gm) ], \@declared, "$library->[-1] exports the API alone");
 }
 like((run_command([qw(objdump -p build/libidgen.so)]))[0], qr/SONAME\s+libidgen[.]so[.]1$/m, 'it has a soname');
 

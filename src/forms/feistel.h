@@ -1,0 +1,28 @@
+/*
+ * feistel.h
+ *		The keyed permutation of 64 bits that hides an ID.
+ */
+#ifndef IDGEN_FEISTEL_H
+#define IDGEN_FEISTEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define IDGEN_MIN_KEY_SIZE 16
+
+/* A digest of the user's key, and as secret as it. */
+typedef struct IdgenFeistelKey
+{
+	unsigned char bytes[32];
+} IdgenFeistelKey;
+
+/* The caller has checked the size against IDGEN_MIN_KEY_SIZE. */
+extern void idgen_feistel_derive_key(IdgenFeistelKey *key, const void *secret,
+									 size_t size);
+
+extern uint64_t idgen_feistel_encrypt(const IdgenFeistelKey *key,
+									  uint64_t value);
+extern uint64_t idgen_feistel_decrypt(const IdgenFeistelKey *key,
+									  uint64_t value);
+
+#endif /* IDGEN_FEISTEL_H */
