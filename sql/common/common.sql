@@ -1,5 +1,7 @@
 -- What is built on making and decoding IDs, and is the same in every edition.
 
+\ir status.sql
+\ir between.sql
 \ir time.sql
 \ir json.sql
 \ir partitions/partitions.sql

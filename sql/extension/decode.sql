@@ -33,3 +33,7 @@ COMMENT ON FUNCTION idgen_make(timestamptz, int, int) IS 'the ID with these fiel
 CREATE OR REPLACE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int, sequence_bits int) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_make(timestamptz, int, int, int) IS 'the ID with these fields, by the given split; reserves nothing';
+
+-- Other functions call these as their caller, whom default privileges may not cover.
+GRANT EXECUTE ON FUNCTION idgen_timestamp(bigint), idgen_bound(timestamptz), idgen_make(timestamptz, int, int, int)
+TO PUBLIC;

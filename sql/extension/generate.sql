@@ -26,10 +26,3 @@ CREATE OR REPLACE FUNCTION idgen_read_status(
     OUT lease_refusals bigint, OUT claims bigint, OUT renewals bigint, OUT registry_failures bigint,
     OUT last_error text, OUT last_error_at timestamptz)
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL SAFE;
-COMMENT ON FUNCTION idgen_read_status() IS 'the row of the view idgen_status';
-REVOKE ALL ON FUNCTION idgen_read_status() FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION idgen_read_status() TO pg_monitor;
-
-CREATE OR REPLACE VIEW idgen_status AS SELECT * FROM idgen_read_status();
-COMMENT ON VIEW idgen_status IS 'the state of this server''s generator and its lease';
-GRANT SELECT ON idgen_status TO pg_monitor;
