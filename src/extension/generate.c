@@ -10,6 +10,7 @@
 #include "utils/array.h"
 #include "utils/timestamp.h"
 
+#include "extension/citus.h"
 #include "extension/compat.h"
 #include "extension/refusal.h"
 #include "extension/settings.h"
@@ -27,8 +28,11 @@ PG_FUNCTION_INFO_V1(idgen_accept_clock);
 static int64 last_id = -1;
 static IdgenCounter *my_counter = NULL;
 
-static pg_noinline void
-attach_counter(void)
+/* Whether this session is set up, on a server that does not load Citus */
+static bool use_fast_path = false;
+
+static void
+set_up_session(void)
 {
 	ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
 
@@ -36,14 +40,14 @@ attach_counter(void)
 	if (backend >= MaxBackends)
 		elog(ERROR, "auxiliary processes cannot make IDs");
 	my_counter = &idgen_shared->ids_issued[backend];
+	use_fast_path = !idgen_citus_is_loaded();
 }
 
-static IdgenVerdict
-current_verdict(void)
+static IdgenGeneratorView
+current_view(void)
 {
 	return idgen_generator_view(&idgen_shared->generator, idgen_wall_clock,
-								idgen_max_clock_wait_ms)
-		.verdict;
+								idgen_max_clock_wait_ms);
 }
 
 /* Sleep while the generator's verdict is "verdict"; fail at the deadline. */
@@ -52,7 +56,7 @@ await_worker(IdgenVerdict verdict, int64 deadline_at)
 {
 	ConditionVariablePrepareToSleep(&idgen_shared->worker_news);
 	idgen_wake_worker();
-	while (current_verdict() == verdict)
+	while (current_view().verdict == verdict)
 	{
 		int64 remaining_ms = deadline_at - idgen_monotonic_ms();
 		IdgenObstacle obstacle;
@@ -95,27 +99,100 @@ wait_or_refuse(IdgenVerdict verdict, const IdgenDraw *draw)
 	CHECK_FOR_INTERRUPTS();
 }
 
-static pg_attribute_always_inline IdgenDraw
-draw_ids(int wanted)
+/* Take between 1 and "wanted" IDs from the generator, or raise an error. */
+static pg_attribute_always_inline void
+draw_from_generator(int wanted, IdgenDraw *draw)
 {
 	IdgenVerdict verdict;
-	IdgenDraw draw;
-
-	if (unlikely(my_counter == NULL))
-		attach_counter();
 
 	while (
 		unlikely((verdict = idgen_generator_draw(
 					  &idgen_shared->generator, idgen_wall_clock, wanted,
-					  idgen_max_clock_wait_ms, &draw)) != IDGEN_VERDICT_READY))
-		wait_or_refuse(verdict, &draw);
+					  idgen_max_clock_wait_ms, draw)) != IDGEN_VERDICT_READY))
+		wait_or_refuse(verdict, draw);
+}
 
-	last_id = draw.first + draw.count - 1;
+/*
+ * Was this ID, just drawn, made under a lease from a shared registry?  The
+ * embedded registry uses only datacenter 0, but a shared one may own that too.
+ */
+static bool
+is_from_shared_registry(int64 id)
+{
+	IdgenLeaseReport report;
+
+	return idgen_id_datacenter(id) != 0 ||
+		   (!idgen_read_report(&report) && report.registry[0] != '\0' &&
+			current_view().worker_id ==
+				idgen_id_worker(id, idgen_sequence_bits));
+}
+
+/*
+ * Take IDs that are unique across servers, or raise an error.  The setting is
+ * no proof of that: a reload reaches the background worker and this session at
+ * different times.  So check each ID, and wait while the lease is changing.
+ */
+static void
+draw_on_citus_worker(int wanted, IdgenDraw *draw)
+{
+	int64 deadline_at = 0;
+
+	if (idgen_registry_is_embedded())
+		idgen_refuse_citus_worker();
+
+	for (;;)
+	{
+		draw_from_generator(wanted, draw);
+		if (is_from_shared_registry(draw->first))
+			return;
+
+		if (deadline_at == 0)
+			deadline_at = idgen_monotonic_ms() + idgen_lease_wait_ms;
+		if (idgen_monotonic_ms() >= deadline_at)
+			idgen_refuse_citus_worker();
+
+		ConditionVariablePrepareToSleep(&idgen_shared->worker_news);
+		ConditionVariableTimedSleep(&idgen_shared->worker_news, RECHECK_MS,
+									idgen_wait_event("IdgenLease"));
+		ConditionVariableCancelSleep();
+	}
+}
+
+/* Record that this session hands out these IDs. */
+static pg_attribute_always_inline void
+count_ids(const IdgenDraw *draw)
+{
+	last_id = draw->first + draw->count - 1;
 	atomic_store_explicit(
 		&my_counter->value,
 		atomic_load_explicit(&my_counter->value, memory_order_relaxed) +
-			draw.count,
+			draw->count,
 		memory_order_relaxed);
+}
+
+/* Make a session's first draw, and every draw on a server with Citus. */
+static pg_noinline void
+draw_with_checks(int wanted, IdgenDraw *draw)
+{
+	if (my_counter == NULL)
+		set_up_session();
+
+	if (!use_fast_path && idgen_on_citus_worker())
+		draw_on_citus_worker(wanted, draw);
+	else
+		draw_from_generator(wanted, draw);
+}
+
+static pg_attribute_always_inline IdgenDraw
+draw_ids(int wanted)
+{
+	IdgenDraw draw;
+
+	if (likely(use_fast_path))
+		draw_from_generator(wanted, &draw);
+	else
+		draw_with_checks(wanted, &draw);
+	count_ids(&draw);
 	return draw;
 }
 
@@ -189,7 +266,7 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 
 	/* Just after a start, only the registry knows that the clock is behind. */
 	await_worker(IDGEN_VERDICT_NO_LEASE, deadline_at);
-	if (current_verdict() != IDGEN_VERDICT_CLOCK_BEHIND)
+	if (current_view().verdict != IDGEN_VERDICT_CLOCK_BEHIND)
 		PG_RETURN_BOOL(false);
 
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;

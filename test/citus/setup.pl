@@ -1,0 +1,63 @@
+# A Citus worker makes no IDs until the cluster has a shared registry.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Citus;
+use Test::More;
+
+my $refusal = qr/ID001: cannot make an ID: a Citus worker needs a shared registry/;
+my $insert_on_workers = 'INSERT INTO orders (tenant) SELECT tenant FROM tenants';
+
+# idgen joins a cluster that is already running in the database "postgres".
+my ($coordinator, @workers) = Idgen::Citus->create_cluster(libraries => 'citus');
+for my $node ($coordinator, @workers)
+{
+	$node->append_conf('postgresql.conf', q{shared_preload_libraries = 'citus, idgen'});
+	$node->restart;
+}
+$coordinator->sql(
+	q{CREATE EXTENSION idgen;
+	  CREATE TABLE tenants (tenant int);
+	  CREATE TABLE orders (id bigint DEFAULT idgen_next(), tenant int);
+	  SELECT create_distributed_table('tenants', 'tenant'), create_distributed_table('orders', 'tenant');
+	  INSERT INTO tenants SELECT generate_series(1, 300000)});
+
+my $error = $coordinator->error_of($insert_on_workers);
+like($error, $refusal, 'with default settings, INSERT ... SELECT is refused');
+like($coordinator->error_of('ALTER TABLE tenants ADD id bigint DEFAULT idgen_next()'), $refusal, 'so is ADD COLUMN');
+like($workers[0]->error_of('INSERT INTO orders (tenant) VALUES (1)'), $refusal, 'and an insert through a worker');
+is($coordinator->sql('SELECT count(*) FROM orders'), 0, 'nothing was stored');
+is($coordinator->error_of('INSERT INTO orders (tenant) VALUES (1)'), '', 'the coordinator makes IDs');
+
+$coordinator->sql('SELECT stop_metadata_sync_to_node(' . $_->address . ')') for @workers;
+is($workers[0]->sql('TABLE pg_dist_local_group'), 0, 'without metadata, a worker is in the coordinator\'s group');
+like($coordinator->error_of($insert_on_workers), $refusal, 'and still refuses');
+$coordinator->sql('SELECT start_metadata_sync_to_all_nodes()');
+
+my ($statements) = $error =~ /^HINT: [^\n]*\n(.*pg_reload_conf[^\n]*\n)/ms;
+$coordinator->run_setup($statements);
+$_->wait_until(q{current_setting('idgen.registry') <> ''}) for $coordinator, @workers;
+is($coordinator->error_of($insert_on_workers), '', 'the statements in the hint cure it');
+
+my $late = Idgen::Citus->create('late');
+$late->sql('CREATE EXTENSION idgen');
+my $session = $late->background_psql('postgres', on_error_stop => 0);
+like($session->query_safe('SELECT idgen_next()'), qr/^\d+$/, 'a node outside the cluster makes IDs');
+$coordinator->add_worker($late);
+$session->query('SELECT idgen_next()');
+is($session->query('\echo :LAST_ERROR_SQLSTATE') =~ s/\s.*//sr, 'ID001', 'once it joins, even an open session refuses');
+$session->quit;
+
+$coordinator->sql(q{SELECT rebalance_table_shards(shard_transfer_mode => 'block_writes')});
+like($coordinator->error_of($insert_on_workers), $refusal, 'so do its shards');
+$coordinator->run_setup(join "\n", (split /\n/, $statements)[ -2, -1 ]);
+$late->wait_until(q{current_setting('idgen.registry') <> ''});
+is($coordinator->error_of($insert_on_workers), '', 'the last two statements cover it');
+
+$late->sql('ALTER SYSTEM RESET idgen.registry; SELECT pg_reload_conf()');
+$late->wait_until(q{current_setting('idgen.registry') = ''});
+like($coordinator->error_of($insert_on_workers), $refusal, 'a worker that loses the setting refuses again');
+
+is($coordinator->sql('SELECT count(*), count(DISTINCT id) FROM orders'), '600001|600001', 'no ID repeats');
+
+done_testing();
