@@ -1,6 +1,6 @@
 /*
  * compat.h
- *		Every difference between PostgreSQL 15, 16, 17 and 18.
+ *		Every difference between PostgreSQL 15, 16, 17, 18 and 19.
  */
 #ifndef IDGEN_COMPAT_H
 #define IDGEN_COMPAT_H
@@ -12,6 +12,33 @@
 
 #if PG_VERSION_NUM < 150000
 #error "idgen needs PostgreSQL 15 or later"
+#endif
+
+/*
+ * The hook that the planner calls as it sets up a relation, and the conversions
+ * to timestamptz that overflow to an infinity.
+ */
+#if PG_VERSION_NUM >= 190000
+#include "catalog/pg_database.h" /* get_database_oid() moved here */
+#include "nodes/miscnodes.h"
+#include "optimizer/pathnode.h"
+#define idgen_relation_hook build_simple_rel_hook
+typedef build_simple_rel_hook_type IdgenRelationHook;
+#define IDGEN_RELATION_HOOK_PARAMETERS                                         \
+	PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry
+#define IDGEN_RELATION_HOOK_ARGUMENTS root, rel, entry
+#define idgen_to_timestamptz(type, value)                                      \
+	type##2timestamptz_safe(value,                                             \
+							(Node *) &(ErrorSaveContext){T_ErrorSaveContext})
+#else
+#include "optimizer/plancat.h"
+#define idgen_relation_hook get_relation_info_hook
+typedef get_relation_info_hook_type IdgenRelationHook;
+#define IDGEN_RELATION_HOOK_PARAMETERS                                         \
+	PlannerInfo *root, Oid table_oid, bool has_children, RelOptInfo *rel
+#define IDGEN_RELATION_HOOK_ARGUMENTS root, table_oid, has_children, rel
+#define idgen_to_timestamptz(type, value)                                      \
+	type##2timestamptz_opt_overflow(value, &(int){0})
 #endif
 
 #if PG_VERSION_NUM >= 180000

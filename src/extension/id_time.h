@@ -8,6 +8,7 @@
 #include "datatype/timestamp.h"
 
 #include "core/layout.h"
+#include "extension/compat.h"
 
 #define IDGEN_USECS_PER_MS INT64CONST(1000)
 

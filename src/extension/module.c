@@ -7,10 +7,10 @@
 #include "miscadmin.h"
 
 #include "extension/compat.h"
-#include "extension/planner.h"
 #include "extension/settings.h"
 #include "extension/shared.h"
 #include "extension/worker.h"
+#include "planner/hooks.h"
 
 IDGEN_MODULE_MAGIC;
 

@@ -6,13 +6,13 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "optimizer/plancat.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "bench/stopwatch.h"
 #include "core/layout.h"
+#include "extension/compat.h"
 #include "support/compare_ids.h"
 
 #define PACE_NS 1000 /* a million calls a second */
@@ -92,7 +92,7 @@ pause_at_change_ns(PG_FUNCTION_ARGS)
 }
 
 static int64
-planning_ns(const char *sql, get_relation_info_hook_type hook)
+planning_ns(const char *sql, IdgenRelationHook hook)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "plan",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -101,7 +101,7 @@ planning_ns(const char *sql, get_relation_info_hook_type hook)
 		linitial(pg_parse_query(sql)), sql, NULL, 0, NULL);
 	int64 ns;
 
-	get_relation_info_hook = hook;
+	idgen_relation_hook = hook;
 	ns = -stopwatch_ns();
 	pg_plan_query(linitial(queries), sql, CURSOR_OPT_PARALLEL_OK, NULL);
 	ns += stopwatch_ns();
@@ -119,9 +119,9 @@ planning_slowdown(PG_FUNCTION_ARGS)
 	int rounds = PG_GETARG_INT32(1);
 	int middle = rounds / 2;
 	int64 *ratios_ppm = palloc(rounds * sizeof(int64));
-	const get_relation_info_hook_type hooks[] = {NULL, get_relation_info_hook};
+	const IdgenRelationHook hooks[] = {NULL, idgen_relation_hook};
 
-	if (get_relation_info_hook == NULL)
+	if (idgen_relation_hook == NULL)
 		elog(ERROR, "there is no planner hook to measure");
 	for (int round = 0; round < rounds; round++)
 	{
@@ -132,7 +132,7 @@ planning_slowdown(PG_FUNCTION_ARGS)
 		ns[1 - first] = planning_ns(sql, hooks[1 - first]);
 		ratios_ppm[round] = 1000000 * ns[1] / ns[0];
 	}
-	get_relation_info_hook = hooks[1];
+	idgen_relation_hook = hooks[1];
 	qsort(ratios_ppm, rounds, sizeof(int64), compare_ids);
 	PG_RETURN_FLOAT8((double) ratios_ppm[middle] / 1e6);
 }

@@ -6,7 +6,8 @@
 # it stops what is left and removes it all.  Files that the command leaves in
 # "results", and the server logs if it fails, are kept in build/results.
 #
-# PostgreSQL is PG_CONFIG's, or with PG_MAJOR set, that version from conda-forge.
+# PostgreSQL is PG_CONFIG's.  With PG_MAJOR set, it is that version from
+# conda-forge, or from Debian's experimental suite if it is 19 or later.
 # With VALGRIND set, its servers run under Valgrind.
 set -euo pipefail
 
@@ -78,7 +79,14 @@ fetch_postgres() {
 	echo '#include <locale.h>' >"$sandbox/root/include/xlocale.h"
 }
 
-if [[ -n ${PG_MAJOR:-} ]]; then fetch_postgres; else copy_postgres; fi
+if [[ -z ${PG_MAJOR:-} ]]; then
+	copy_postgres
+elif ((PG_MAJOR < 19)); then
+	fetch_postgres
+else
+	PG_CONFIG=$(test/support/debian-postgres.sh "$PG_MAJOR")
+	copy_postgres
+fi
 
 # Only the servers that a test starts run under Valgrind, not initdb's.
 if [[ -n ${VALGRIND:-} ]]; then

@@ -3,12 +3,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Node;
+use Idgen::Util qw(wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $query = q{SELECT count(*) FROM events WHERE idgen_timestamp(id) >= '2024-03-01'};
 
-# pg_stat_statements hooks the planner elsewhere; this library takes our very hook.
+# Builds a library that takes the same planner hook as idgen.  Like Citus, it does
+# not call the previous holder.
 sub build_neighbour
 {
 	my $directory = PostgreSQL::Test::Utils::tempdir;
@@ -18,30 +20,24 @@ sub build_neighbour
 	$headers =~ s{^.*?/root/}{/} unless -d $headers;
 	append_to_file("$directory/neighbour.c", <<'C');
 #include "postgres.h"
-#include "fmgr.h"
-#include "optimizer/plancat.h"
+#include "extension/compat.h"
 
 PG_MODULE_MAGIC;
 
-static get_relation_info_hook_type previous;
-
 static void
-announce(PlannerInfo *root, Oid table, bool has_children, RelOptInfo *rel)
+announce(IDGEN_RELATION_HOOK_PARAMETERS)
 {
-	if (previous)
-		previous(root, table, has_children, rel);
 	elog(NOTICE, "neighbour called");
 }
 
 void
 _PG_init(void)
 {
-	previous = get_relation_info_hook;
-	get_relation_info_hook = announce;
+	idgen_relation_hook = announce;
 }
 C
 	system_or_bail(
-		qw(gcc -shared -fPIC -D_GNU_SOURCE), "-I$headers", "-I$headers/..",
+		qw(gcc -shared -fPIC -D_GNU_SOURCE -Isrc), "-I$headers", "-I$headers/..",
 		'-o', "$directory/neighbour.so", "$directory/neighbour.c");
 	return "$directory/neighbour.so";
 }
@@ -98,12 +94,17 @@ for my $order (sort keys %orders)
 
 	my (undef, $rows, $notices) = $node->psql('postgres', $query);
 	is($rows, 31, "loaded $order the others: the right rows");
-	like($notices, qr/neighbour called/, "loaded $order the others: the same hook is chained");
+	like($notices, qr/neighbour called/, "loaded $order the others: the neighbour's hook still runs");
 	is( $node->sql(
 			q{SELECT plans, calls FROM pg_stat_statements
 			  WHERE query LIKE 'SELECT count(*) FROM events WHERE idgen_timestamp(id) >= $1'}),
 		'1|1',
 		"loaded $order the others: pg_stat_statements records the query as written");
 }
+
+kill 'KILL', $node->keeper_pid;
+wait_for('the restart', sub { $node->count_in_log(qr/reinitializing/) });
+$node->wait_until('true');
+is(partitions_planned(), 1, 'pruned after a crash, which sets up shared memory again');
 
 done_testing();

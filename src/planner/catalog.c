@@ -21,7 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "extension/catalog.h"
+#include "planner/catalog.h"
 #include "extension/compat.h"
 
 extern PGDLLEXPORT Datum idgen_timestamp(PG_FUNCTION_ARGS);

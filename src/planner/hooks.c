@@ -1,5 +1,5 @@
 /*
- * planner.c
+ * hooks.c
  *		Where the planner hands its conditions over to be rewritten.
  *
  * get_relation_info_hook runs at the one moment that suits.  Views, CTEs and
@@ -11,21 +11,23 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
+#include "storage/ipc.h"
 #include "utils/plancache.h"
 
 #include "extension/compat.h"
-#include "extension/condition.h"
-#include "extension/planner.h"
+#include "planner/condition.h"
+#include "planner/hooks.h"
 
 PG_FUNCTION_INFO_V1(idgen_timestamp_support);
 
 static bool enable_pruning = true;
-static get_relation_info_hook_type previous_hook = NULL;
+static IdgenRelationHook previous_hook = NULL;
+static shmem_startup_hook_type previous_startup_hook = NULL;
 
 /* Calls of idgen_timestamp() in the queries that are being planned. */
 static uint64 decoder_calls = 0;
@@ -120,24 +122,23 @@ rewrite_above_branch(PlannerInfo *root, RelOptInfo *branch)
 }
 
 static void
-rewrite_for_table(PlannerInfo *root, Oid table_oid, bool has_children,
-				  RelOptInfo *table)
+rewrite_for_table(IDGEN_RELATION_HOOK_PARAMETERS)
 {
 	if (previous_hook != NULL)
-		previous_hook(root, table_oid, has_children, table);
+		previous_hook(IDGEN_RELATION_HOOK_ARGUMENTS);
 
-	if (decoder_calls == 0 || !enable_pruning)
+	if (decoder_calls == 0 || !enable_pruning || rel->rtekind != RTE_RELATION)
 		return;
 
 	/* CLUSTER and CREATE INDEX come here with a query that has no join tree. */
 	if (root->parse->jointree == NULL)
 		return;
 
-	if (table->reloptkind == RELOPT_BASEREL)
-		rewrite_jointree(root, table, (Node *) root->parse->jointree);
+	if (rel->reloptkind == RELOPT_BASEREL)
+		rewrite_jointree(root, rel, (Node *) root->parse->jointree);
 	else
-		rewrite_above_branch(root, table);
-	rewrite_policies(root, table);
+		rewrite_above_branch(root, rel);
+	rewrite_policies(root, rel);
 }
 
 static void
@@ -182,6 +183,30 @@ assign_enable_pruning(bool value, void *extra)
 		ResetPlanCache();
 }
 
+static void
+install_hooks(void)
+{
+	previous_hook = idgen_relation_hook;
+	idgen_relation_hook = rewrite_for_table;
+}
+
+/*
+ * Installs the hooks once every library has been preloaded, because some, such
+ * as Citus, take a hook without calling its previous holder.  The postmaster
+ * comes here again after a crash.
+ */
+static void
+install_after_preloading(void)
+{
+	static bool installed = false;
+
+	if (previous_startup_hook != NULL)
+		previous_startup_hook();
+	if (!installed)
+		install_hooks();
+	installed = true;
+}
+
 void
 idgen_hook_planner(void)
 {
@@ -192,6 +217,11 @@ idgen_hook_planner(void)
 		&enable_pruning, true, PGC_USERSET, GUC_EXPLAIN, NULL,
 		assign_enable_pruning, NULL);
 
-	previous_hook = get_relation_info_hook;
-	get_relation_info_hook = rewrite_for_table;
+	if (process_shared_preload_libraries_in_progress)
+	{
+		previous_startup_hook = shmem_startup_hook;
+		shmem_startup_hook = install_after_preloading;
+	}
+	else
+		install_hooks();
 }

@@ -25,10 +25,10 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "extension/bound.h"
-#include "extension/catalog.h"
-#include "extension/condition.h"
-#include "extension/id_column.h"
+#include "planner/bound.h"
+#include "planner/catalog.h"
+#include "planner/condition.h"
+#include "planner/id_column.h"
 
 typedef struct BoundFunction
 {

@@ -12,8 +12,9 @@
 #include "utils/date.h"
 #include "utils/timestamp.h"
 
-#include "extension/bound.h"
+#include "extension/compat.h"
 #include "extension/id_time.h"
+#include "planner/bound.h"
 
 PG_FUNCTION_INFO_V1(idgen_bound_ge);
 PG_FUNCTION_INFO_V1(idgen_bound_gt);
@@ -75,17 +76,12 @@ idgen_bound_lt(PG_FUNCTION_ARGS)
 Datum
 idgen_instant_of_timestamp(PG_FUNCTION_ARGS)
 {
-	int overflow;
-
 	PG_RETURN_TIMESTAMPTZ(
-		timestamp2timestamptz_opt_overflow(PG_GETARG_TIMESTAMP(0), &overflow));
+		idgen_to_timestamptz(timestamp, PG_GETARG_TIMESTAMP(0)));
 }
 
 Datum
 idgen_instant_of_date(PG_FUNCTION_ARGS)
 {
-	int overflow;
-
-	PG_RETURN_TIMESTAMPTZ(
-		date2timestamptz_opt_overflow(PG_GETARG_DATEADT(0), &overflow));
+	PG_RETURN_TIMESTAMPTZ(idgen_to_timestamptz(date, PG_GETARG_DATEADT(0)));
 }

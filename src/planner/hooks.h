@@ -1,10 +1,10 @@
 /*
- * planner.h
+ * hooks.h
  *		Where the planner hands its conditions over to be rewritten.
  */
-#ifndef IDGEN_PLANNER_H
-#define IDGEN_PLANNER_H
+#ifndef IDGEN_HOOKS_H
+#define IDGEN_HOOKS_H
 
 extern void idgen_hook_planner(void);
 
-#endif /* IDGEN_PLANNER_H */
+#endif /* IDGEN_HOOKS_H */

@@ -11,8 +11,8 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
-#include "extension/catalog.h"
-#include "extension/id_column.h"
+#include "planner/catalog.h"
+#include "planner/id_column.h"
 
 /* Looks through the relabeling of a domain. */
 static Var *
