@@ -57,7 +57,9 @@ typedef get_relation_info_hook_type IdgenRelationHook;
 	CreateWaitEventSet(CurrentMemoryContext, size)
 #endif
 
-#if PG_VERSION_NUM < 160000
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h" /* VARDATA_ANY() and its kin moved here */
+#else
 #define guc_malloc(elevel, size) malloc(size)
 #define guc_strdup(elevel, text) strdup(text)
 #define guc_free(pointer) free(pointer)
