@@ -1,4 +1,4 @@
 \ir scope.sql
-\ir obstacles.sql
+\ir blockers.sql
 \ir warnings.sql
 \ir plan.sql

@@ -3,7 +3,7 @@
 --
 
 -- The settings make the text the same in every session, and exact.
-CREATE OR REPLACE FUNCTION idgen_migration_view_statements(rel regclass) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_internal.migration_view_statements(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
 SET DateStyle = ISO SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 AS $$
     WITH v AS (
@@ -40,15 +40,15 @@ SET DateStyle = ISO SET IntervalStyle = postgres SET TimeZone = UTC SET extra_fl
     )
     SELECT statement FROM step ORDER BY phase, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION idgen_migration_view_statements IS 'internal: the statements that create a view as it is now';
+COMMENT ON FUNCTION idgen_internal.migration_view_statements IS 'the statements that create a view as it is now';
 
 -- Ordered by name, never by OID, so that a plan made on a copy of the database fits the original.
-CREATE OR REPLACE FUNCTION idgen_migration_changes(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_changes(key_table regclass, key_column name)
 RETURNS TABLE (n bigint, statement text, lock text, rewrites boolean, sets_default boolean)
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
-    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
-    sequences AS (SELECT * FROM @extschema@.idgen_migration_sequences(key_table, key_column)),
-    views AS (SELECT * FROM @extschema@.idgen_migration_views(key_table, key_column)),
+    WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column)),
+    sequences AS (SELECT * FROM idgen_internal.migration_sequences(key_table, key_column)),
+    views AS (SELECT * FROM idgen_internal.migration_views(key_table, key_column)),
     new_default (expression) AS (SELECT '@extschema@.idgen_next()'::regprocedure::text),
     change (phase, place, statement, lock) AS (
         SELECT 1, NULL::bigint[], 'DROP VIEW ' || string_agg(rel::text, ', ' ORDER BY rel::text COLLATE "C"),
@@ -75,39 +75,39 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
         UNION ALL
         SELECT 6, ARRAY[v.place, s.line], s.statement, 'ACCESS EXCLUSIVE'
         FROM (SELECT rel, rank() OVER (ORDER BY depth, rel::text COLLATE "C") AS place FROM views) v,
-             @extschema@.idgen_migration_view_statements(rel) WITH ORDINALITY s (statement, line)
+             idgen_internal.migration_view_statements(rel) WITH ORDINALITY s (statement, line)
     )
     SELECT row_number() OVER (ORDER BY phase, place, statement COLLATE "C"), statement, lock, phase = 4, phase = 5
     FROM change
     WHERE EXISTS (SELECT FROM new_default, col LEFT JOIN pg_attrdef ON (adrelid, adnum) = (rel, attnum)
                   WHERE narrow OR (is_key AND pg_get_expr(adbin, adrelid) IS DISTINCT FROM expression))
 $$;
-COMMENT ON FUNCTION idgen_migration_changes IS 'internal: the DDL of a migration; none once it is done';
+COMMENT ON FUNCTION idgen_internal.migration_changes IS 'the DDL of a migration; none once it is done';
 
-CREATE OR REPLACE FUNCTION idgen_migration_digest(key_table regclass, key_column name) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_internal.migration_digest(key_table regclass, key_column name) RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
     SELECT left(encode(sha256(convert_to(string_agg(statement, ';' ORDER BY n), 'UTF8')), 'hex'), 16)
-    FROM @extschema@.idgen_migration_changes(key_table, key_column)
+    FROM idgen_internal.migration_changes(key_table, key_column)
 $$;
-COMMENT ON FUNCTION idgen_migration_digest IS 'internal: a fingerprint of a migration''s DDL; null once it is done';
+COMMENT ON FUNCTION idgen_internal.migration_digest IS 'a fingerprint of a migration''s DDL; null once it is done';
 
 -- A plan may be run long after it was made.  This runs under its locks.
 CREATE OR REPLACE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     IF row_security_active(key_table)
-       OR digest IS DISTINCT FROM @extschema@.idgen_migration_digest(key_table, key_column) THEN
+       OR digest IS DISTINCT FROM idgen_internal.migration_digest(key_table, key_column) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('the plan for column %s.%I is out of date', key_table, key_column),
             DETAIL = 'The schema has changed since the plan was made.',
             HINT = 'Call idgen_migration_plan() again.';
     END IF;
-    CALL @extschema@.idgen_migration_refuse_obstacles(key_table, key_column);
+    CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
 END
 $$;
-COMMENT ON PROCEDURE idgen_migration_recheck IS 'internal: the step of a plan that checks that it still holds';
+COMMENT ON PROCEDURE idgen_migration_recheck IS 'the step of a plan that checks that it still holds';
 
-CREATE OR REPLACE PROCEDURE idgen_migration_check_arguments(key_table regclass, key_column name)
+CREATE OR REPLACE PROCEDURE idgen_internal.migration_check_arguments(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_type pg_type;
@@ -135,7 +135,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON PROCEDURE idgen_migration_check_arguments IS 'internal: checks the arguments of idgen_migration_plan';
+COMMENT ON PROCEDURE idgen_internal.migration_check_arguments IS 'checks the arguments of idgen_migration_plan';
 
 -- The planner overrates the recursive catalog queries, and would compile them.
 CREATE OR REPLACE FUNCTION idgen_migration_plan(key_table regclass, key_column name)
@@ -145,15 +145,15 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, 
 DECLARE
     digest text;
 BEGIN
-    CALL @extschema@.idgen_migration_check_arguments(key_table, key_column);
-    digest := @extschema@.idgen_migration_digest(key_table, key_column);
+    CALL idgen_internal.migration_check_arguments(key_table, key_column);
+    digest := idgen_internal.migration_digest(key_table, key_column);
     IF digest IS NULL THEN
         RETURN;
     END IF;
-    CALL @extschema@.idgen_migration_refuse_obstacles(key_table, key_column);
+    CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
 
     RETURN QUERY
-    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE is_key OR narrow),
+    WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column) WHERE is_key OR narrow),
     -- Forced policies would hide rows from the recheck, and from the validation of foreign keys.
     forced AS (
         SELECT t.oid::regclass AS rel FROM pg_class t
@@ -181,9 +181,9 @@ BEGIN
                'ACCESS SHARE', false, NULL
         UNION ALL
         SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN ARRAY(
-                   SELECT w COLLATE "C" FROM @extschema@.idgen_migration_default_warnings(key_table, key_column) w
-                   UNION SELECT @extschema@.idgen_migration_usage_warnings(key_table, key_column) ORDER BY 1) END
-        FROM @extschema@.idgen_migration_changes(key_table, key_column)
+                   SELECT w COLLATE "C" FROM idgen_internal.migration_default_warnings(key_table, key_column) w
+                   UNION SELECT idgen_internal.migration_usage_warnings(key_table, key_column) ORDER BY 1) END
+        FROM idgen_internal.migration_changes(key_table, key_column)
         UNION ALL
         SELECT 7, 1, 'COMMIT', NULL, false, NULL
     )

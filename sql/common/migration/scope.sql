@@ -2,7 +2,7 @@
 -- Moving a key to idgen_next(): what the move touches
 --
 
-CREATE OR REPLACE FUNCTION idgen_migration_columns(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_columns(key_table regclass, key_column name)
 RETURNS TABLE (
     rel regclass, attnum smallint, attname name,
     label text,         -- schema.table.column, quoted
@@ -36,13 +36,13 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
            a.attname = key_column AND r.rel IN (TABLE family), a.attlen < 8, a.attinhcount > 0
     FROM reached r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname)
 $$;
-COMMENT ON FUNCTION idgen_migration_columns IS 'internal: a key and the columns that will hold its values';
+COMMENT ON FUNCTION idgen_internal.migration_columns IS 'a key and the columns that will hold its values';
 
-CREATE OR REPLACE FUNCTION idgen_migration_sequences(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_sequences(key_table regclass, key_column name)
 RETURNS TABLE (seq regclass, rel regclass, tie "char")  -- i: identity; a: OWNED BY; n: named in the default
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     SELECT s.oid, k.rel, tied.deptype
-    FROM @extschema@.idgen_migration_columns(key_table, key_column) k, LATERAL (
+    FROM idgen_internal.migration_columns(key_table, key_column) k, LATERAL (
         SELECT objid, deptype FROM pg_depend
         WHERE (classid, refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, classid, k.rel, k.attnum)
         UNION ALL
@@ -52,15 +52,15 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg
     ) tied JOIN pg_class s ON s.oid = tied.objid AND s.relkind = 'S'
     WHERE k.is_key
 $$;
-COMMENT ON FUNCTION idgen_migration_sequences IS 'internal: the sequences behind a key';
+COMMENT ON FUNCTION idgen_internal.migration_sequences IS 'the sequences behind a key';
 
 -- A view is deeper than every view that it reads.  The bound ends the search
 -- among views that were redefined to read each other.
-CREATE OR REPLACE FUNCTION idgen_migration_views(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_views(key_table regclass, key_column name)
 RETURNS TABLE (rel regclass, depth int)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE reached (rel, attnum, depth) AS (
-        SELECT rel::oid, attnum, 0 FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE narrow
+        SELECT rel::oid, attnum, 0 FROM idgen_internal.migration_columns(key_table, key_column) WHERE narrow
         UNION
         SELECT v.oid, NULL, r.depth + 1
         FROM reached r
@@ -71,10 +71,10 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
     )
     SELECT rel, max(depth) FROM reached WHERE depth > 0 GROUP BY rel
 $$;
-COMMENT ON FUNCTION idgen_migration_views IS 'internal: the views that must be dropped while a key is widened';
+COMMENT ON FUNCTION idgen_internal.migration_views IS 'the views that must be dropped while a key is widened';
 
 -- The catalogs record nothing of what a body in a string uses, so search its text.
-CREATE OR REPLACE FUNCTION idgen_migration_functions_naming(rel regclass) RETURNS SETOF regprocedure
+CREATE OR REPLACE FUNCTION idgen_internal.migration_functions_naming(rel regclass) RETURNS SETOF regprocedure
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     SELECT p.oid
     FROM pg_class c, pg_proc p
@@ -84,4 +84,4 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
       AND p.prosrc ~* format(E'(?<!\\w)%s(?!\\w)', regexp_replace(c.relname, '[[:punct:]]', '.', 'g'))
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
 $$;
-COMMENT ON FUNCTION idgen_migration_functions_naming IS 'internal: the user''s functions whose text names a relation';
+COMMENT ON FUNCTION idgen_internal.migration_functions_naming IS 'the user''s functions whose text names a relation';

@@ -2,14 +2,14 @@
 -- Moving a key to idgen_next(): what the plan cannot carry over
 --
 
-CREATE OR REPLACE FUNCTION idgen_migration_default_warnings(key_table regclass, key_column name) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_internal.migration_default_warnings(key_table regclass, key_column name) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (
         SELECT c.*, a.attidentity, e.oid AS default_oid, pg_get_expr(e.adbin, e.adrelid) AS expression
-        FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+        FROM idgen_internal.migration_columns(key_table, key_column) c
              JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.rel, c.attnum)
              LEFT JOIN pg_attrdef e ON (e.adrelid, e.adnum) = (c.rel, c.attnum)
-    ), kept AS (SELECT DISTINCT seq FROM @extschema@.idgen_migration_sequences(key_table, key_column) WHERE tie <> 'i')
+    ), kept AS (SELECT DISTINCT seq FROM idgen_internal.migration_sequences(key_table, key_column) WHERE tie <> 'i')
 
     SELECT 'lastval() and currval() will not return the new key: use RETURNING or idgen_last().'
     UNION ALL
@@ -31,20 +31,20 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
         WHERE (refclassid, refobjid) = ('pg_class'::regclass, seq)
           AND NOT EXISTS (SELECT FROM col WHERE is_key AND (classid, objid) = ('pg_attrdef'::regclass, default_oid))
         UNION
-        SELECT 'function ' || f FROM @extschema@.idgen_migration_functions_naming(seq) f
+        SELECT 'function ' || f FROM idgen_internal.migration_functions_naming(seq) f
     ) use (name)
 $$;
-COMMENT ON FUNCTION idgen_migration_default_warnings IS 'internal: what changes with a key''s default';
+COMMENT ON FUNCTION idgen_internal.migration_default_warnings IS 'what changes with a key''s default';
 
 -- No constraint reveals these, so each is a guess.
-CREATE OR REPLACE FUNCTION idgen_migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION idgen_internal.migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
+    WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column)),
     related AS (
         SELECT p.oid::regprocedure AS name,
                concat_ws(' ', pg_get_function_arguments(p.oid), pg_get_function_result(p.oid), p.prosrc) AS source
         FROM pg_proc p
-        WHERE p.oid IN (SELECT @extschema@.idgen_migration_functions_naming(rel) FROM col WHERE NOT inherited
+        WHERE p.oid IN (SELECT idgen_internal.migration_functions_naming(rel) FROM col WHERE NOT inherited
                         UNION SELECT tgfoid FROM pg_trigger JOIN col ON tgrelid = rel WHERE NOT tgisinternal)
     ), likely (pattern) AS (
         -- For categories.id: category_id, "CategoryId", parent_category_ids
@@ -80,4 +80,4 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     SELECT format('Column %s is in a foreign table: widen it on the remote server first.', label)
     FROM col JOIN pg_foreign_table ON ftrelid = rel WHERE narrow
 $$;
-COMMENT ON FUNCTION idgen_migration_usage_warnings IS 'internal: what may break on a key''s new values';
+COMMENT ON FUNCTION idgen_internal.migration_usage_warnings IS 'what may break on a key''s new values';

@@ -2,7 +2,7 @@
 -- Tables partitioned by a range of IDs.  All of this runs with its caller's rights.
 --
 
-CREATE OR REPLACE FUNCTION idgen_partition_key(parent regclass) RETURNS name
+CREATE OR REPLACE FUNCTION idgen_internal.partition_key(parent regclass) RETURNS name
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_column name;
@@ -24,14 +24,14 @@ BEGIN
     RETURN key_column;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_key(regclass) IS 'internal: the column of IDs that a table is partitioned by, or an error';
+COMMENT ON FUNCTION idgen_internal.partition_key(regclass) IS 'the column of IDs that a table is partitioned by, or an error';
 
 CREATE OR REPLACE FUNCTION idgen_partitions(parent regclass)
 RETURNS TABLE (partition regclass, from_time timestamptz, to_time timestamptz,
                from_id bigint, to_id bigint, is_default boolean)
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM @extschema@.idgen_partition_key(parent);
+    PERFORM idgen_internal.partition_key(parent);
 
     -- A bound names no column, and without a relation pg_get_expr takes no lock.
     FOR partition, from_id, to_id, is_default IN
@@ -57,7 +57,7 @@ $$;
 COMMENT ON FUNCTION idgen_partitions(regclass) IS 'each partition of a table, with its bounds as times and as IDs';
 
 -- Returns the to_char pattern that tells one period of this length from the next.
-CREATE OR REPLACE FUNCTION idgen_partition_pattern(step interval) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_internal.partition_pattern(step interval) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     months numeric;
@@ -89,18 +89,18 @@ BEGIN
     END;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_pattern(interval) IS 'internal: checks a step, and returns the pattern that names its periods';
+COMMENT ON FUNCTION idgen_internal.partition_pattern(interval) IS 'checks a step, and returns the pattern that names its periods';
 
 -- Periods lie on a grid that depends on the step and the zone alone, so that
 -- those of one call line up with those of any other.  The SET clause undoes the
 -- set_config.  AT TIME ZONE would read a name such as CET as an abbreviation,
 -- whose meaning is up to the session.
-CREATE OR REPLACE FUNCTION idgen_partition_periods(step interval, from_time timestamptz, to_time timestamptz, time_zone text)
+CREATE OR REPLACE FUNCTION idgen_internal.partition_periods(step interval, from_time timestamptz, to_time timestamptz, time_zone text)
 RETURNS TABLE (label text, ids int8range)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     origin CONSTANT timestamp := '2001-01-01';  -- a Monday
-    pattern CONSTANT text := @extschema@.idgen_partition_pattern(step);
+    pattern CONSTANT text := idgen_internal.partition_pattern(step);
     months CONSTANT int := 12 * extract(year FROM step) + extract(month FROM step);
     start timestamp;
     from_id bigint;
@@ -132,7 +132,7 @@ BEGIN
 
     WHILE start::timestamptz < to_time LOOP
         from_id := @extschema@.idgen_bound(start::timestamptz);
-        to_id := @extschema@.idgen_bound_ge((start + step)::timestamptz);
+        to_id := nullif(@extschema@.idgen_bound((start + step)::timestamptz), 9223372036854775807);
         label := to_char(start, pattern);
         ids := int8range(from_id, to_id);
         RETURN NEXT;
@@ -140,9 +140,9 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_periods(interval, timestamptz, timestamptz, text) IS 'internal: the periods that cover a span of time';
+COMMENT ON FUNCTION idgen_internal.partition_periods(interval, timestamptz, timestamptz, text) IS 'the periods that cover a span of time';
 
-CREATE OR REPLACE FUNCTION idgen_partition_check_span(step interval, from_time timestamptz, to_time timestamptz) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.partition_check_span(step interval, from_time timestamptz, to_time timestamptz) RETURNS void
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     max_steps CONSTANT int := 1000;
@@ -150,7 +150,7 @@ DECLARE
     ids_end CONSTANT timestamptz := @extschema@.idgen_timestamp(9223372036854775807) + interval '1 millisecond';
     steps numeric;
 BEGIN
-    PERFORM @extschema@.idgen_partition_pattern(step);
+    PERFORM idgen_internal.partition_pattern(step);
     IF from_time >= to_time THEN
         RAISE invalid_parameter_value USING MESSAGE = 'from_time must be before to_time';
     END IF;
@@ -170,10 +170,10 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_check_span(interval, timestamptz, timestamptz) IS 'internal: refuses a span that cannot be partitioned';
+COMMENT ON FUNCTION idgen_internal.partition_check_span(interval, timestamptz, timestamptz) IS 'refuses a span that cannot be partitioned';
 
 -- ATTACH PARTITION would find these too, but only after making all the earlier tables.
-CREATE OR REPLACE FUNCTION idgen_partition_check_free(parent regclass, wanted int8range[]) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.partition_check_free(parent regclass, wanted int8range[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     all_wanted CONSTANT int8multirange := int8multirange(VARIADIC wanted);
@@ -183,7 +183,7 @@ BEGIN
     FOR existing IN SELECT * FROM @extschema@.idgen_partitions(parent) LOOP
         IF existing.is_default THEN
             EXECUTE format('SELECT %1$I FROM %2$s WHERE %1$I >= lower($1) AND $1 @> %1$I::bigint LIMIT 1',
-                           @extschema@.idgen_partition_key(parent), existing.partition)
+                           idgen_internal.partition_key(parent), existing.partition)
             INTO stray_id USING all_wanted;
             IF stray_id IS NOT NULL THEN
                 RAISE check_violation USING
@@ -200,9 +200,9 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_check_free(regclass, int8range[]) IS 'internal: refuses ranges of IDs that are partly taken';
+COMMENT ON FUNCTION idgen_internal.partition_check_free(regclass, int8range[]) IS 'refuses ranges of IDs that are partly taken';
 
-CREATE OR REPLACE FUNCTION idgen_partition_name(parent_name text, label text) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_internal.partition_name(parent_name text, label text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     max_bytes CONSTANT int := current_setting('max_identifier_length');
@@ -219,17 +219,17 @@ BEGIN
     RETURN prefix || suffix;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_name(text, text) IS 'internal: the name of a table''s partition for a period';
+COMMENT ON FUNCTION idgen_internal.partition_name(text, text) IS 'the name of a table''s partition for a period';
 
 -- CREATE TABLE ... PARTITION OF would lock the parent against reads and writes.
-CREATE OR REPLACE FUNCTION idgen_partition_add(parent regclass, label text, ids int8range) RETURNS regclass
+CREATE OR REPLACE FUNCTION idgen_internal.partition_add(parent regclass, label text, ids int8range) RETURNS regclass
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     child text;
     storage text;
     owner regrole;
 BEGIN
-    SELECT format('%s.%I', c.relnamespace::regnamespace, @extschema@.idgen_partition_name(c.relname, label)),
+    SELECT format('%s.%I', c.relnamespace::regnamespace, idgen_internal.partition_name(c.relname, label)),
            concat(' USING ' || quote_ident(a.amname), ' TABLESPACE ' || quote_ident(t.spcname)), c.relowner
     INTO child, storage, owner
     FROM pg_class c LEFT JOIN pg_am a ON a.oid = c.relam LEFT JOIN pg_tablespace t ON t.oid = c.reltablespace
@@ -243,7 +243,7 @@ BEGIN
     RETURN child::regclass;
 END
 $$;
-COMMENT ON FUNCTION idgen_partition_add(regclass, text, int8range) IS 'internal: creates and attaches one partition';
+COMMENT ON FUNCTION idgen_internal.partition_add(regclass, text, int8range) IS 'creates and attaches one partition';
 
 CREATE OR REPLACE FUNCTION idgen_create_partitions(parent regclass, step interval, from_time timestamptz, to_time timestamptz,
                                         time_zone text DEFAULT 'UTC')
@@ -258,11 +258,11 @@ BEGIN
     IF num_nulls(parent, step, from_time, to_time, time_zone) > 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'arguments of idgen_create_partitions must not be null';
     END IF;
-    PERFORM @extschema@.idgen_partition_key(parent);
+    PERFORM idgen_internal.partition_key(parent);
     IF NOT pg_has_role((SELECT relowner FROM pg_class WHERE oid = parent), 'USAGE') THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', parent);
     END IF;
-    PERFORM @extschema@.idgen_partition_check_span(step, from_time, to_time);
+    PERFORM idgen_internal.partition_check_span(step, from_time, to_time);
 
     -- Callers take turns; reads and writes go on.
     EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', parent);
@@ -272,21 +272,21 @@ BEGIN
     WHERE NOT p.is_default;
 
     SELECT array_agg(p.label ORDER BY p.ids), array_agg(p.ids ORDER BY p.ids) INTO labels, missing
-    FROM @extschema@.idgen_partition_periods(step, from_time, to_time, time_zone) p
+    FROM idgen_internal.partition_periods(step, from_time, to_time, time_zone) p
     WHERE NOT covered @> p.ids;
 
     IF missing IS NOT NULL THEN
-        PERFORM @extschema@.idgen_partition_check_free(parent, missing);
+        PERFORM idgen_internal.partition_check_free(parent, missing);
         FOR i IN 1 .. cardinality(missing) LOOP
-            RETURN NEXT @extschema@.idgen_partition_add(parent, labels[i], missing[i]);
+            RETURN NEXT idgen_internal.partition_add(parent, labels[i], missing[i]);
         END LOOP;
     END IF;
 END
 $$;
 COMMENT ON FUNCTION idgen_create_partitions(regclass, interval, timestamptz, timestamptz, text) IS 'creates the partitions that are missing between two times, and returns them';
 
--- Whoever may call the two public functions needs these as well.
 GRANT EXECUTE ON FUNCTION
-    idgen_partition_key, idgen_partition_pattern, idgen_partition_periods, idgen_partition_check_span,
-    idgen_partition_check_free, idgen_partition_name, idgen_partition_add
+    idgen_internal.partition_key, idgen_internal.partition_pattern, idgen_internal.partition_periods,
+    idgen_internal.partition_check_span, idgen_internal.partition_check_free, idgen_internal.partition_name,
+    idgen_internal.partition_add
 TO PUBLIC;

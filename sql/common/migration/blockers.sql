@@ -2,11 +2,11 @@
 -- Moving a key to idgen_next(): what stands in the way
 --
 
-CREATE OR REPLACE FUNCTION idgen_migration_key_obstacles(key_table regclass, key_column name)
-RETURNS TABLE (obstacle text, remedy text)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_key_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column)),
-    identity AS (SELECT seq FROM @extschema@.idgen_migration_sequences(key_table, key_column) WHERE tie = 'i')
+    WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column)),
+    identity AS (SELECT seq FROM idgen_internal.migration_sequences(key_table, key_column) WHERE tie = 'i')
 
     SELECT format('Column %s is inherited.', label), 'Migrate the topmost table that has the column.'
     FROM col WHERE is_key AND rel = key_table AND inherited
@@ -32,17 +32,17 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
         SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
         WHERE (refclassid, refobjid) = ('pg_class'::regclass, seq)
         UNION
-        SELECT 'function ' || f FROM @extschema@.idgen_migration_functions_naming(seq) f
+        SELECT 'function ' || f FROM idgen_internal.migration_functions_naming(seq) f
     ) use (name)
 $$;
-COMMENT ON FUNCTION idgen_migration_key_obstacles IS 'internal: why a key''s default cannot be replaced';
+COMMENT ON FUNCTION idgen_internal.migration_key_blockers IS 'why a key''s default cannot be replaced';
 
-CREATE OR REPLACE FUNCTION idgen_migration_widening_obstacles(key_table regclass, key_column name)
-RETURNS TABLE (obstacle text, remedy text)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_widening_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH col AS (
         SELECT c.*, a.atttypid, a.attinhcount, t.reloftype
-        FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+        FROM idgen_internal.migration_columns(key_table, key_column) c
              JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.rel, c.attnum)
              JOIN pg_class t ON t.oid = c.rel
         WHERE c.narrow
@@ -78,12 +78,12 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
          JOIN pg_class i ON i.oid = c.conindid
     WHERE i.relispartition
 $$;
-COMMENT ON FUNCTION idgen_migration_widening_obstacles IS 'internal: why the definition of a column keeps it narrow';
+COMMENT ON FUNCTION idgen_internal.migration_widening_blockers IS 'why the definition of a column keeps it narrow';
 
-CREATE OR REPLACE FUNCTION idgen_migration_dependent_obstacles(key_table regclass, key_column name)
-RETURNS TABLE (obstacle text, remedy text)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_dependent_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE col AS (SELECT * FROM @extschema@.idgen_migration_columns(key_table, key_column) WHERE narrow),
+    WITH RECURSIVE col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column) WHERE narrow),
     dependent AS (
         SELECT label, d.classid, d.objid,
                coalesce(pg_describe_object(v.tableoid, v.oid, 0), pg_describe_object(d.classid, d.objid, 0)) AS name,
@@ -119,14 +119,14 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
            'Give a column that stores rows another type, such as jsonb.'
     FROM holder WHERE stored_in IS NOT NULL
 $$;
-COMMENT ON FUNCTION idgen_migration_dependent_obstacles IS 'internal: the objects that keep a column narrow';
+COMMENT ON FUNCTION idgen_internal.migration_dependent_blockers IS 'the objects that keep a column narrow';
 
 -- The plan restores a view's query, options, owner, grants and comments.  A view
 -- with anything more is left to its owner.
-CREATE OR REPLACE FUNCTION idgen_migration_view_obstacles(key_table regclass, key_column name)
-RETURNS TABLE (obstacle text, remedy text)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_view_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH doomed AS (SELECT rel FROM @extschema@.idgen_migration_views(key_table, key_column))
+    WITH doomed AS (SELECT rel FROM idgen_internal.migration_views(key_table, key_column))
     SELECT format('View %s must be created anew, but %s.', rel, reason),
            'Drop the view yourself, and create it again afterwards.'
     FROM doomed JOIN pg_class v ON v.oid = rel JOIN pg_type t ON t.oid = v.reltype, LATERAL (
@@ -154,10 +154,10 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
         WHERE NOT has_schema_privilege(v.relowner, v.relnamespace, 'CREATE') AND current_setting('is_superuser') = 'off'
     ) r (reason)
 $$;
-COMMENT ON FUNCTION idgen_migration_view_obstacles IS 'internal: why a view cannot be dropped and restored';
+COMMENT ON FUNCTION idgen_internal.migration_view_blockers IS 'why a view cannot be dropped and restored';
 
-CREATE OR REPLACE FUNCTION idgen_migration_value_obstacles(key_table regclass, key_column name)
-RETURNS TABLE (obstacle text, remedy text)
+CREATE OR REPLACE FUNCTION idgen_internal.migration_value_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new_id bigint;
@@ -166,8 +166,8 @@ BEGIN
     BEGIN
         new_id := @extschema@.idgen_next();
     EXCEPTION WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
-        GET STACKED DIAGNOSTICS obstacle = PG_EXCEPTION_DETAIL, remedy = PG_EXCEPTION_HINT;
-        obstacle := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, obstacle));
+        GET STACKED DIAGNOSTICS blocker = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+        blocker := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, blocker));
         RETURN NEXT;
         new_id := @extschema@.idgen_bound(clock_timestamp());
     END;
@@ -187,7 +187,7 @@ BEGIN
     RETURN QUERY
     SELECT format('Table %s has no partition for the IDs of today.', c.rel),
            'Add partitions with idgen_create_partitions(), or a default partition.'
-    FROM @extschema@.idgen_migration_columns(key_table, key_column) c
+    FROM idgen_internal.migration_columns(key_table, key_column) c
          JOIN pg_partitioned_table p ON (p.partrelid, p.partnatts, p.partattrs[0]) = (c.rel, 1, c.attnum)
     WHERE NOT c.narrow AND p.partstrat <> 'h' AND p.partdefid = 0
       -- A partition that is itself a range of IDs may be meant for other days.
@@ -202,28 +202,28 @@ BEGIN
                         AND int8range(bound[1]::bigint, bound[2]::bigint) @> new_id);
 END
 $$;
-COMMENT ON FUNCTION idgen_migration_value_obstacles IS 'internal: why new IDs cannot be made, or would not fit in';
+COMMENT ON FUNCTION idgen_internal.migration_value_blockers IS 'why new IDs cannot be made, or would not fit in';
 
-CREATE OR REPLACE PROCEDURE idgen_migration_refuse_obstacles(key_table regclass, key_column name)
+CREATE OR REPLACE PROCEDURE idgen_internal.migration_refuse_blockers(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    obstacles text;
-    remedies text;
+    blockers text;
+    hints text;
 BEGIN
-    SELECT string_agg(DISTINCT obstacle COLLATE "C", E'\n' ORDER BY obstacle COLLATE "C"),
-           string_agg(DISTINCT remedy COLLATE "C", E'\n' ORDER BY remedy COLLATE "C")
-    INTO obstacles, remedies
-    FROM (SELECT * FROM @extschema@.idgen_migration_key_obstacles(key_table, key_column)
-          UNION ALL SELECT * FROM @extschema@.idgen_migration_widening_obstacles(key_table, key_column)
-          UNION ALL SELECT * FROM @extschema@.idgen_migration_dependent_obstacles(key_table, key_column)
-          UNION ALL SELECT * FROM @extschema@.idgen_migration_view_obstacles(key_table, key_column)
-          UNION ALL SELECT * FROM @extschema@.idgen_migration_value_obstacles(key_table, key_column)) found;
+    SELECT string_agg(DISTINCT blocker COLLATE "C", E'\n' ORDER BY blocker COLLATE "C"),
+           string_agg(DISTINCT hint COLLATE "C", E'\n' ORDER BY hint COLLATE "C")
+    INTO blockers, hints
+    FROM (SELECT * FROM idgen_internal.migration_key_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_widening_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_dependent_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_view_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_value_blockers(key_table, key_column)) found;
 
-    IF obstacles IS NOT NULL THEN
+    IF blockers IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot migrate column %s.%I', key_table, key_column),
-            DETAIL = obstacles, HINT = remedies;
+            DETAIL = blockers, HINT = hints;
     END IF;
 END
 $$;
-COMMENT ON PROCEDURE idgen_migration_refuse_obstacles IS 'internal: raises one error for all that prevents a migration';
+COMMENT ON PROCEDURE idgen_internal.migration_refuse_blockers IS 'raises one error for all that prevents a migration';
