@@ -14,7 +14,7 @@ LIB_OBJECTS = $(LIB_SOURCES:%.c=build/obj/%.o)
 PROGRAM_CC = $(CC) -std=c11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wno-unused-parameter $(COPT) \
 	$(PROGRAM_CFLAGS) $(IDGEN_CPPFLAGS) $(shell pkg-config --cflags libpq libcrypto)
 LIB_LIBS = $(shell pkg-config --libs libpq libcrypto)
-SERVICE_LIBS = $(LIB_LIBS) $(shell pkg-config --libs libevent jansson)
+SERVICE_LIBS = $(LIB_LIBS) $(shell pkg-config --libs libmicrohttpd jansson)
 
 build/obj/%.o: %.c $(IDGEN_HEADERS) build/epoch_ms
 	@mkdir -p $(@D)
@@ -35,7 +35,8 @@ build/libidgen.a: $(LIB_OBJECTS)
 build/idgen.pc: src/lib/idgen.pc.in FORCE | build/epoch_ms
 	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(IDGEN_VERSION)|' $< >$@
 
-build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) $(LIB_OBJECTS)
+# Linked against the archive, the service can reach nothing but the API.
+build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) build/libidgen.a
 	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) $^ $(SERVICE_LIBS) -o $@
 
 lib: build/$(SONAME) build/libidgen.a build/idgen.pc ## build libidgen, shared and static

@@ -1,141 +1,178 @@
 /*
  * connections.c
- *		What a client may cost us: connections, bytes and time.
+ *		The HTTP server, and what each of its connections may cost.
  *
- * libevent 2.1 neither counts connections nor announces new ones.  It does ask
- * us for each one's bufferevent, and then makes the connection the argument of
- * that bufferevent's callbacks; so we look there once it has finished.
+ * libmicrohttpd's own timeout starts again with every byte, so a client that
+ * trickles would never meet it.  Here the time runs from one reply to the next.
  */
-#include <event2/bufferevent.h>
-#include <event2/listener.h>
-#include <sys/resource.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include "service/query.h"
 #include "service/service.h"
 
-#define MAX_HEADER_BYTES 8192
-#define MAX_BODY_BYTES 1024
+/* Room for a request's text, for its parsed headers, and for the reply's. */
+#define CONNECTION_MEMORY ((size_t) 2 * MAX_HEADER_BYTES)
 
-/* Bounds what a client can pile up by sending without reading. */
-#define MAX_UNREAD_BYTES 32768
+#define HANGUPS_PER_TURN 64
 
-/* Listeners, registries, and connections that are about to be refused. */
-#define SPARE_FILES 64
-
-static const char refusal[] = "HTTP/1.1 503 Service Unavailable\r\n"
-							  "Content-Type: application/json\r\n"
-							  "Cache-Control: no-store\r\n"
-							  "Retry-After: 1\r\n"
-							  "Connection: close\r\n"
-							  "\r\n"
-							  "{\"error\":\"too_many_connections\","
-							  "\"message\":\"too many connections\"}\n";
-
-/* libevent passes one argument to each callback, and admit needs two. */
-static Service *service;
-
-/* Connections accepted, but not yet admitted or refused. */
-static int arrivals;
-
-static void
-set_accepting(bool accepting)
+typedef struct Connection
 {
-	for (int i = 0; i < service->listener_count; i++)
+	TAILQ_ENTRY(Connection) link;
+	int socket;
+	int64_t deadline_at;
+	bool late;	  /* it is being closed, and has left by_deadline */
+	bool hung_up; /* the client will send no more */
+} Connection;
+
+/* All get the same time, so the newest deadline is the last. */
+static void
+set_deadline(Service *service, Connection *connection)
+{
+	connection->deadline_at =
+		service->now_at + service->options.idle_timeout_s * INT64_C(1000);
+	TAILQ_INSERT_TAIL(&service->by_deadline, connection, link);
+}
+
+static Connection *
+track(Service *service, int socket)
+{
+	Connection *connection = calloc(1, sizeof(*connection));
+
+	if (connection == NULL)
 	{
-		struct evconnlistener *listener =
-			evhttp_bound_socket_get_listener(service->listeners[i].socket);
-
-		if (accepting)
-			evconnlistener_enable(listener);
-		else
-			evconnlistener_disable(listener);
+		shutdown(socket, SHUT_RDWR);
+		return NULL;
 	}
+	connection->socket = socket;
+	set_deadline(service, connection);
+
+	/* Should this fail, the deadline still ends the connection. */
+	epoll_ctl(service->hangups, EPOLL_CTL_ADD, socket,
+			  &(struct epoll_event){.events = EPOLLRDHUP | EPOLLONESHOT,
+									.data.ptr = connection});
+	return connection;
 }
 
 static void
-on_close(struct evhttp_connection *connection, void *argument)
+on_connection(void *argument, struct MHD_Connection *http, void **context,
+			  enum MHD_ConnectionNotificationCode event)
 {
-	if (--service->connections == 0 && service->draining)
-		event_base_loopexit(service->events, NULL);
-}
+	Service *service = argument;
+	Connection *connection = *context;
 
-/* Closing with unread input would reset the connection and lose our answer. */
-static void
-refuse(struct evhttp_connection *connection, int socket)
-{
-	char request[MAX_HEADER_BYTES];
-
-	recv(socket, request, sizeof(request), MSG_DONTWAIT);
-	send(socket, refusal, sizeof(refusal) - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-	evhttp_connection_free(connection);
-	service->connections_refused++;
-}
-
-static void
-admit(evutil_socket_t unused, short events, void *argument)
-{
-	struct bufferevent *stream = argument;
-	void *connection;
-
-	/* NULL if the connection has gone already. */
-	bufferevent_getcb(stream, NULL, NULL, NULL, &connection);
-	if (connection != NULL &&
-		service->connections >= service->options.max_connections)
-		refuse(connection, bufferevent_getfd(stream));
-	else if (connection != NULL)
+	if (event == MHD_CONNECTION_NOTIFY_STARTED)
 	{
 		service->connections++;
-		evhttp_connection_set_closecb(connection, on_close, NULL);
+		*context = track(service, MHD_get_connection_info(
+									  http, MHD_CONNECTION_INFO_CONNECTION_FD)
+									  ->connect_fd);
+		return;
 	}
-	bufferevent_decref(stream);
 
-	if (arrivals-- == SPARE_FILES / 2)
-		set_accepting(true);
+	service->connections--;
+	if (connection != NULL && !connection->late)
+		TAILQ_REMOVE(&service->by_deadline, connection, link);
+	free(connection);
 }
 
-/* A burst must not use up the files that the registries need. */
-static struct bufferevent *
-on_accept(struct event_base *events, void *argument)
+/*
+ * Makes libmicrohttpd read the socket once more.  Its epoll is edge-triggered
+ * and it stops at a short read, so it misses a hang-up that arrives together
+ * with the last bytes.  This raises a new edge, and discards nothing.
+ */
+static void
+repeat_hangup(const Connection *connection)
 {
-	struct bufferevent *stream = bufferevent_socket_new(events, -1, 0);
-
-	if (stream == NULL)
-		return NULL;
-	bufferevent_setwatermark(stream, EV_READ, 0, MAX_UNREAD_BYTES);
-	if (event_base_once(events, -1, EV_TIMEOUT, admit, stream, NULL) != 0)
-		return stream;
-
-	bufferevent_incref(stream);
-	if (++arrivals == SPARE_FILES / 2)
-		set_accepting(false);
-	return stream;
+	shutdown(connection->socket, SHUT_RD);
 }
 
-static bool
-reserve_files(rlim_t needed)
+static void
+on_request_end(void *argument, struct MHD_Connection *http, void **started,
+			   enum MHD_RequestTerminationCode reason)
 {
-	struct rlimit limit;
+	Service *service = argument;
+	Connection *connection =
+		MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			->socket_context;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur >= needed)
-		return true;
-	limit.rlim_cur = needed;
-	if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
-		return true;
+	if (connection == NULL || connection->late)
+		return;
+	TAILQ_REMOVE(&service->by_deadline, connection, link);
+	set_deadline(service, connection);
+	if (connection->hung_up)
+		repeat_hangup(connection);
+}
 
-	log_line(
-		"error",
-		"%llu open files are needed, and the limit is %llu; raise it or lower --max-connections",
-		(unsigned long long) needed, (unsigned long long) limit.rlim_max);
-	return false;
+/* Call this after MHD_run() has read what came before the hang-ups. */
+void
+pass_on_hangups(Service *service)
+{
+	struct epoll_event events[HANGUPS_PER_TURN];
+	int count = epoll_wait(service->hangups, events, HANGUPS_PER_TURN, 0);
+
+	for (int i = 0; i < count; i++)
+	{
+		Connection *connection = events[i].data.ptr;
+
+		connection->hung_up = true;
+		repeat_hangup(connection);
+	}
+}
+
+/* Ends the connections that are past their deadline; returns the next one. */
+int64_t
+close_late_connections(Service *service)
+{
+	Connection *first;
+
+	while ((first = TAILQ_FIRST(&service->by_deadline)) != NULL &&
+		   first->deadline_at <= service->now_at)
+	{
+		TAILQ_REMOVE(&service->by_deadline, first, link);
+		first->late = true;
+		service->connections_timed_out++;
+
+		/* The socket is libmicrohttpd's, which sees this and closes it. */
+		shutdown(first->socket, SHUT_RDWR);
+	}
+	return first != NULL ? first->deadline_at : INT64_MAX;
+}
+
+static size_t
+unescape(void *argument, struct MHD_Connection *http, char *text)
+{
+	return unescape_url(text);
 }
 
 bool
-limit_connections(Service *limited)
+start_http(Service *service)
 {
-	service = limited;
-	evhttp_set_max_headers_size(service->http, MAX_HEADER_BYTES);
-	evhttp_set_max_body_size(service->http, MAX_BODY_BYTES);
-	evhttp_set_timeout(service->http, service->options.idle_timeout_s);
-	evhttp_set_bevcb(service->http, on_accept, NULL);
-	return reserve_files(service->options.max_connections + SPARE_FILES);
+	TAILQ_INIT(&service->by_deadline);
+	service->hangups = epoll_create1(EPOLL_CLOEXEC);
+	if (service->hangups >= 0)
+		service->http = MHD_start_daemon(
+			MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
+			answer_request, service,			   /* every request */
+			MHD_OPTION_CONNECTION_LIMIT, UINT_MAX, /* accept.c has ours */
+			MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+			MHD_OPTION_NOTIFY_CONNECTION, on_connection, service,
+			MHD_OPTION_NOTIFY_COMPLETED, on_request_end, service,
+			MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL, MHD_OPTION_END);
+	if (service->http == NULL)
+		log_line("error", "could not start the HTTP server: %s",
+				 strerror(errno));
+	return service->http != NULL;
+}
+
+void
+stop_http(Service *service)
+{
+	MHD_stop_daemon(service->http);
+	close(service->hangups);
 }

@@ -3,10 +3,8 @@
  *		The listening sockets.
  */
 #include <errno.h>
-#include <event2/listener.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -21,18 +19,24 @@
 
 /* Like the two below, returns what went wrong, or NULL. */
 static const char *
-bind_listener(Service *service, Listener *listener, const void *address,
-			  socklen_t length)
+bind_listener(Listener *listener, const void *address, socklen_t length)
 {
-	struct evconnlistener *bound = evconnlistener_new_bind(
-		service->events, NULL, NULL,
-		LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-		SOMAXCONN, address, (int) length);
+	int family = ((const struct sockaddr *) address)->sa_family;
+	int bound = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const char *fault;
 
-	if (bound == NULL)
+	if (bound < 0)
 		return strerror(errno);
-	listener->socket = evhttp_bind_listener(service->http, bound);
-	return listener->socket == NULL ? "out of memory" : NULL;
+	if (setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ==
+			0 &&
+		bind(bound, address, length) == 0 && listen(bound, SOMAXCONN) == 0)
+	{
+		listener->socket = bound;
+		return NULL;
+	}
+	fault = strerror(errno);
+	close(bound);
+	return fault;
 }
 
 /* Only a socket that nobody listens on is ours to remove: a crash left it. */
@@ -53,7 +57,7 @@ remove_stale_socket(const struct sockaddr_un *address)
 }
 
 static const char *
-listen_unix(Service *service, Listener *listener, const char *path)
+listen_unix(Listener *listener, const char *path)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	const char *fault;
@@ -63,7 +67,7 @@ listen_unix(Service *service, Listener *listener, const char *path)
 	memcpy(address.sun_path, path, strlen(path) + 1);
 	remove_stale_socket(&address);
 
-	fault = bind_listener(service, listener, &address, sizeof(address));
+	fault = bind_listener(listener, &address, sizeof(address));
 	if (fault != NULL)
 		return fault;
 	listener->unix_path = path;
@@ -90,7 +94,7 @@ announce(int socket)
 
 /* HOST:PORT or [ADDRESS]:PORT; with no host, loopback. */
 static const char *
-listen_tcp(Service *service, Listener *listener, const char *text)
+listen_tcp(Listener *listener, const char *text)
 {
 	const char *colon = strrchr(text, ':');
 	const char *port = colon != NULL ? colon + 1 : text;
@@ -100,7 +104,6 @@ listen_tcp(Service *service, Listener *listener, const char *text)
 	struct addrinfo *found;
 	const char *fault;
 	int64_t number;
-	int socket;
 	int error;
 
 	if (!parse_number(port, 65535, &number) || strchr(text, '/') != NULL)
@@ -112,15 +115,11 @@ listen_tcp(Service *service, Listener *listener, const char *text)
 	error = getaddrinfo(host, port, &hints, &found);
 	if (error != 0)
 		return gai_strerror(error);
-	fault = bind_listener(service, listener, found->ai_addr, found->ai_addrlen);
+	fault = bind_listener(listener, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
 	if (fault != NULL)
 		return fault;
-
-	/* Accepted sockets inherit this. */
-	socket = evhttp_bound_socket_get_fd(listener->socket);
-	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-	announce(socket);
+	announce(listener->socket);
 	return NULL;
 }
 
@@ -133,8 +132,8 @@ open_listeners(Service *service)
 		Listener *listener = &service->listeners[i];
 		const char *fault =
 			strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0
-				? listen_unix(service, listener, text + strlen(UNIX_PREFIX))
-				: listen_tcp(service, listener, text);
+				? listen_unix(listener, text + strlen(UNIX_PREFIX))
+				: listen_tcp(listener, text);
 
 		if (fault != NULL)
 		{
@@ -156,6 +155,6 @@ close_listeners(Service *service)
 
 		if (listener->unix_path != NULL)
 			unlink(listener->unix_path);
-		evhttp_del_accept_socket(service->http, listener->socket);
+		close(listener->socket);
 	}
 }

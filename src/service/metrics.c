@@ -2,7 +2,6 @@
  * metrics.c
  *		The state of the service, in Prometheus's text format.
  */
-#include <event2/buffer.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -10,22 +9,21 @@
 
 /* As Prometheus has it, the name of a counter ends in _total. */
 static void
-describe(struct evbuffer *body, const char *name, const char *help)
+describe(FILE *body, const char *name, const char *help)
 {
-	evbuffer_add_printf(body, "# HELP idgen_%s %s\n# TYPE idgen_%s %s\n", name,
-						help, name,
-						strstr(name, "_total") ? "counter" : "gauge");
+	fprintf(body, "# HELP idgen_%s %s\n# TYPE idgen_%s %s\n", name, help, name,
+			strstr(name, "_total") ? "counter" : "gauge");
 }
 
 static void
-add(struct evbuffer *body, const char *name, double value, const char *help)
+add(FILE *body, const char *name, double value, const char *help)
 {
 	describe(body, name, help);
-	evbuffer_add_printf(body, "idgen_%s %.16g\n", name, value);
+	fprintf(body, "idgen_%s %.16g\n", name, value);
 }
 
 void
-write_metrics(const Service *service, struct evbuffer *body)
+write_metrics(const Service *service, FILE *body)
 {
 	idgen_status_report status;
 
@@ -34,13 +32,14 @@ write_metrics(const Service *service, struct evbuffer *body)
 	add(body, "ready", strcmp(status.state, "ready") == 0,
 		"Whether IDs can be made now.");
 	add(body, "worker_id", status.worker_id, "The leased worker ID, or -1.");
-	add(body, "lease_remaining_seconds",
-		idgen_seconds(status.lease_remaining_ms),
+	add(body, "lease_remaining_seconds", status.lease_remaining_ms / 1000.0,
 		"How long IDs can be made without a registry.");
-	add(body, "clock_skew_seconds", idgen_seconds(status.clock_skew_ms),
+	add(body, "clock_skew_seconds", status.clock_skew_ms / 1000.0,
 		"This clock less the registry's.");
-	add(body, "clock_behind_seconds", idgen_seconds(status.clock_behind_ms),
+	add(body, "clock_behind_seconds", status.clock_behind_ms / 1000.0,
 		"How far the clock is behind the last ID.");
+	add(body, "clock_lead_seconds", status.clock_lead_ms / 1000.0,
+		"How far IDs are running ahead of the clock.");
 	add(body, "ids_issued_total", service->ids_issued, "IDs handed out.");
 	add(body, "sequence_waits_total", status.sequence_waits,
 		"Waits for the next millisecond.");
@@ -57,10 +56,12 @@ write_metrics(const Service *service, struct evbuffer *body)
 	add(body, "http_connections", service->connections, "Open connections.");
 	add(body, "http_connections_refused_total", service->connections_refused,
 		"Connections refused at the limit.");
+	add(body, "http_connections_timed_out_total",
+		service->connections_timed_out,
+		"Connections closed for not completing a request in time.");
 
 	describe(body, "http_replies_total", "Replies, by class of status.");
 	for (const char *digit = "245"; *digit != '\0'; digit++)
-		evbuffer_add_printf(
-			body, "idgen_http_replies_total{status=\"%cxx\"} %" PRId64 "\n",
-			*digit, service->replies[*digit - '0']);
+		fprintf(body, "idgen_http_replies_total{status=\"%cxx\"} %" PRId64 "\n",
+				*digit, service->replies[*digit - '0']);
 }

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/generator.h"
 #include "service/query.h"
 #include "service/service.h"
 
@@ -20,6 +19,7 @@ typedef enum Flag
 	FLAG_LISTEN,
 	FLAG_SEQUENCE_BITS,
 	FLAG_MAX_CLOCK_WAIT,
+	FLAG_MAX_CLOCK_LEAD,
 	FLAG_MAX_CONNECTIONS,
 	FLAG_IDLE_TIMEOUT,
 	FLAG_HELP,
@@ -31,6 +31,7 @@ static const struct option flags[] = {
 	{"listen", required_argument, NULL, FLAG_LISTEN},
 	{"sequence-bits", required_argument, NULL, FLAG_SEQUENCE_BITS},
 	{"max-clock-wait", required_argument, NULL, FLAG_MAX_CLOCK_WAIT},
+	{"max-clock-lead", required_argument, NULL, FLAG_MAX_CLOCK_LEAD},
 	{"max-connections", required_argument, NULL, FLAG_MAX_CONNECTIONS},
 	{"idle-timeout", required_argument, NULL, FLAG_IDLE_TIMEOUT},
 	{"help", no_argument, NULL, FLAG_HELP},
@@ -39,8 +40,9 @@ static const struct option flags[] = {
 };
 
 static const char *const variables[FLAG_HELP] = {
-	"IDGEND_REGISTRY",		 "IDGEND_LISTEN",		   "IDGEND_SEQUENCE_BITS",
-	"IDGEND_MAX_CLOCK_WAIT", "IDGEND_MAX_CONNECTIONS", "IDGEND_IDLE_TIMEOUT",
+	"IDGEND_REGISTRY",		 "IDGEND_LISTEN",		  "IDGEND_SEQUENCE_BITS",
+	"IDGEND_MAX_CLOCK_WAIT", "IDGEND_MAX_CLOCK_LEAD", "IDGEND_MAX_CONNECTIONS",
+	"IDGEND_IDLE_TIMEOUT",
 };
 
 static const char usage[] =
@@ -51,10 +53,13 @@ static const char usage[] =
 	"  --registry LIST        libpq connection strings separated by \";\", nearest first\n"
 	"  --listen ADDRESS       HOST:PORT or unix:PATH; up to 8, repeated or separated\n"
 	"                         by commas (default " DEFAULT_LISTEN ")\n"
-	"  --sequence-bits N      the registry's split, 8 to 16 (default 12)\n"
+	"  --sequence-bits N      must be the registry's, 8 to 16 (default 12)\n"
 	"  --max-clock-wait MS    how far back a clock step is waited out (default 10)\n"
+	"  --max-clock-lead MS    how far IDs may run ahead of a clock that stepped back,\n"
+	"                         up to 3600000 (default 0)\n"
 	"  --max-connections N    further ones get 503 (default 1000)\n"
-	"  --idle-timeout S       closes a silent connection (default 75)\n"
+	"  --idle-timeout S       closes a connection that completes no request for this\n"
+	"                         long (default 75)\n"
 	"  --help, --version\n"
 	"\n"
 	"Each can also be set in the environment, as IDGEND_REGISTRY, IDGEND_LISTEN and so on.\n"
@@ -129,6 +134,10 @@ apply(Options *options, Flag flag, char *value)
 		case FLAG_MAX_CLOCK_WAIT:
 			/* Every other request waits too, so keep it short. */
 			options->generator.max_clock_wait_ms = number(flag, value, 0, 100);
+			break;
+		case FLAG_MAX_CLOCK_LEAD:
+			options->generator.max_clock_lead_ms =
+				number(flag, value, 0, IDGEN_MAX_CLOCK_LEAD_MS);
 			break;
 		case FLAG_MAX_CONNECTIONS:
 			options->max_connections = number(flag, value, 1, 100000);

@@ -1,12 +1,11 @@
 /*
  * query.c
- *		The arguments of requests.
+ *		The paths and arguments of requests.
  */
 #include "service/query.h"
 
 #include <errno.h>
-#include <event2/http.h>
-#include <event2/keyvalq_struct.h>
+#include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -38,65 +37,70 @@ is_word(const char *text, const char *word)
 		   blank(text + strlen(word));
 }
 
-/* Other names are ignored, since caches and tracers add their own. */
-static const char *
-read_arguments(const struct evkeyvalq *arguments, IdsQuery *query)
+bool
+parse_format(const char *text, Format *format)
 {
-	int counts = 0;
-	int formats = 0;
+	static const char *const names[] = {[FORMAT_STRING] = "string",
+										[FORMAT_NUMBER] = "number",
+										[FORMAT_TEXT] = "text"};
 
-	for (const struct evkeyval *argument = arguments->tqh_first;
-		 argument != NULL; argument = argument->next.tqe_next)
+	for (Format known = 0; text != NULL && known <= FORMAT_TEXT; known++)
 	{
-		int64_t count;
-
-		if (is_word(argument->key, "count"))
+		if (is_word(text, names[known]))
 		{
-			if (!parse_number(argument->value, MAX_COUNT, &count) || count < 1)
-				return "count must be a whole number from 1 to 1000";
-			query->count = (int) count;
-			counts++;
-		}
-		else if (is_word(argument->key, "format"))
-		{
-			query->as_numbers = is_word(argument->value, "number");
-			if (!query->as_numbers && !is_word(argument->value, "string"))
-				return "format must be string or number";
-			formats++;
+			*format = known;
+			return true;
 		}
 	}
-	return counts > 1 || formats > 1 ? "count and format may each be given once"
-									 : NULL;
+	return false;
+}
+
+/* Other names are ignored, since caches and tracers add their own. */
+void
+read_argument(IdsQuery *query, const char *name, const char *value)
+{
+	bool *given;
+	int64_t count;
+
+	if (is_word(name, "count"))
+	{
+		given = &query->count_given;
+		if (value != NULL && parse_number(value, MAX_COUNT, &count) &&
+			count > 0)
+			query->count = (int) count;
+		else
+			query->fault = "count must be a whole number from 1 to 1000";
+	}
+	else if (is_word(name, "format"))
+	{
+		given = &query->format_given;
+		if (!parse_format(value, &query->format))
+			query->fault = "format must be string, number or text";
+	}
+	else
+		return;
+
+	if (*given)
+		query->fault = "count and format may each be given once";
+	*given = true;
+}
+
+size_t
+unescape_url(char *text)
+{
+	size_t length = MHD_http_unescape(text);
+
+	/* A NUL would cut the text short unseen; no valid text holds a "?". */
+	for (size_t i = 0; i < length; i++)
+		if (text[i] == '\0')
+			text[i] = '?';
+	return length;
 }
 
 const char *
-parse_ids_query(const char *text, IdsQuery *query)
+path_of(const char *target)
 {
-	struct evkeyvalq arguments;
-	const char *fault;
+	const char *host = target[0] != '/' ? strstr(target, "://") : NULL;
 
-	*query = (IdsQuery){.count = 1};
-	if (text == NULL)
-		return NULL;
-
-	/* An encoded NUL would cut a value short unseen. */
-	if (strstr(text, "%00") != NULL ||
-		evhttp_parse_query_str(text, &arguments) != 0)
-		return "the query must be name=value pairs joined by &";
-	fault = read_arguments(&arguments, query);
-	evhttp_clear_headers(&arguments);
-	return fault;
-}
-
-const char *
-parse_id(const char *text, int64_t *id)
-{
-	size_t length;
-	char *decoded = evhttp_uridecode(text, false, &length);
-	bool valid = decoded != NULL && strlen(decoded) == length &&
-				 parse_number(decoded, INT64_MAX, id);
-
-	free(decoded);
-	return valid ? NULL
-				 : "an ID is a whole number from 0 to 9223372036854775807";
+	return host != NULL ? strchrnul(host + strlen("://"), '/') : target;
 }

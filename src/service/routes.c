@@ -2,11 +2,9 @@
  * routes.c
  *		The answers to requests; openapi.json describes them.
  */
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -16,76 +14,86 @@
 #define JSON_TYPE "application/json"
 #define MAX_DIGITS 19
 
-typedef void (*Handler)(Service *service, struct evhttp_request *request);
-
-static void
-send_reply(Service *service, struct evhttp_request *request, int status,
-		   const char *type)
+typedef struct Request
 {
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-	evutil_socket_t socket =
-		bufferevent_getfd(evhttp_connection_get_bufferevent(
-			evhttp_request_get_connection(request)));
+	Service *service;
+	struct MHD_Connection *connection;
+	const char *path;
+	const char *allowed; /* the methods to list in a 405 */
+} Request;
 
-	evhttp_add_header(headers, "Content-Type", type);
+/* Like all that send a reply, returns MHD_NO to drop the connection instead. */
+typedef enum MHD_Result (*Handler)(const Request *request);
 
+static bool
+add_headers(const Request *request, struct MHD_Response *reply, int status,
+			const char *type)
+{
 	/* A cached reply is a repeated ID. */
-	evhttp_add_header(headers, "Cache-Control", "no-store");
-	if (status == HTTP_SERVUNAVAIL)
-		evhttp_add_header(headers, "Retry-After", "1");
-	if (status == HTTP_BADMETHOD)
-		evhttp_add_header(headers, "Allow", "GET");
-	if (service->draining)
-		evhttp_add_header(headers, "Connection", "close");
-
-	service->replies[status / 100]++;
-	evhttp_send_reply(request, status, NULL, NULL);
-
-	/*
-	 * The socket is almost always writable.  Trying it now, rather than asking
-	 * epoll first, spares a system call and a turn of the loop.
-	 */
-	event_base_active_by_fd(service->events, socket, EV_WRITE);
+	return MHD_add_response_header(reply, "Content-Type", type) &&
+		   MHD_add_response_header(reply, "Cache-Control", "no-store") &&
+		   (status != MHD_HTTP_SERVICE_UNAVAILABLE ||
+			MHD_add_response_header(reply, "Retry-After", "1")) &&
+		   (status != MHD_HTTP_METHOD_NOT_ALLOWED ||
+			MHD_add_response_header(reply, "Allow", request->allowed)) &&
+		   (!request->service->draining ||
+			MHD_add_response_header(reply, "Connection", "close"));
 }
 
-static int
-append_to_buffer(const char *text, size_t length, void *buffer)
+static enum MHD_Result
+send_reply(const Request *request, int status, const char *type, char *body,
+		   size_t length)
 {
-	return evbuffer_add(buffer, text, length);
+	struct MHD_Response *reply =
+		MHD_create_response_from_buffer(length, body, MHD_RESPMEM_MUST_COPY);
+	enum MHD_Result result = MHD_NO;
+
+	if (reply == NULL)
+		return MHD_NO;
+	if (add_headers(request, reply, status, type))
+		result = MHD_queue_response(request->connection, status, reply);
+	MHD_destroy_response(reply);
+	request->service->replies[status / 100]++;
+	return result;
 }
 
 /* Takes over the value. */
-static void
-send_json(Service *service, struct evhttp_request *request, int status,
-		  json_t *value)
+static enum MHD_Result
+send_json(const Request *request, int status, json_t *value)
 {
-	struct evbuffer *body = evhttp_request_get_output_buffer(request);
+	char body[4096];
+	size_t length = json_dumpb(value, body, sizeof(body), JSON_COMPACT);
 
-	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-	{
-		json_dump_callback(value, append_to_buffer, body, JSON_COMPACT);
-		evbuffer_add(body, "\n", 1);
-	}
 	json_decref(value);
-	send_reply(service, request, status, JSON_TYPE);
+	if (length == 0 || length >= sizeof(body))
+		return MHD_NO;
+	body[length] = '\n';
+	return send_reply(request, status, JSON_TYPE, body, length + 1);
 }
 
-static void
-send_error(Service *service, struct evhttp_request *request, int status,
-		   const char *error, const char *message)
+static enum MHD_Result
+send_error(const Request *request, int status, const char *error,
+		   const char *message)
 {
-	send_json(service, request, status,
-			  json_pack("{ssss}", "error", error, "message", message));
+	return send_json(request, status,
+					 json_pack("{ssss}", "error", error, "message", message));
+}
+
+static enum MHD_Result
+send_bad_request(const Request *request, const char *message)
+{
+	return send_error(request, MHD_HTTP_BAD_REQUEST, "bad_request", message);
 }
 
 /*
- * Write the IDs as a JSON list, and return its end.  Most are one above the one
- * before, so counting up in the text saves most of the formatting.
+ * Writes each ID in decimal with a comma after it, and returns the end.  Most
+ * are one above the one before, so counting up in the text saves most of the
+ * formatting.
  */
 static char *
-format_ids(char *out, const int64_t *ids, const IdsQuery *query)
+write_decimal_ids(char *out, const int64_t *ids, const IdsQuery *query)
 {
-	const char *quote = query->as_numbers ? "" : "\"";
+	const char *quote = query->format == FORMAT_NUMBER ? "" : "\"";
 	char item[MAX_DIGITS + sizeof("\"\",")];
 	char *last_digit = item;
 	int length = 0;
@@ -102,102 +110,143 @@ format_ids(char *out, const int64_t *ids, const IdsQuery *query)
 		}
 		out = mempcpy(out, item, length);
 	}
-	return out - 1;
+	return out;
 }
 
-static void
-get_ids(Service *service, struct evhttp_request *request)
+/* The same in the text form. */
+static char *
+write_text_ids(char *out, const int64_t *ids, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		*out++ = '"';
+		idgen_to_text(ids[i], out);
+		out = stpcpy(out + IDGEN_TEXT_SIZE - 1, "\",");
+	}
+	return out;
+}
+
+static enum MHD_Result
+on_argument(void *query, enum MHD_ValueKind kind, const char *name,
+			const char *value)
+{
+	read_argument(query, name, value);
+	return MHD_YES;
+}
+
+static enum MHD_Result
+get_ids(const Request *request)
 {
 	static int64_t ids[MAX_COUNT];
 	static char body[MAX_COUNT * (MAX_DIGITS + 3) + 16];
-	IdsQuery query;
-	const char *fault = parse_ids_query(
-		evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), &query);
+	IdsQuery query = IDS_QUERY_INIT;
 	idgen_result result;
 	char *end;
 
-	if (fault != NULL)
-	{
-		send_error(service, request, HTTP_BADREQUEST, "bad_request", fault);
-		return;
-	}
-	result = idgen_next_batch(service->generator, ids, query.count);
+	MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND,
+							  on_argument, &query);
+	if (query.fault != NULL)
+		return send_bad_request(request, query.fault);
+
+	result = idgen_next_batch(request->service->generator, ids, query.count);
 	if (result != IDGEN_OK)
-	{
-		send_error(service, request, HTTP_SERVUNAVAIL,
-				   result == IDGEN_ERROR_CLOCK_BEHIND ? "clock_behind"
-				   : result == IDGEN_ERROR_TIME_RANGE ? "clock_out_of_range"
-													  : "no_lease",
-				   idgen_error_message());
-		return;
-	}
+		return send_error(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+						  result == IDGEN_ERROR_CLOCK_BEHIND ? "clock_behind"
+						  : result == IDGEN_ERROR_TIME_RANGE
+							  ? "clock_out_of_range"
+							  : "no_lease",
+						  idgen_error_message());
+	request->service->ids_issued += query.count;
 
-	service->ids_issued += query.count;
-	end = stpcpy(format_ids(stpcpy(body, "{\"ids\":["), ids, &query), "]}\n");
-	evbuffer_add(evhttp_request_get_output_buffer(request), body, end - body);
-	send_reply(service, request, HTTP_OK, JSON_TYPE);
+	end = stpcpy(body, "{\"ids\":[");
+	end = query.format == FORMAT_TEXT ? write_text_ids(end, ids, query.count)
+									  : write_decimal_ids(end, ids, &query);
+	end = stpcpy(end - 1, "]}\n"); /* over the last comma */
+	return send_reply(request, MHD_HTTP_OK, JSON_TYPE, body, end - body);
 }
 
+/* Reads the ID in the path; returns what is wrong with it, or NULL. */
 static const char *
-path_of(const struct evhttp_request *request)
+read_id(const Request *request, int64_t *id)
 {
-	const char *path =
-		evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+	const char *text = request->path + strlen("/ids/");
+	Format format = FORMAT_STRING;
+	bool valid;
 
-	return path != NULL ? path : "";
+	parse_format(MHD_lookup_connection_value(request->connection,
+											 MHD_GET_ARGUMENT_KIND, "format"),
+				 &format);
+	if (format != FORMAT_TEXT)
+		valid = parse_number(text, INT64_MAX, id);
+	else if (idgen_from_text(text, strlen(text), id) == IDGEN_OK)
+		valid = *id >= 0;
+	else
+		return idgen_error_message();
+	return valid ? NULL
+				 : "an ID is a whole number from 0 to 9223372036854775807";
 }
 
-static void
-get_id(Service *service, struct evhttp_request *request)
+static enum MHD_Result
+get_id(const Request *request)
 {
 	int64_t id;
-	const char *fault = parse_id(path_of(request) + strlen("/ids/"), &id);
+	const char *fault = read_id(request, &id);
 	idgen_id_parts parts;
 	char seconds[sizeof("2020-01-01T00:00:00")];
 	struct tm calendar;
 
 	if (fault != NULL)
-	{
-		send_error(service, request, HTTP_BADREQUEST, "bad_request", fault);
-		return;
-	}
-	idgen_parts(id, service->options.generator.sequence_bits, &parts);
+		return send_bad_request(request, fault);
+	idgen_parts(id, request->service->options.generator.sequence_bits, &parts);
 	strftime(seconds, sizeof(seconds), "%FT%T",
 			 gmtime_r(&(time_t){parts.unix_ms / 1000}, &calendar));
 
-	send_json(service, request, HTTP_OK,
-			  json_pack("{sososisisi}", "id", json_sprintf("%" PRId64, id),
-						"created_at",
-						json_sprintf("%s.%03dZ", seconds,
-									 (int) (parts.unix_ms % 1000)),
-						"datacenter", parts.datacenter, "worker_id",
-						parts.worker_id, "sequence", parts.sequence));
+	return send_json(request, MHD_HTTP_OK,
+					 json_pack("{sososisisi}", "id",
+							   json_sprintf("%" PRId64, id), "created_at",
+							   json_sprintf("%s.%03dZ", seconds,
+											(int) (parts.unix_ms % 1000)),
+							   "datacenter", parts.datacenter, "worker_id",
+							   parts.worker_id, "sequence", parts.sequence));
 }
 
-static void
-get_health(Service *service, struct evhttp_request *request)
+static enum MHD_Result
+get_health(const Request *request)
 {
 	idgen_status_report status;
 	const char *state;
 
-	idgen_status(service->generator, &status, sizeof(status));
-	state = service->draining ? "stopping" : status.state;
-	send_json(
-		service, request,
-		strcmp(state, "ready") == 0 ? HTTP_OK : HTTP_SERVUNAVAIL,
-		json_pack("{sssosIss?}", "state", state, "worker_id",
+	idgen_status(request->service->generator, &status, sizeof(status));
+	state = request->service->draining ? "stopping" : status.state;
+	return send_json(
+		request,
+		strcmp(state, "ready") == 0 ? MHD_HTTP_OK
+									: MHD_HTTP_SERVICE_UNAVAILABLE,
+		json_pack("{sssosIsIss?}", "state", state, "worker_id",
 				  status.worker_id >= 0 ? json_integer(status.worker_id)
 										: json_null(),
 				  "lease_remaining_ms", (json_int_t) status.lease_remaining_ms,
+				  "clock_lead_ms", (json_int_t) status.clock_lead_ms,
 				  "last_error",
 				  status.last_error[0] != '\0' ? status.last_error : NULL));
 }
 
-static void
-get_metrics(Service *service, struct evhttp_request *request)
+static enum MHD_Result
+get_metrics(const Request *request)
 {
-	write_metrics(service, evhttp_request_get_output_buffer(request));
-	send_reply(service, request, HTTP_OK, "text/plain; version=0.0.4");
+	char *body = NULL;
+	size_t length;
+	FILE *stream = open_memstream(&body, &length);
+	enum MHD_Result result = MHD_NO;
+
+	if (stream == NULL)
+		return MHD_NO;
+	write_metrics(request->service, stream);
+	if (fclose(stream) == 0)
+		result = send_reply(request, MHD_HTTP_OK, "text/plain; version=0.0.4",
+							body, length);
+	free(body);
+	return result;
 }
 
 static Handler
@@ -215,17 +264,74 @@ find_handler(const char *path)
 	return NULL;
 }
 
-void
-route_request(struct evhttp_request *request, void *service)
+static enum MHD_Result
+route(Request *request, const char *method)
 {
-	Handler handler = find_handler(path_of(request));
+	Handler handler = find_handler(request->path);
+
+	/* HEAD /ids would make IDs that nobody receives. */
+	bool head_allowed = handler != get_ids;
 
 	if (handler == NULL)
-		send_error(service, request, HTTP_NOTFOUND, "not_found",
-				   "the paths are /ids, /ids/ID, /healthz and /metrics");
-	else if (evhttp_request_get_command(request) != EVHTTP_REQ_GET)
-		send_error(service, request, HTTP_BADMETHOD, "method_not_allowed",
-				   "only GET is allowed");
-	else
-		handler(service, request);
+		return send_error(request, MHD_HTTP_NOT_FOUND, "not_found",
+						  "the paths are /ids, /ids/ID, /healthz and /metrics");
+	if (strcmp(method, "GET") == 0 ||
+		(head_allowed && strcmp(method, "HEAD") == 0))
+		return handler(request);
+
+	request->allowed = head_allowed ? "GET, HEAD" : "GET";
+	return send_error(
+		request, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
+		head_allowed ? "only GET and HEAD are allowed" : "only GET is allowed");
+}
+
+static const char *
+header(const Request *request, const char *name)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND,
+									   name);
+}
+
+/*
+ * Checks a request whose headers have arrived.  After a reply at this point,
+ * libmicrohttpd closes the connection without reading the body.
+ */
+static enum MHD_Result
+check_headers(Request *request, const char *method)
+{
+	const char *length = header(request, "Content-Length");
+	int64_t bytes;
+
+	if (MHD_get_connection_info(request->connection,
+								MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+			->header_size > MAX_HEADER_BYTES)
+		return send_bad_request(
+			request, "a request's line and headers may take 8192 bytes");
+	if (length != NULL && !parse_number(length, MAX_BODY_BYTES, &bytes))
+		return send_error(request, 413, "body_too_large",
+						  "a request's body may take 1024 bytes");
+
+	/* No route uses a body, so one of unknown length is not waited for. */
+	if (header(request, "Transfer-Encoding") != NULL)
+		return route(request, method);
+	return MHD_YES;
+}
+
+/* Runs after the headers, for each piece of the body, and at the end. */
+enum MHD_Result
+answer_request(void *service, struct MHD_Connection *connection,
+			   const char *target, const char *method, const char *version,
+			   const char *body, size_t *body_size, void **started)
+{
+	Request request = {service, connection, path_of(target), NULL};
+
+	if (*started == NULL)
+	{
+		*started = service; /* anything but NULL */
+		return check_headers(&request, method);
+	}
+	if (*body_size == 0)
+		return route(&request, method);
+	*body_size = 0; /* discarded */
+	return MHD_YES;
 }

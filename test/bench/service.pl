@@ -37,7 +37,7 @@ target('count=1000, of 4,096,000 IDs/s',
 
 my $runs = interleave(7, idgend => sub { wrk($service->url('/ids?count=1'), 3) }, nginx => sub { wrk("$nginx->{url}/ids?count=1", 3) });
 figure("count=1, $_", median(map { $_->{rate} } @{ $runs->{$_} }), 'req/s') for qw(idgend nginx);
-target('idgend / nginx', paired($runs, sub { $_[0]{rate} / $_[1]{rate} }, qw(idgend nginx)), 'x', '>= 0.6');
+target('idgend / nginx', paired($runs, sub { $_[0]{rate} / $_[1]{rate} }, qw(idgend nginx)), 'x', '>= 0.9');
 target('count=1, p99', median(map { $_->{p99_ms} } @{ $runs->{idgend} }), 'ms', '<= 1');
 
 my $early_kb = resident_kb();

@@ -13,13 +13,24 @@ int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup((const char *) data, size);
-	IdsQuery query;
+	IdsQuery query = IDS_QUERY_INIT;
+	size_t length = unescape_url(text);
+	char *rest = text;
 	int64_t id;
 
-	if (parse_ids_query(text, &query) == NULL &&
-		(query.count < 1 || query.count > MAX_COUNT))
+	if (length != strlen(text) || path_of(text) > text + length)
 		abort();
-	if (parse_id(text, &id) == NULL && id < 0)
+	if (parse_number(text, INT64_MAX, &id) && id < 0)
+		abort();
+
+	while (rest != NULL)
+	{
+		char *value = strsep(&rest, "&");
+		const char *name = strsep(&value, "=");
+
+		read_argument(&query, name, value);
+	}
+	if (query.count < 1 || query.count > MAX_COUNT)
 		abort();
 	free(text);
 	return 0;

@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Node;
 use Idgen::Registry;
-use Idgen::Service;
+use Idgen::Service qw(read_to_end);
 use Idgen::Util qw(ascending doc_blocks duplicates wait_for);
 use IPC::Run;
 use JSON::PP qw(decode_json);
@@ -31,11 +31,13 @@ subtest 'making IDs' => sub {
 	like(replies('GET /ids', 200, 'Ids')->{content}, qr/^\{"ids":\["\d+"\]\}$/, 'one, as a string');
 	like(replies('GET /ids?COUNT=+2&format=Number&_=1', 200, 'Ids')->{content}, qr/^\{"ids":\[\d+,\d+\]\}$/, 'or as numbers');
 
+	like(replies('GET /ids?count=2&format=text', 200, 'Ids')->{content}, qr/^\{"ids":\["\w{13}","\w{13}"\]\}$/, 'or as text');
+
 	my @ids = map { @{ $service->get('/ids?count=1000')->{json}{ids} } } 1 .. 10;
 	my $worker = $service->metric('worker_id');
 	ok(@ids == 10_000 && ascending(@ids), 'ascending');
 	is(scalar(grep { ($_ >> 12 & 1023) != $worker } @ids), 0, 'all on its own worker ID');
-	is($service->metric('ids_issued_total'), 10_003, 'and counted');
+	is($service->metric('ids_issued_total'), 10_005, 'and counted');
 };
 
 subtest 'decoding' => sub {
@@ -44,20 +46,31 @@ subtest 'decoding' => sub {
 		{ id => '584531627733045253', created_at => '2024-06-01T00:00:00.124Z', datacenter => 1, worker_id => 37, sequence => 5 },
 		'every field');
 	is($service->get('/ids/9223372036854775807')->{json}{created_at}, '2089-09-06T15:47:35.551Z', 'the last ID');
+	is($service->get('/ids/o122-1h8q-1mmzr?format=Text')->{json}{id}, '38352658567418872', 'the text form');
+
+	my ($before, $text, $after) = map { $service->get("/ids?format=$_")->{json}{ids}[0] } qw(string text string);
+	ok(ascending($before, $service->get("/ids/$text?format=text")->{json}{id}, $after), 'which /ids gives too');
 };
 
 subtest 'bad requests' => sub {
 	replies("GET /ids?$_", 400, 'Error')
 	  for qw(count=0 count=1001 count=-1 count=1.5 count=1e2 count= count count=5%00 count=1&count=2
-	  count=99999999999999999999 format=xml);
-	replies("GET /ids/$_", 400, 'Error') for qw(-1 abc 12x 9223372036854775808 1%00 %22%FF);
+	  count=99999999999999999999 format=xml format);
+	replies("GET /ids/$_", 400, 'Error') for qw(-1 abc 12x 9223372036854775808 1%00 %22%FF 01221H8Q1MMZR);
+	replies("GET /ids/$_?format=text", 400, 'Error') for qw(1 01221H8Q1MMZU 01221H8Q1MMZR%00 FZZZZZZZZZZZZ);
 	like($service->get('/ids?count=0')->{json}{message}, qr/from 1 to 1000/, 'the reason');
 	replies("GET $_", 404, 'Error') for qw(/ /idsx /ids/1/2);
 	is(replies("$_ /ids", 405, 'Error')->{headers}{allow}, 'GET', 'Allow') for qw(POST DELETE PATCH OPTIONS BREW);
+	is(replies('POST /healthz', 405, 'Error')->{headers}{allow}, 'GET, HEAD', 'Allow');
+	is($service->request('HEAD', '/ids')->{status}, 405, 'HEAD makes no IDs');
 };
 
 subtest 'health and metrics' => sub {
 	replies('GET /healthz', 200, 'Health');
+
+	my $connection = $service->open_connection;
+	print {$connection} "HEAD /healthz HTTP/1.1\r\nHost: x\r\n\r\nGET http://x/ids/1 HTTP/1.0\r\n\r\n";
+	like(read_to_end($connection), qr{^HTTP/1.1 200 (?:.+\r\n)+\r\nHTTP/1.1 200 (?s:.*)"id":"1"}, 'HEAD has no body; a target may be a URL');
 	is($service->get(s/[{]id[}]/1/r)->{status}, 200, "$_ is served") for sort keys %{ $api->{paths} };
 	ok(IPC::Run::run([qw(promtool check metrics)], \$service->get('/metrics')->{content}), 'promtool accepts the metrics');
 };
@@ -99,7 +112,8 @@ subtest 'flags' => sub {
 	my $directory = PostgreSQL::Test::Utils::tempdir_short();
 
 	command_like([qw(build/idgend --help)], qr/Usage: idgend/, '--help');
-	command_like([qw(build/idgend --version)], qr/^idgend \Q$api->{info}{version}\E$/, '--version');
+	my ($version) = slurp_file('idgen.control') =~ /^default_version = '(.*)'/m;
+	command_like([qw(build/idgend --version)], qr/^idgend \Q$version\E[.]\d+$/, '--version');
 	append_to_file("$directory/precious", 'data');
 	command_fails_like([ 'build/idgend', @{ $_->[0] } ], $_->[1], "refuses: $_->[1]")
 	  for [ [], qr/IDGEND_REGISTRY is required/ ],
@@ -107,6 +121,7 @@ subtest 'flags' => sub {
 	  [ ['--listen'], qr/--listen needs a value/ ],
 	  [ [qw(--registry password=hunter2;oops)], qr/entry 2 of the registry list is neither/ ],
 	  [ [ @list, qw(--sequence-bits 7) ], qr/from 8 to 16/ ],
+	  [ [ @list, qw(--max-clock-lead 3600001) ], qr/IDGEND_MAX_CLOCK_LEAD.* from 0 to 3600000/ ],
 	  [ [ @list, qw(--listen 127.0.0.1:70000) ], qr/port up to 65535/ ],
 	  map { [ [ @list, '--listen', $_ ], qr/already in use/ ] } "127.0.0.1:$service->{port}", "unix:$service->{socket}",
 	  "unix:$directory/precious";

@@ -6,13 +6,16 @@ use warnings FATAL => 'all';
 use parent 'Idgen::Process';
 
 use Carp;
+use Exporter qw(import);
 use HTTP::Tiny;
 use Idgen::Util qw(wait_for);
 use IO::Socket::INET;
 use JSON::PP qw(decode_json);
 
+our @EXPORT_OK = qw(read_to_end);
+
 # Options: flags (an array), command (by default the sanitized build), socket,
-# and those of Idgen::Process.
+# port, and those of Idgen::Process.
 sub start
 {
 	my ($class, $registries, %options) = @_;
@@ -20,7 +23,8 @@ sub start
 	my $self = $class->SUPER::start(
 		[
 			@{ $options{command} // [qw(setarch -R build/asan/idgend)] },
-			'--registry', $registries, '--listen', "unix:$socket", '--listen', '127.0.0.1:0', @{ $options{flags} // [] }
+			'--registry', $registries, '--listen', "unix:$socket", '--listen', '127.0.0.1:' . ($options{port} // 0),
+			@{ $options{flags} // [] }
 		],
 		%options);
 
@@ -67,10 +71,38 @@ sub metric
 	return ($self->get('/metrics')->{content} =~ /^idgen_\Q$name\E (\S+)$/m)[0];
 }
 
+# Waits until no connection is open, not even the one that asks.
+sub wait_until_alone
+{
+	my ($self) = @_;
+
+	return wait_for(
+		'every connection to close',
+		sub {
+			my $connection = $self->open_connection;
+
+			print {$connection} "GET /metrics HTTP/1.0\r\n\r\n";
+			return read_to_end($connection) =~ /^idgen_http_connections 1$/m;
+		});
+}
+
 sub open_connection
 {
 	my ($self) = @_;
 	return IO::Socket::INET->new("127.0.0.1:$self->{port}") // croak "could not connect: $!";
+}
+
+# All that a connection receives until idgend closes it.
+sub read_to_end
+{
+	my ($connection) = @_;
+
+	local $/ = undef;
+	local $SIG{ALRM} = sub { croak 'the connection stayed open' };
+	alarm $PostgreSQL::Test::Utils::timeout_default;
+	my $text = <$connection>;
+	alarm 0;
+	return $text // '';
 }
 
 1;
