@@ -5,8 +5,8 @@ export PG_CONFIG PG_MAJOR EPOCH_MS
 
 NEED = test/support/install-packages.sh
 SANDBOX = test/support/sandbox.sh
-BUILD_PACKAGES = gcc libc6-dev procps postgres
-PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libevent-dev libjansson-dev
+BUILD_PACKAGES = gcc libc6-dev libssl-dev procps postgres
+PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libmicrohttpd-dev libjansson-dev
 TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
 FUZZ_PACKAGES = $(PROGRAM_PACKAGES) clang libclang-rt-dev
 TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus \

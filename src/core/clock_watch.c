@@ -17,7 +17,7 @@ idgen_clock_watch_init(IdgenClockWatch *watch, const IdgenGenerator *generator,
 	*watch = (IdgenClockWatch){
 		.max_wait_ms = IDGEN_DEFAULT_CLOCK_WAIT_MS,
 		.offset_ms = now.wall_ms - now.monotonic_ms,
-		.seen_refused_last_ms = atomic_load(&generator->refused_last_ms),
+		.seen_lagged_last_ms = atomic_load(&generator->lagged_last_ms),
 	};
 }
 
@@ -38,36 +38,58 @@ idgen_clock_watch_step(IdgenClockWatch *watch, IdgenMoment now,
 	return true;
 }
 
+static IdgenClockLag
+classify_lag(const IdgenClockWatch *watch, const IdgenGenerator *generator,
+			 int64_t behind_ms)
+{
+	int max_lead_ms = atomic_load(&generator->max_lead_ms);
+
+	return max_lead_ms > 0 && behind_ms <= max_lead_ms + watch->max_wait_ms
+			   ? IDGEN_LAG_WITHIN_LEAD
+			   : IDGEN_LAG_REFUSING;
+}
+
 /*
- * No ID is made while the clock is behind, so the last ID's time names the
- * episode.  That lets us report one that a caller met and we slept through,
- * without reporting any twice.
+ * Alert once when the clock falls behind the last ID, once more if that comes
+ * to stop IDs, and say when it is over.
+ *
+ * A draw that meets the lag notes the last ID's time, which names the episode.
+ * That lets us report one that we slept through, without reporting any twice.
  */
 void
 idgen_clock_watch_lag(IdgenClockWatch *watch, const IdgenGenerator *generator,
 					  IdgenMoment now, IdgenNotices *notices)
 {
-	int64_t refused_last_ms = atomic_load(&generator->refused_last_ms);
+	int64_t lagged_last_ms = atomic_load(&generator->lagged_last_ms);
 	int64_t behind_ms = now.last_id_ms - now.wall_ms;
-	bool behind = behind_ms > watch->max_wait_ms + 1;
+	IdgenClockLag lag = IDGEN_LAG_NONE;
 
-	if (!watch->behind &&
-		(behind || refused_last_ms != watch->seen_refused_last_ms))
+	if (behind_ms > watch->max_wait_ms + 1)
+		lag = classify_lag(watch, generator, behind_ms);
+	else if (lagged_last_ms != watch->seen_lagged_last_ms)
 	{
-		if (!behind)
-			behind_ms = atomic_load(&generator->refused_behind_ms);
-		idgen_notify(
-			notices, IDGEN_NOTICE_CLOCK_BEHIND,
-			"system clock is %.3f s behind the last ID; refusing to make IDs",
-			idgen_seconds(behind_ms));
-		watch->behind = true;
+		behind_ms = atomic_load(&generator->lagged_behind_ms);
+		lag = classify_lag(watch, generator, behind_ms);
 	}
-	watch->seen_refused_last_ms = refused_last_ms;
+	watch->seen_lagged_last_ms = lagged_last_ms;
 
-	if (watch->behind && now.wall_ms >= now.last_id_ms)
+	if (lag > watch->reported)
+	{
+		bool refusing = lag == IDGEN_LAG_REFUSING;
+
+		idgen_notify(notices,
+					 refusing ? IDGEN_NOTICE_CLOCK_BEHIND
+							  : IDGEN_NOTICE_WARNING,
+					 "system clock is %.3f s behind the last ID; %s",
+					 idgen_seconds(behind_ms),
+					 refusing ? "refusing to make IDs" : "IDs run ahead of it");
+		watch->reported = lag;
+	}
+
+	if (watch->reported != IDGEN_LAG_NONE && now.wall_ms >= now.last_id_ms)
 	{
 		idgen_notify(notices, IDGEN_NOTICE_INFO,
 					 "system clock is no longer behind the last ID");
-		watch->behind = false;
+		watch->reported = IDGEN_LAG_NONE;
 	}
 }

@@ -20,12 +20,26 @@ typedef struct IdgenMoment
 	int64_t monotonic_ms;
 } IdgenMoment;
 
+/* The time that the next ID would carry, give or take a millisecond. */
+static inline int64_t
+idgen_next_id_ms(IdgenMoment now)
+{
+	return now.wall_ms > now.last_id_ms ? now.wall_ms : now.last_id_ms;
+}
+
+typedef enum IdgenClockLag
+{
+	IDGEN_LAG_NONE,
+	IDGEN_LAG_WITHIN_LEAD,
+	IDGEN_LAG_REFUSING
+} IdgenClockLag;
+
 typedef struct IdgenClockWatch
 {
 	int max_wait_ms;
 	int64_t offset_ms; /* wall less monotonic, at the last look */
-	bool behind;
-	int64_t seen_refused_last_ms;
+	IdgenClockLag reported;
+	int64_t seen_lagged_last_ms;
 } IdgenClockWatch;
 
 extern void idgen_clock_watch_init(IdgenClockWatch *watch,

@@ -19,7 +19,7 @@ idgen_generator_init(IdgenGenerator *generator, int sequence_bits)
 		.word = CLOSED,
 		.ceiling_ms = -1,
 		.sequence_bits = sequence_bits,
-		.refused_last_ms = -1,
+		.lagged_last_ms = -1,
 	};
 }
 
@@ -92,19 +92,75 @@ idgen_generator_last_ms(const IdgenGenerator *generator)
 	return word_ms(atomic_load(&generator->word));
 }
 
+/* Has the word's millisecond no sequence number left? */
+static bool
+is_full(const IdgenGenerator *generator, int64_t word)
+{
+	return (~word & idgen_max_sequence(generator->sequence_bits)) == 0;
+}
+
+/*
+ * Is the clock further behind the word than a call waits for?  A word just
+ * opened is full, and a millisecond ahead even of a sound clock.
+ */
+static bool
+beyond_wait(const IdgenGenerator *generator, int64_t word, int64_t now_ms,
+			int max_wait_ms)
+{
+	return word_ms(word) - now_ms > max_wait_ms + is_full(generator, word);
+}
+
+static void
+note_lag(IdgenGenerator *generator, int64_t word, int64_t now_ms)
+{
+	atomic_store(&generator->lagged_behind_ms, word_ms(word) - now_ms);
+	atomic_store(&generator->lagged_last_ms, word_ms(word));
+}
+
+/*
+ * Return the ID after the word, if the clock is behind it and max_lead_ms lets
+ * IDs go on; otherwise -1.
+ *
+ * A full millisecond is left only when the clock is too far behind to wait for.
+ * Otherwise load alone would push IDs ahead of a sound clock.
+ */
+int64_t
+idgen_generator_next_ahead(IdgenGenerator *generator, int64_t word,
+						   int64_t ceiling_ms, int64_t now_ms, int max_wait_ms)
+{
+	int bits = generator->sequence_bits;
+	bool full = is_full(generator, word);
+	int64_t next_ms = word_ms(word) + full;
+
+	if (word < 0 || now_ms < 0 || now_ms >= word_ms(word) ||
+		next_ms > ceiling_ms ||
+		next_ms - now_ms > atomic_load(&generator->max_lead_ms))
+		return -1;
+
+	if (beyond_wait(generator, word, now_ms, max_wait_ms))
+		note_lag(generator, word, now_ms);
+	else if (full)
+		return -1;
+
+	return full
+			   ? idgen_id_compose(next_ms, idgen_id_worker(word, bits), 0, bits)
+			   : word + 1;
+}
+
 /* Never WAIT: a generator that a short sleep would satisfy counts as ready. */
 static IdgenVerdict
 judge(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
 	  int64_t now_ms, int max_wait_ms)
 {
-	/* A word just opened is a millisecond ahead even of a sound clock. */
-	bool fresh = (~word & idgen_max_sequence(generator->sequence_bits)) == 0;
+	int max_lead_ms = atomic_load(&generator->max_lead_ms);
 
 	if (!idgen_ms_in_range(now_ms))
 		return IDGEN_VERDICT_OUT_OF_RANGE;
-	if (word_ms(word) - now_ms > max_wait_ms + (fresh ? 1 : 0))
+	if (beyond_wait(generator, word, now_ms, max_lead_ms + max_wait_ms))
 		return IDGEN_VERDICT_CLOCK_BEHIND;
-	if (now_ms > ceiling_ms)
+	if (now_ms > ceiling_ms ||
+		(beyond_wait(generator, word, now_ms, max_wait_ms) &&
+		 word_ms(word) + is_full(generator, word) > ceiling_ms))
 		return IDGEN_VERDICT_NO_LEASE;
 	return IDGEN_VERDICT_READY;
 }
@@ -124,8 +180,7 @@ idgen_generator_decline(IdgenGenerator *generator, int64_t word,
 	if (verdict == IDGEN_VERDICT_CLOCK_BEHIND)
 	{
 		atomic_fetch_add(&generator->clock_refusals, 1);
-		atomic_store(&generator->refused_behind_ms, draw->behind_ms);
-		atomic_store(&generator->refused_last_ms, word_ms(word));
+		note_lag(generator, word, now.ms);
 	}
 	if (verdict != IDGEN_VERDICT_READY)
 		return verdict;

@@ -19,6 +19,7 @@
 /* Defaults and limits of a caller's patience, alike for every front end. */
 #define IDGEN_DEFAULT_CLOCK_WAIT_MS 10
 #define IDGEN_MAX_CLOCK_WAIT_MS 10000
+#define IDGEN_MAX_CLOCK_LEAD_MS 3600000
 #define IDGEN_DEFAULT_LEASE_WAIT_MS 5000
 #define IDGEN_MAX_LEASE_WAIT_MS 3600000
 #define IDGEN_MAX_BATCH 1000000
@@ -43,14 +44,17 @@ typedef struct IdgenGenerator
 	alignas(IDGEN_CACHE_LINE) _Atomic int64_t ceiling_ms;
 	int sequence_bits;
 
-	/* The rest is written only by draws that made no ID. */
+	/* How far an ID's time may be ahead of a clock that has stepped back */
+	_Atomic int max_lead_ms;
+
+	/* The rest is written only by draws that leave the fast path. */
 	alignas(IDGEN_CACHE_LINE) _Atomic int64_t sequence_waits;
 	_Atomic int64_t clock_waits;
 	_Atomic int64_t clock_refusals;
 
-	/* The latest refusal, for a keeper that looks after the clock is mended */
-	_Atomic int64_t refused_last_ms;
-	_Atomic int64_t refused_behind_ms;
+	/* When a draw last found the clock behind, for a keeper that looks later */
+	_Atomic int64_t lagged_last_ms;
+	_Atomic int64_t lagged_behind_ms;
 } IdgenGenerator;
 
 typedef enum IdgenVerdict
@@ -98,6 +102,9 @@ extern IdgenGeneratorView idgen_generator_view(const IdgenGenerator *generator,
 											   IdgenClock clock,
 											   int max_wait_ms);
 extern const char *idgen_verdict_name(IdgenVerdict verdict);
+extern int64_t idgen_generator_next_ahead(IdgenGenerator *generator,
+										  int64_t word, int64_t ceiling_ms,
+										  int64_t now_ms, int max_wait_ms);
 extern IdgenVerdict idgen_generator_decline(IdgenGenerator *generator,
 											int64_t word, int64_t ceiling_ms,
 											IdgenInstant now, int max_wait_ms,
@@ -106,11 +113,12 @@ extern IdgenVerdict idgen_generator_decline(IdgenGenerator *generator,
 /*
  * Take between 1 and "wanted" consecutive IDs, all in one millisecond.
  *
- * The word only rises, so a swap that succeeds proves that nobody drew and no
- * lease changed since it was loaded.  The ceiling loaded after it therefore
- * belongs to the word's worker ID.  The clock is read last: were it read
- * first, others could draw later IDs while we are preempted, and that would
- * look like a step back.
+ * Every draw and every change of lease raises the word, so a swap that succeeds
+ * proves that neither happened since it was loaded.  The ceiling loaded after
+ * it therefore belongs to the word's worker ID.  (Accepting a clock lowers the
+ * word, but to a worker ID that has made no ID at that time.)  The clock is
+ * read last: were it read first, others could draw later IDs while we are
+ * preempted, and that would look like a step back.
  */
 static inline IdgenVerdict
 idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
@@ -127,12 +135,19 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		int64_t first;
 		int64_t more;
 
-		if (word < 0 || now.ms > ceiling_ms || now.ms < idgen_id_ms(word) ||
-			(now.ms == idgen_id_ms(word) && (~word & max_sequence) == 0))
-			return idgen_generator_decline(generator, word, ceiling_ms, now,
-										   max_wait_ms, draw);
-
-		if (now.ms == idgen_id_ms(word))
+		if (__builtin_expect(word < 0 || now.ms > ceiling_ms ||
+								 now.ms < idgen_id_ms(word) ||
+								 (now.ms == idgen_id_ms(word) &&
+								  (~word & max_sequence) == 0),
+							 false))
+		{
+			first = idgen_generator_next_ahead(generator, word, ceiling_ms,
+											   now.ms, max_wait_ms);
+			if (first < 0)
+				return idgen_generator_decline(generator, word, ceiling_ms, now,
+											   max_wait_ms, draw);
+		}
+		else if (now.ms == idgen_id_ms(word))
 			first = word + 1;
 		else
 			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_mask);

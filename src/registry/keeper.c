@@ -90,6 +90,15 @@ idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 	idgen_lease_init(&keeper->lease, generator, seed, read_moment(generator));
 }
 
+/* Set how far behind a clock is waited for, and how far IDs may lead it. */
+void
+idgen_keeper_set_clock_limits(IdgenKeeper *keeper, int max_wait_ms,
+							  int max_lead_ms)
+{
+	keeper->lease.clock_watch.max_wait_ms = max_wait_ms;
+	atomic_store(&keeper->lease.generator->max_lead_ms, max_lead_ms);
+}
+
 void
 idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
 					   IdgenLocalRegistry local)

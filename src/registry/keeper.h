@@ -48,6 +48,8 @@ typedef struct IdgenWait
 
 extern void idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 							  IdgenNoticeSink sink, void *sink_argument);
+extern void idgen_keeper_set_clock_limits(IdgenKeeper *keeper, int max_wait_ms,
+										  int max_lead_ms);
 extern void idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
 								   IdgenLocalRegistry local);
 extern bool idgen_keeper_use_list(IdgenKeeper *keeper,
