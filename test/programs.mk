@@ -48,6 +48,7 @@ build/bench/library: test/bench/library.c build/$(SONAME)
 
 build/fuzz/list: src/registry/list.c src/core/notice.c
 build/fuzz/query: src/service/query.c
+build/fuzz/forms: src/forms/base32.c
 build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)
 	@mkdir -p $(@D)
 	clang $(TEST_CFLAGS) $(SANITIZE_asan) -fsanitize=fuzzer \

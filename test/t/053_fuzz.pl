@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-for my $target (qw(list query))
+for my $target (qw(forms list query))
 {
 	my (undef, $report) =
 	  run_command([ qw(setarch -R), "build/fuzz/$target", qw(-seed=1 -runs=100000 -max_len=1500 -dict=test/fuzz/words.dict) ]);
