@@ -8,10 +8,10 @@
 
 #include <openssl/crypto.h>
 
-#include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "extension/compat.h"
 #include "forms/base32.h"
 #include "forms/feistel.h"
 

@@ -62,9 +62,11 @@ wait_or_refuse(idgen *handle, IdgenVerdict verdict, const IdgenDraw *draw)
 	if (verdict == IDGEN_VERDICT_OUT_OF_RANGE)
 		return idgen_fail(IDGEN_ERROR_TIME_RANGE,
 						  "system clock is outside the range of an ID");
-	return idgen_fail(IDGEN_ERROR_CLOCK_BEHIND,
-					  "system clock is %.3f s behind the last ID",
-					  idgen_seconds(draw->behind_ms));
+	return idgen_fail(
+		IDGEN_ERROR_CLOCK_BEHIND,
+		"system clock is %.3f s behind the last ID; "
+		"to go on through such a step back, raise max_clock_lead_ms",
+		idgen_seconds(draw->behind_ms));
 }
 
 __attribute__((always_inline)) static inline idgen_result

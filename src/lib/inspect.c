@@ -3,6 +3,7 @@
  *		Reading an ID, and the state of a handle.
  */
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/handle.h"
 #include "registry/clock.h"
@@ -63,6 +64,10 @@ describe(idgen *handle, idgen_status_report *status)
 		.claims = report->claims,
 		.renewals = report->renewals,
 		.registry_failures = report->failures,
+		.clock_lead_ms =
+			view.verdict == IDGEN_VERDICT_READY
+				? MIN(view.behind_ms, handle->options.max_clock_lead_ms)
+				: 0,
 	};
 	idgen_format_line(status->registry, sizeof(status->registry), "%s",
 					  view.leased ? report->registry : "");

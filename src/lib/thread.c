@@ -88,7 +88,8 @@ keep_lease(void *argument)
 	pthread_rwlock_rdlock(&fork_gate);
 	idgen_keeper_init(keeper, &handle->generator, deliver_notice,
 					  &handle->options);
-	keeper->lease.clock_watch.max_wait_ms = handle->options.max_clock_wait_ms;
+	idgen_keeper_set_clock_limits(keeper, handle->options.max_clock_wait_ms,
+								  (int) handle->options.max_clock_lead_ms);
 	idgen_keeper_use_list(keeper, &handle->registries);
 
 	while (idgen_keeper_run(keeper,

@@ -85,6 +85,22 @@ send_bad_request(const Request *request, const char *message)
 	return send_error(request, MHD_HTTP_BAD_REQUEST, "bad_request", message);
 }
 
+/* Says why the library made no IDs. */
+static enum MHD_Result
+send_unavailable(const Request *request, idgen_result result)
+{
+	bool behind = result == IDGEN_ERROR_CLOCK_BEHIND;
+	const char *error = behind ? "clock_behind"
+						: result == IDGEN_ERROR_TIME_RANGE
+							? "clock_out_of_range"
+							: "no_lease";
+
+	return send_json(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+					 json_pack("{ssss+}", "error", error, "message",
+							   idgen_error_message(),
+							   behind ? " with --max-clock-lead" : ""));
+}
+
 /*
  * Writes each ID in decimal with a comma after it, and returns the end.  Most
  * are one above the one before, so counting up in the text saves most of the
@@ -150,12 +166,7 @@ get_ids(const Request *request)
 
 	result = idgen_next_batch(request->service->generator, ids, query.count);
 	if (result != IDGEN_OK)
-		return send_error(request, MHD_HTTP_SERVICE_UNAVAILABLE,
-						  result == IDGEN_ERROR_CLOCK_BEHIND ? "clock_behind"
-						  : result == IDGEN_ERROR_TIME_RANGE
-							  ? "clock_out_of_range"
-							  : "no_lease",
-						  idgen_error_message());
+		return send_unavailable(request, result);
 	request->service->ids_issued += query.count;
 
 	end = stpcpy(body, "{\"ids\":[");

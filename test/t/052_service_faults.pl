@@ -6,7 +6,7 @@ use Idgen::Clock;
 use Idgen::Nginx;
 use Idgen::Registry;
 use Idgen::Service qw(read_to_end);
-use Idgen::Util qw(doc_blocks wait_for);
+use Idgen::Util qw(ascending doc_blocks wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -66,13 +66,41 @@ subtest 'two instances behind nginx, under load: one is killed and restarted, th
 	$_->finish('TERM') for $nginx, @services;
 };
 
+subtest 'steps back within the lead, and one past it' => sub {
+	my $clock = Idgen::Clock->new;
+	my $service = Idgen::Service->start(
+		$registry->add_registry('lasting', q{'{2}'}),
+		command => ['build/idgend'],
+		environment => { $clock->environment, IDGEND_MAX_CLOCK_LEAD => 600_000 })->wait_for_state('ready');
+	my @ids;
+
+	is($service->metric('clock_lead_seconds'), 0, 'no lead at first');
+	for my $offset (0, -0.02, -0.5, -2, -500)
+	{
+		$clock->set($offset);
+		push @ids, map { @{ $service->get('/ids?count=1000')->{json}{ids} // [] } } 1 .. 5;
+	}
+	ok(@ids == 25_000 && ascending(@ids), 'no request fails, and the IDs rise');
+
+	my $health = $service->get('/healthz');
+	is($health->{status}, 200, 'it is healthy');
+	cmp_ok($health->{json}{clock_lead_ms}, '>', 300_000, 'with the lead in its status');
+	cmp_ok($service->metric('clock_lead_seconds'), '>', 300, 'and its metrics');
+	ok(wait_for('the alert', sub { $service->output =~ /warning: system clock .* run ahead/ }), 'and an alert');
+
+	$clock->set(-1000);
+	is_unavailable($service, 'clock_behind', qr/--max-clock-lead/);
+	is($service->metric('clock_lead_seconds'), 0, 'which is no lead');
+	$service->finish('TERM');
+};
+
 subtest 'a clock far back, and no lease' => sub {
 	my $clock = Idgen::Clock->new;
 	my $service = Idgen::Service->start($registry->conninfo, command => ['build/idgend'], environment => { $clock->environment });
 
 	$service->wait_for_state('ready')->get('/ids');
 	$clock->set(-3600);
-	is_unavailable($service, 'clock_behind', qr/clock is 3\d{3}[.]\d+ s behind/);
+	is_unavailable($service, 'clock_behind', qr/clock is 3\d{3}[.]\d+ s behind.* max_clock_lead_ms with --max-clock-lead/);
 	ok(wait_for('the alert', sub { $service->output =~ /warning: system clock is [\d.]+ s behind/ }), 'and an alert');
 	$clock->set(0);
 	$service->wait_for_state('ready');
