@@ -1,5 +1,6 @@
 -- What is built on making and decoding IDs, and is the same in every edition.
 
+\ir epoch.sql
 \ir status.sql
 \ir between.sql
 \ir time.sql

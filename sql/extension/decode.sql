@@ -19,21 +19,22 @@ COMMENT ON FUNCTION idgen_bound(timestamptz) IS 'the lowest ID whose time is at 
 CREATE OR REPLACE FUNCTION idgen_parts(id bigint,
     OUT created_at timestamptz, OUT datacenter int, OUT worker_id int, OUT sequence int)
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION idgen_parts(bigint) IS 'the fields of an ID, by this server''s split';
+COMMENT ON FUNCTION idgen_parts(bigint) IS 'the fields of an ID with the configured number of sequence bits';
 
 CREATE OR REPLACE FUNCTION idgen_parts(id bigint, sequence_bits int,
     OUT created_at timestamptz, OUT datacenter int, OUT worker_id int, OUT sequence int)
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION idgen_parts(bigint, int) IS 'the fields of an ID, by the given split';
+COMMENT ON FUNCTION idgen_parts(bigint, int) IS 'the fields of an ID with the given number of sequence bits';
 
 CREATE OR REPLACE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION idgen_make(timestamptz, int, int) IS 'the ID with these fields, by this server''s split; reserves nothing';
+COMMENT ON FUNCTION idgen_make(timestamptz, int, int) IS 'the ID with these fields and the configured number of sequence bits; reserves nothing';
 
 CREATE OR REPLACE FUNCTION idgen_make(ts timestamptz, worker_id int, sequence int, sequence_bits int) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION idgen_make(timestamptz, int, int, int) IS 'the ID with these fields, by the given split; reserves nothing';
+COMMENT ON FUNCTION idgen_make(timestamptz, int, int, int) IS 'the ID with these fields and the given number of sequence bits; reserves nothing';
 
 -- Other functions call these as their caller, whom default privileges may not cover.
-GRANT EXECUTE ON FUNCTION idgen_timestamp(bigint), idgen_bound(timestamptz), idgen_make(timestamptz, int, int, int)
+GRANT EXECUTE ON FUNCTION
+    idgen_timestamp(bigint), idgen_bound(timestamptz), idgen_parts(bigint, int), idgen_make(timestamptz, int, int, int)
 TO PUBLIC;

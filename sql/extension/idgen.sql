@@ -7,3 +7,4 @@
 \ir pruning.sql
 \ir forms.sql
 \ir ../common/common.sql
+\ir ../common/dump.sql

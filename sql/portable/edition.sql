@@ -1,0 +1,11 @@
+-- The portable edition.  Every statement can run again, so the same text
+-- installs and upgrades it.
+
+\ir ../common/schema.sql
+\ir settings.sql
+\ir decode.sql
+\ir generate.sql
+\ir operate.sql
+\ir status.sql
+\ir forms.sql
+\ir ../common/common.sql

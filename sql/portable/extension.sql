@@ -1,0 +1,2 @@
+\ir edition.sql
+\ir ../common/dump.sql

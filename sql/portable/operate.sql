@@ -1,0 +1,186 @@
+--
+-- Changing the worker ID and the settings
+--
+-- Each change calls stop_generator() and then start_generator().  ALTER SEQUENCE
+-- waits for every transaction that has made an ID, holds new ones back until the
+-- commit, and can be rolled back.  So no call mixes the old settings with the
+-- new counter.
+--
+
+-- "used" maps "sequence_bits/worker_id" to the last millisecond spent there.
+CREATE OR REPLACE FUNCTION idgen_internal.stop_generator(OUT settings jsonb, OUT counter_ms bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+BEGIN
+    ALTER SEQUENCE idgen_internal.counter CACHE 1;
+    counter_ms := (SELECT last_value >> 22 FROM idgen_internal.counter);
+    settings := idgen_internal.settings();
+    settings := jsonb_set(settings, ARRAY['used', format('%s/%s', settings -> 'sequence_bits', settings -> 'worker_id')],
+                          to_jsonb(counter_ms));
+EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING
+        MESSAGE = 'could not pause the generator within 5 s',
+        DETAIL = 'A transaction that has made IDs is still open.',
+        HINT = 'Try again when it has ended.';
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.stop_generator() IS 'holds IDs back until the commit; returns the settings and the last time used';
+
+-- Worker IDs with different sequence bits overlap if the shorter is a prefix of the longer.
+CREATE OR REPLACE FUNCTION idgen_internal.used_until_ms(settings jsonb) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT coalesce(max(until_ms::bigint), 0)
+            FROM jsonb_each(settings -> 'used') used (key, until_ms),
+                 LATERAL (VALUES (split_part(key, '/', 1)::int, split_part(key, '/', 2)::int)) old (bits, worker_id),
+                 LATERAL (VALUES ((settings -> 'sequence_bits')::int, (settings -> 'worker_id')::int)) new (bits, worker_id)
+            WHERE old.worker_id >> greatest(new.bits - old.bits, 0) = new.worker_id >> greatest(old.bits - new.bits, 0));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.used_until_ms(jsonb) IS 'the last millisecond spent on the worker ID of these settings';
+
+CREATE OR REPLACE FUNCTION idgen_internal.with_local_worker_id(settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT candidate
+            FROM generate_series(0, (1 << (17 - (settings -> 'sequence_bits')::int)) - 1) worker_id,
+                 jsonb_set(settings - 'reserved_for', '{worker_id}', to_jsonb(worker_id)) candidate
+            ORDER BY idgen_internal.used_until_ms(candidate), worker_id LIMIT 1);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.with_local_worker_id(jsonb) IS
+    'the settings outside a fleet, with the worker ID of datacenter 0 that has been free the longest';
+
+CREATE OR REPLACE FUNCTION idgen_internal.start_generator(settings jsonb, after_ms bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('ALTER SEQUENCE idgen_internal.counter RESTART %s',
+                   idgen_internal.used_up(greatest(after_ms, idgen_internal.used_until_ms(settings))));
+    PERFORM idgen_internal.store_settings(settings);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.start_generator(jsonb, bigint) IS
+    'resumes with these settings, later than after_ms and than any earlier use of the worker ID';
+
+CREATE OR REPLACE FUNCTION idgen_accept_clock() RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    settings jsonb;
+    clock_ms bigint;
+BEGIN
+    IF (SELECT state FROM @extschema@.idgen_read_status()) <> 'clock_behind' THEN
+        RETURN false;
+    END IF;
+
+    settings := (idgen_internal.stop_generator()).settings;
+    IF settings -> 'reserved_for' IS NOT NULL THEN
+        RAISE SQLSTATE 'ID001' USING
+            MESSAGE = 'cannot accept the clock on a reserved worker ID',
+            HINT = 'In one transaction, call idgen_portable.leave_fleet(), idgen_accept_clock(), '
+                   'and idgen_portable.join_fleet() with a new reservation.';
+    END IF;
+
+    settings := idgen_internal.with_local_worker_id(settings);
+    clock_ms := idgen_internal.clock_ms();
+    IF idgen_internal.used_until_ms(settings) >= clock_ms THEN
+        RAISE SQLSTATE 'ID001' USING
+            MESSAGE = 'could not accept the clock: every worker ID has been used at a later time',
+            HINT = 'IDs resume when the clock catches up.';
+    END IF;
+    PERFORM idgen_internal.start_generator(settings, clock_ms - 1);
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION idgen_accept_clock() IS 'resumes under a clock that is behind the last ID; false if it is not behind';
+
+CREATE OR REPLACE FUNCTION idgen_portable.join_fleet(worker_id int, sequence_bits int, epoch timestamptz,
+    not_before timestamptz, follow_failover boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own_epoch constant timestamptz := @extschema@.idgen_timestamp(0::bigint);
+    identity jsonb := idgen_internal.database_identity();
+    first_id bigint;
+    stopped record;
+BEGIN
+    IF num_nulls(worker_id, sequence_bits, epoch, not_before, follow_failover) > 0 THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'cannot join a fleet with a null argument',
+            HINT = 'Pass the row that idgen_registry.reserve() returned.';
+    ELSIF epoch <> own_epoch THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'cannot join a fleet that has another epoch',
+            DETAIL = format('This database''s epoch is %s, and the fleet''s is %s.', own_epoch, epoch);
+    END IF;
+    -- This checks the range of the other arguments.
+    first_id := @extschema@.idgen_make(greatest(not_before, own_epoch), worker_id, 0, sequence_bits);
+
+    IF follow_failover THEN
+        identity := identity - 'timeline';
+    ELSIF identity ->> 'timeline' IS NULL THEN
+        RAISE WARNING 'this server does not show its timeline' USING
+            DETAIL = 'A restored dump will be detected, but not a restored snapshot or a promoted standby.',
+            HINT = 'In such a copy, call idgen_portable.leave_fleet() before it takes writes.';
+        identity := identity - 'timeline';
+    END IF;
+
+    stopped := idgen_internal.stop_generator();
+    PERFORM idgen_internal.start_generator(
+        stopped.settings || jsonb_build_object('worker_id', worker_id, 'sequence_bits', sequence_bits, 'reserved_for', identity),
+        greatest(stopped.counter_ms, first_id >> 22));
+END
+$$;
+COMMENT ON FUNCTION idgen_portable.join_fleet(int, int, timestamptz, timestamptz, boolean) IS
+    'makes IDs on a worker ID that idgen_registry.reserve() has reserved';
+
+CREATE OR REPLACE FUNCTION idgen_portable.leave_fleet() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stopped constant record := idgen_internal.stop_generator();
+BEGIN
+    IF stopped.settings -> 'reserved_for' IS NOT NULL THEN
+        PERFORM idgen_internal.start_generator(idgen_internal.with_local_worker_id(stopped.settings), stopped.counter_ms);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_portable.leave_fleet() IS 'gives up the reserved worker ID; IDs are then unique within this database alone';
+
+CREATE OR REPLACE FUNCTION idgen_portable.configure(sequence_bits int DEFAULT NULL, max_clock_wait interval DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    settings jsonb;
+    counter_ms bigint;
+BEGIN
+    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, 8, 16);
+    IF max_clock_wait NOT BETWEEN '0' AND '10 s' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('max_clock_wait %s is out of range', max_clock_wait),
+            DETAIL = 'It must be between 0 and 10 s.';
+    END IF;
+
+    SELECT * INTO settings, counter_ms FROM idgen_internal.stop_generator();
+    IF max_clock_wait IS NOT NULL THEN
+        settings := settings || jsonb_build_object('max_clock_wait_ms', round(extract(epoch FROM max_clock_wait) * 1000));
+    END IF;
+    IF sequence_bits <> (settings -> 'sequence_bits')::int THEN
+        IF settings -> 'reserved_for' IS NOT NULL THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = 'cannot change sequence_bits in a fleet',
+                DETAIL = 'The registry sets it.';
+        END IF;
+        settings := idgen_internal.with_local_worker_id(settings || jsonb_build_object('sequence_bits', sequence_bits));
+        IF idgen_internal.used_until_ms(settings) > greatest(counter_ms, idgen_internal.clock_ms()) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('cannot change sequence_bits to %s yet', sequence_bits),
+                DETAIL = 'Every worker ID of that size has been used at a time that is still to come.';
+        END IF;
+    END IF;
+    PERFORM idgen_internal.start_generator(settings, counter_ms);
+END
+$$;
+COMMENT ON FUNCTION idgen_portable.configure(int, interval) IS 'changes the settings that are named';
+
+REVOKE ALL ON FUNCTION
+    idgen_internal.stop_generator(), idgen_internal.start_generator(jsonb, bigint), idgen_accept_clock(),
+    idgen_portable.join_fleet(int, int, timestamptz, timestamptz, boolean), idgen_portable.leave_fleet(),
+    idgen_portable.configure(int, interval)
+FROM PUBLIC;

@@ -1,0 +1,89 @@
+-- idgen @VERSION@, portable edition, for PostgreSQL 15 and later.
+--
+-- Run this file as the owner of the database.  It installs idgen into the first
+-- schema of the search_path, or upgrades it where it is.  The file is a single
+-- statement, so it succeeds or changes nothing.
+DO $install$
+DECLARE
+    caller_settings constant jsonb := (
+        SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name))
+        FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies}'::text[]) name);
+    target name := pg_catalog.current_schema();
+    foreign_object record;
+    stored_epoch_ms bigint;
+    failure_detail text;
+    failure_hint text;
+    script constant text := $script$
+\ir edition.sql
+$script$;
+BEGIN
+    SET LOCAL search_path = pg_catalog, pg_temp;
+
+    IF current_setting('server_version_num')::int < 150000 THEN
+        RAISE feature_not_supported USING MESSAGE = 'idgen needs PostgreSQL 15 or later';
+    ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'idgen') THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'idgen is already installed as an extension',
+            HINT = 'Upgrade it with ALTER EXTENSION idgen UPDATE.';
+    END IF;
+
+    target := coalesce(
+        (SELECT n.nspname FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+         WHERE p.proname = 'idgen_read_status' AND pg_get_userbyid(p.proowner) = current_user LIMIT 1),
+        target);
+    IF target IS NULL THEN
+        RAISE invalid_schema_name USING
+            MESSAGE = 'no schema has been selected to install idgen in',
+            HINT = 'Put an existing schema first in the search_path.';
+    ELSIF target ~ '["$''\\]' THEN
+        RAISE invalid_text_representation USING
+            MESSAGE = format('cannot install idgen in schema %I', target),
+            DETAIL = 'The name must not contain a quote, a dollar sign or a backslash.';
+    END IF;
+
+    -- Replacing an object keeps its owner, who could then change it.
+    SELECT pg_describe_object(tableoid, oid, 0) AS name, pg_get_userbyid(owner) AS owner INTO foreign_object
+    FROM (SELECT tableoid, oid, nspowner FROM pg_namespace WHERE nspname IN ('idgen_internal', 'idgen_portable')
+          UNION ALL
+          SELECT tableoid, oid, proowner FROM pg_proc
+          WHERE pronamespace = quote_ident(target)::regnamespace AND starts_with(proname, 'idgen_')
+          UNION ALL
+          SELECT tableoid, oid, relowner FROM pg_class
+          WHERE relnamespace = quote_ident(target)::regnamespace AND relname = 'idgen_status') o (tableoid, oid, owner)
+    WHERE pg_get_userbyid(owner) <> current_user;
+    IF FOUND THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot install idgen: %s belongs to role %I', foreign_object.name, foreign_object.owner),
+            HINT = 'To upgrade, run this file as that role. If the object is not idgen''s, rename it.';
+    END IF;
+
+    IF to_regprocedure('idgen_portable.version()') IS NOT NULL THEN
+        SELECT seqmin INTO STRICT stored_epoch_ms FROM pg_sequence
+        WHERE seqrelid = 'idgen_internal.idgen_epoch_ms_must_match_the_dump'::regclass;
+        IF string_to_array(idgen_portable.version(), '.')::int[] > string_to_array('@VERSION@', '.')::int[] THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('cannot replace idgen %s with the older @VERSION@', idgen_portable.version());
+        ELSIF stored_epoch_ms <> @EPOCH_MS@ THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = 'cannot upgrade idgen with a file that has another epoch',
+                DETAIL = format('The database''s epoch is %s, and the file''s is @EPOCH_MS@.', stored_epoch_ms),
+                HINT = format('Build the file with "make portable EPOCH_MS=%s".', stored_epoch_ms);
+        END IF;
+    END IF;
+
+    -- Run the script as CREATE EXTENSION would.
+    PERFORM set_config('search_path', format('%I, pg_temp', target), true);
+    SET LOCAL client_min_messages = warning;
+    SET LOCAL check_function_bodies = off;
+    EXECUTE pg_catalog.replace(script, '@extschema@', pg_catalog.quote_ident(target::text));
+
+    -- A migration tool's transaction goes on after this statement.
+    PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(caller_settings);
+EXCEPTION WHEN OTHERS THEN
+    -- Raise the error anew, or its context would quote the whole script.
+    GET STACKED DIAGNOSTICS failure_detail = PG_EXCEPTION_DETAIL, failure_hint = PG_EXCEPTION_HINT;
+    RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM,
+        DETAIL = pg_catalog.concat_ws(' ', nullif(failure_detail, ''), 'Nothing was changed.'),
+        HINT = coalesce(nullif(failure_hint, ''), 'See docs/portable.md.');
+END
+$install$;
