@@ -3,6 +3,7 @@ CREATE EXTENSION idgen SCHEMA "Odd Place";
 SET search_path = public, "Odd Place";
 SET timezone = 'UTC';
 SET datestyle = 'ISO';
+\set SHOW_CONTEXT never
 
 -- The ends of bigint and of the ID's range
 SELECT id, p.*, idgen_timestamp(id) = created_at AS agrees
@@ -19,7 +20,7 @@ FROM (VALUES ('Twitter', timestamptz '2010-11-04 01:42:54.657+00', 1541815603606
 SELECT idgen_timestamp(1, 'infinity'), idgen_timestamp(1, '-infinity'),
        idgen_timestamp(9223372036854775807, '294276-01-01'), idgen_timestamp(-9223372036854775807, '4713-01-01 BC');
 
--- idgen_make is the inverse of idgen_parts, for every split
+-- idgen_make is the inverse of idgen_parts, for every number of sequence bits
 SELECT setseed(0.5);
 SELECT bits, count(*) FILTER (WHERE idgen_make(created_at, worker_id, sequence, bits) <> id) AS wrong
 FROM (SELECT (random() * 2 ^ 41)::bigint << 22 | floor(random() * 2 ^ 22)::bigint AS id
@@ -51,8 +52,27 @@ CREATE INDEX events_time ON events (idgen_timestamp(id));
 INSERT INTO events VALUES (idgen_bound('2024-05-01')), (idgen_bound('2024-06-01'));
 SET enable_seqscan = off;
 SET enable_bitmapscan = off;
-EXPLAIN (COSTS OFF) SELECT * FROM events WHERE idgen_timestamp(id) > '2024-05-15';
+BEGIN;
 SELECT * FROM events WHERE idgen_timestamp(id) > '2024-05-15';
+SELECT pg_stat_get_xact_tuples_returned('events_time'::regclass) AS rows_from_index;
+COMMIT;
+DROP TABLE events;
+
+-- idgen_between is half-open, and agrees with comparing the time
+SELECT count(*) FILTER (WHERE idgen_between(id, from_time, to_time)) AS inside,
+       count(*) FILTER (WHERE idgen_between(id, from_time, to_time)
+                              IS DISTINCT FROM (idgen_timestamp(id) >= from_time AND idgen_timestamp(id) < to_time)) AS wrong
+FROM (SELECT ARRAY['-infinity', 'infinity', NULL]::timestamptz[]
+             || array_agg(timestamptz '2024-05-01' + n * interval '500 us') FROM generate_series(-2, 4) n) t (times),
+     unnest(times) from_time, unnest(times) to_time,
+     (SELECT idgen_bound('2024-05-01') + (ms << 22) + step FROM generate_series(-1, 2) ms, generate_series(-1, 1) step) i (id);
+
+-- It prunes and uses the index, also for times that are known only at execution
+CREATE TABLE events (id bigint PRIMARY KEY) PARTITION BY RANGE (id);
+CREATE TABLE earlier PARTITION OF events FOR VALUES FROM (MINVALUE) TO (idgen_bound('2024-06-01'));
+CREATE TABLE later PARTITION OF events FOR VALUES FROM (idgen_bound('2024-06-01')) TO (MAXVALUE);
+EXPLAIN (COSTS OFF) SELECT FROM events WHERE idgen_between(id, '2024-05-01', '2024-06-01');
+EXPLAIN (COSTS OFF) SELECT FROM events WHERE idgen_between(id, current_date, now());
 DROP TABLE events;
 
 -- Every object has a comment

@@ -1,12 +1,15 @@
 CREATE EXTENSION idgen;
 SET timezone = 'UTC';
+SET datestyle = 'ISO';
+SET intervalstyle = 'postgres';
+\set SHOW_CONTEXT never
 
 SELECT idgen_last();
 
 CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT idgen_next(), position int);
 INSERT INTO orders (position) SELECT generate_series(1, 20000);
 
--- Ascending, and made just now under the lease that the status shows
+-- Ascending, and made just now on the worker ID that the status shows
 SELECT count(*) AS out_of_order
 FROM (SELECT id <= lag(id) OVER (ORDER BY position) AS wrong FROM orders) s WHERE wrong;
 SELECT max(id) = idgen_last() AS is_last FROM orders;
@@ -14,12 +17,14 @@ SELECT before <= idgen_timestamp(id) AND idgen_timestamp(id) <= after AS true_ti
 FROM (SELECT date_trunc('milliseconds', clock_timestamp()) AS before, idgen_next() AS id,
              clock_timestamp() AS after OFFSET 0) s;
 SELECT state, (p.worker_id, p.datacenter) = (s.worker_id, s.datacenter) AS own_worker,
-       lease_remaining > '0' AS leased, ids_issued > 20000 AS counted
+       clock_lead, epoch
 FROM idgen_status s, idgen_parts(idgen_last()) p;
 
-BEGIN READ ONLY;
-SELECT idgen_next() > 0 AS read_only, pg_current_xact_id_if_assigned() IS NULL AS wrote_nothing;
-COMMIT;
+-- A rollback does not take an ID back
+BEGIN;
+SELECT idgen_next() AS rolled_back \gset
+ROLLBACK;
+SELECT idgen_last() = :rolled_back AS is_last, idgen_next() > :rolled_back AS rises;
 
 -- Batches
 SELECT idgen_next_batch(0), idgen_next_batch(NULL), array_dims(idgen_next_batch(1));
@@ -43,12 +48,6 @@ SELECT state FROM idgen_status;
 SELECT idgen_accept_clock();
 RESET ROLE;
 DROP ROLE regress_idgen_nobody;
-
--- Settings
-SET idgen.lease_wait = '2 s';
-SHOW idgen.lease_wait;
-SET idgen.sequence_bits = 16;
-SET idgen.no_such_thing = 1;
 
 DROP TABLE orders;
 DROP EXTENSION idgen;

@@ -7,7 +7,7 @@ PORTABLE_DIRECTORY = $(DESTDIR)$(shell $(PG_CONFIG) --sharedir)/extension
 FILL_IN = sed -e 's/@EPOCH_MS@/$(EPOCH_MS)/g' -e 's/@VERSION@/$(EXTENSION_VERSION)/g'
 
 DATA_built += $(PORTABLE_SCRIPT)
-all: $(PORTABLE_SCRIPT)
+all: $(PORTABLE_SCRIPT) $(PORTABLE_EXTENSION)
 
 portable: $(PORTABLE_SCRIPT) $(PORTABLE_EXTENSION) ## write build/idgen-portable.sql, the edition that needs no C (EPOCH_MS)
 
