@@ -1,0 +1,164 @@
+# The portable generator: its clock guard, its lock, restarts and settings.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Portable;
+use Idgen::Util qw(ascending duplicates);
+use Test::More;
+
+my $node = Idgen::Portable->create('node', fake_clock => 1);
+my $session = $node->background_psql('postgres', on_error_stop => 0);
+my $session_pid = $session->query_safe('SELECT pg_backend_pid()');
+my @issued;
+
+sub draw
+{
+	my ($count) = @_;
+	my @ids = $node->ids($count);
+
+	push @issued, @ids;
+	return @ids;
+}
+
+# Starts a statement that is expected to wait, and returns once it does.
+sub start_waiting
+{
+	my ($sql, $wait_event) = @_;
+
+	$session->query_until(qr/sent\n/, "\\echo sent\n$sql;\n");
+	return $node->wait_until("wait_event = '$wait_event' FROM pg_stat_activity WHERE pid = $session_pid");
+}
+
+sub result_of_wait { return $session->query_until(qr/done\n/, "\\echo done\n") =~ s/\s*done\n//r; }
+
+subtest 'an open transaction holds nobody up' => sub {
+	$session->query_safe('BEGIN; SELECT idgen_next()');
+	is($node->sql(q{SELECT count(*) FROM pg_locks WHERE relation = 'idgen_internal.counter_lock'::regclass}), 0, 'the lock is gone');
+	ok(ascending(draw(20_000)), 'others make IDs');
+	$session->query_safe('COMMIT');
+
+	$session->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN ACCESS SHARE MODE');
+	ok(draw(1), 'nor does a dump');
+	$session->query_safe('COMMIT');
+};
+
+subtest 'the counter is set only under the lock' => sub {
+	my $holder = $node->background_psql('postgres');
+
+	$holder->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
+	ok(start_waiting('SELECT idgen_next()', 'relation'), 'a call waits for it');
+	my $later = $holder->query_safe('SELECT max(idgen_next()) FROM generate_series(1, 5000); COMMIT');
+	$holder->quit;
+	cmp_ok(result_of_wait(), '>', $later, 'and then looks at the counter again');
+};
+
+subtest 'true times, and a full millisecond' => sub {
+	for my $time ('2030-01-01 00:00:00.000999', '2030-01-01 00:00:00.001', '2030-01-01 00:00:00.007')
+	{
+		$node->set_clock($time);
+		is($node->sql(q{SELECT idgen_timestamp(idgen_next()) = date_trunc('milliseconds', clock_timestamp())}), 't', $time);
+	}
+	$node->set_clock('2030-01-01 00:00:00.1');
+	is($node->sql('SELECT sequence FROM idgen_parts(' . (draw(4096))[-1] . ')'), 4095, 'a millisecond holds 4,096 IDs');
+	start_waiting('SELECT created_at, sequence FROM idgen_parts(idgen_next())', 'PgSleep');
+	$node->set_clock('2030-01-01 00:00:00.102');
+	is(result_of_wait(), '2030-01-01 00:00:00.102+00|0', 'the next waits for a later one');
+};
+
+subtest 'a clock that steps back' => sub {
+	my $last = $session->query_safe('SELECT idgen_next()');
+
+	$node->set_clock('2030-01-01 00:00:00.092');
+	ok(start_waiting('SELECT idgen_next()', 'PgSleep'), 'by 10 ms: the call waits');
+	$node->sql("SELECT pg_cancel_backend($session_pid)");
+	is(result_of_wait(), '', 'and can be cancelled');
+	$session->{stderr} = '';
+	is($session->query_safe('SELECT idgen_last()'), $last, 'idgen_last() is still the last ID');
+
+	$node->set_clock('2030-01-01 00:00:00.091');
+	like($node->error_of('SELECT idgen_next()'), qr/ID002.*0\.011 s behind 2030-01-01 00:00:00.102/s, 'by more: it is refused');
+	like($node->error_of('BEGIN READ ONLY; SELECT idgen_internal.check_generator()'), qr/ID002/, 'a migration plan is told so');
+	is($node->status('state, clock_behind, clock_refusals, clock_lead'), 'clock_behind|00:00:00.011|1|00:00:00', 'the status says so');
+
+	my $counter = $node->sql('SELECT last_value FROM idgen_internal.counter');
+	$node->psql('postgres', "SELECT idgen_next();\n" x 100, on_error_stop => 0);
+	is($node->sql('SELECT last_value FROM idgen_internal.counter'), $counter, 'refusals use up no spare bits');
+
+	$node->sql('CREATE TABLE t AS SELECT 1');
+	$node->crash;
+	$node->start;
+	like($node->error_of('SELECT idgen_next()'), qr/ID002/, 'a crash does not lift the guard');
+	$session->reconnect_and_clear;
+	$session_pid = $session->query_safe('SELECT pg_backend_pid()');
+
+	$node->set_clock('2030-01-01 00:00:00.103');
+	cmp_ok((draw(1))[0], '>', $last, 'IDs resume when it has caught up');
+};
+
+subtest 'a clock outside the range' => sub {
+	for my $time ('2019-12-31 23:59:59.999', '2089-09-06 15:47:35.552', '2100-01-01 00:00:00')
+	{
+		$node->set_clock($time);
+		like($node->error_of('SELECT idgen_next()'), qr/ID003/, $time);
+	}
+	is($node->status('state'), 'clock_out_of_range', 'the status says so');
+};
+
+subtest 'idgen_accept_clock' => sub {
+	$node->set_clock('2030-01-01 00:00:00.1');
+	$node->as_owner(q{SELECT idgen_portable.configure(max_clock_wait => '0')});
+	is($node->as_owner('BEGIN; SELECT idgen_accept_clock(); ROLLBACK; SELECT state FROM idgen_status'),
+		"t\nclock_behind", 'can be rolled back');
+
+	# This session has planned the call with the old worker ID.
+	$session->query('SELECT idgen_next()');
+	$session->{stderr} = '';
+	my $operator = $node->background_psql('postgres');
+	$operator->query_safe('BEGIN; SELECT idgen_accept_clock()');
+	start_waiting('SELECT idgen_next()', 'relation');
+	$operator->query_safe('COMMIT');
+	$operator->quit;
+	push @issued, result_of_wait();
+	is($node->sql("SELECT created_at, worker_id FROM idgen_parts($issued[-1])"),
+		'2030-01-01 00:00:00.1+00|1', 'a call that waited for it has the new worker ID');
+	draw(4000);
+
+	$node->set_clock('2030-01-01 00:00:00.05');
+	like($node->error_of('SELECT idgen_accept_clock(); SELECT idgen_portable.configure(sequence_bits => 16)'), qr/^$/,
+		'a second time, and then with 16 sequence bits');
+	is($node->status('worker_id'), 1, 'the worker ID that overlaps the used ones is passed over');
+	$node->set_clock('2030-01-01 00:00:00.06');
+	draw(10);
+	$node->set_clock('2030-01-01 00:00:00.055');
+	like($node->error_of('SELECT idgen_accept_clock()'), qr/ID001.*every worker ID/, 'with none left it refuses');
+	$node->set_clock('2030-01-01 00:00:00.1');
+	draw(5000);
+	is(duplicates(@issued), 0, 'no ID was made twice');
+};
+
+subtest 'settings' => sub {
+	like($node->error_of("SELECT idgen_portable.configure($_)"), qr/22023/, "$_ is refused")
+	  for 'sequence_bits => 7', 'sequence_bits => 17', q{max_clock_wait => '-1 ms'}, q{max_clock_wait => '11 s'};
+
+	$session->query_safe('PREPARE decode AS SELECT sequence FROM idgen_parts(4095); EXECUTE decode');
+	$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)');
+	is($session->query_safe('EXECUTE decode'), 255, 'a prepared statement follows the sequence bits');
+};
+
+subtest 'a standby' => sub {
+	$node->set_clock('2030-01-01 00:00:01');
+	my $last = $node->sql('INSERT INTO t VALUES (2); SELECT idgen_next()');
+	my $standby = $node->copy('standby', has_streaming => 1);
+
+	$standby->set_clock('2030-01-01 00:00:00.5');
+	$standby->start;
+	is($standby->status('state'), 'standby', 'says what it is');
+	like($standby->error_of('SELECT idgen_next()'), qr/25006/, 'and makes no IDs');
+	$standby->promote;
+	like($standby->error_of('SELECT idgen_next()'), qr/ID002/, 'promoted, it keeps the clock guard');
+	$standby->set_clock('2030-01-01 00:00:01.001');
+	cmp_ok($standby->next_id, '>', $last, 'and goes on in order');
+};
+
+$session->quit;
+done_testing();

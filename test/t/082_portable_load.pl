@@ -1,0 +1,76 @@
+# The portable generator under many sessions, cancels and clock steps.
+# "make portable-campaign" runs it at full size.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Portable;
+use Idgen::Process;
+use List::Util qw(sum);
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(usleep);
+
+my $wanted_ids = $ENV{PORTABLE_IDS} // 1_000_000;
+my $session_count = 32;
+my $bytes_per_id = 19;
+my $directory = PostgreSQL::Test::Utils::tempdir();
+my @files = map { "$directory/$_" } 1 .. $session_count;
+my $node = Idgen::Portable->create('node', fake_clock => 1, conf => 'log_min_messages = fatal');
+
+# With 8 bits the milliseconds fill up too.  COPY sends each ID at once, so those
+# of a statement that fails count as well.
+$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)') if !$ENV{PORTABLE_IDS};
+my $statement = 'COPY (SELECT idgen_next() FROM generate_series(1, 2000)) TO STDOUT;';
+my @sessions = map {
+	Idgen::Process->start(
+		[ 'sh', '-c', 'yes "$0" | psql -Xq -v VERBOSITY=sqlstate "$1"', $statement, $node->connstr('postgres') . ' application_name=load' ],
+		output => $_)
+} @files;
+
+my $operator = $node->background_psql('postgres', timeout => 86_400);
+my $offset = 0;
+my $faults = 0;
+
+sub step_clock
+{
+	my ($seconds) = @_;
+	return $node->set_clock($offset += $seconds);
+}
+
+my @faults = (
+	sub {
+		$operator->query_safe(
+			q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = 'load' AND random() < 0.25});
+	},
+	sub { step_clock(-rand 0.01) },
+	sub { step_clock(-0.1) },
+	sub { step_clock(rand 1) });
+
+sub errors { return join '', map { $_->output } @sessions; }
+sub enough_ids { return sum(map { -s || 0 } @files) >= ($wanted_ids + $session_count) * $bytes_per_id; }
+
+# The pause only sets the rate of the faults.
+srand 1;
+until (enough_ids() && $faults >= 20)
+{
+	$faults[ $faults++ % @faults ]->();
+	usleep(100_000);
+}
+$_->finish('TERM') for @sessions;
+$operator->quit;
+
+# A session that was stopped may have written part of a line.
+truncate $_, (-s) - (-s) % $bytes_per_id for @files;
+my ($ids, $repeats) = split ' ', (run_command([ 'build/count', 12, @files ]))[0];
+my %errors;
+$errors{$_}++ for errors() =~ /ERROR: +(\w+)/g;
+diag "$ids IDs from $session_count sessions, $repeats repeated; $faults faults; failed statements: " . join ', ',
+  map { "$errors{$_} with $_" } sort keys %errors
+  if $ENV{PORTABLE_IDS};
+
+cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
+is($repeats, 0, 'none is repeated');
+is(scalar(grep { system('sort', '-Cu', $_) != 0 } @files), 0, "each session's IDs rise");
+is_deeply([ sort keys %errors ], [qw(57014 ID002)], 'calls were cancelled and refused, and failed in no other way');
+
+done_testing();
