@@ -19,17 +19,21 @@ my $request = "$head\r\n";
 # No deadline comes to the rescue of this one.
 my $service = Idgen::Service->start($registry->conninfo, flags => [qw(--idle-timeout 86400)])->wait_for_state('ready');
 
-sub open_files
-{
-	my ($process) = @_;
-	return scalar(my @files = glob "/proc/$process->{pid}/fd/*");
-}
-
 # A process that spins is never asleep.
 sub falls_asleep
 {
 	my ($process) = @_;
 	return wait_for('idgend to sleep', sub { slurp_file("/proc/$process->{pid}/stat") =~ /[)] S / });
+}
+
+# A client sees the end of its connection just before the socket is closed.
+sub open_files
+{
+	my ($process) = @_;
+
+	$process->wait_until_alone;
+	falls_asleep($process);
+	return scalar(my @files = glob "/proc/$process->{pid}/fd/*");
 }
 
 # Stopped meanwhile, idgend finds the text and the hang-up together.
@@ -44,7 +48,6 @@ sub send_and_hang_up
 	return read_to_end($connection);
 }
 
-$service->wait_until_alone;
 my $files_at_rest = open_files($service);
 
 subtest 'sizes' => sub {
@@ -111,7 +114,7 @@ is(open_files($service), $files_at_rest, 'no socket has leaked');
 is($service->finish('TERM'), 0, 'the sanitizers found nothing') or diag $service->output;
 
 subtest 'the deadline' => sub {
-	my $limited = Idgen::Service->start($registry->conninfo, flags => [qw(--idle-timeout 2)])->wait_for_state('ready');
+	my $limited = Idgen::Service->start($registry->conninfo, flags => [qw(--idle-timeout 3)])->wait_for_state('ready');
 	my $working = $limited->open_connection;
 	my $silent = $limited->open_connection;
 	my @slow = map { $limited->open_connection } 1 .. 3;
@@ -173,7 +176,6 @@ subtest '100 inherited descriptors, a limit of 1,024, and 1,000 connections' => 
 subtest 'no file at all for a new connection' => sub {
 	my $limited = Idgen::Service->start($registry->conninfo, command => ['build/idgend'])->wait_for_state('ready');
 
-	$limited->wait_until_alone;
 	system_or_bail('prlimit', "--pid=$limited->{pid}", '--nofile=' . open_files($limited) . ':');
 	my @waiting = map { $limited->open_connection } 1 .. 5;
 	wait_for('a warning', sub { $limited->output =~ /could not accept/ });
