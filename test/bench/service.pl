@@ -33,14 +33,14 @@ sub resident_kb
 
 heading('idgend, under wrk with one thread and 16 kept-alive connections');
 target('count=1000, of 4,096,000 IDs/s',
-	median(map { wrk($service->url('/ids?count=1000'), 3)->{rate} } 1 .. 3) * 100 * 1000 / 4_096_000, '%', '>= 90');
+	median(map { wrk($service->url('/ids?count=1000'), 2)->{rate} } 1 .. 3) * 100 * 1000 / 4_096_000, '%', '>= 90');
 
-my $runs = interleave(7, idgend => sub { wrk($service->url('/ids?count=1'), 3) }, nginx => sub { wrk("$nginx->{url}/ids?count=1", 3) });
+my $runs = interleave(15, idgend => sub { wrk($service->url('/ids?count=1'), 1) }, nginx => sub { wrk("$nginx->{url}/ids?count=1", 1) });
 figure("count=1, $_", median(map { $_->{rate} } @{ $runs->{$_} }), 'req/s') for qw(idgend nginx);
 target('idgend / nginx', paired($runs, sub { $_[0]{rate} / $_[1]{rate} }, qw(idgend nginx)), 'x', '>= 0.9');
 target('count=1, p99', median(map { $_->{p99_ms} } @{ $runs->{idgend} }), 'ms', '<= 1');
 
 my $early_kb = resident_kb();
-wrk($service->url('/ids'), 10) while $service->metric('http_replies_total{status="2xx"}') < 10_000_000;
+wrk($service->url('/ids'), 2) while $service->metric('http_replies_total{status="2xx"}') < 10_000_000;
 target('Resident memory after 10 million requests', resident_kb() / 1024, 'MB', '<= 20');
 target('Its growth since the runs above', resident_kb() - $early_kb, 'kB', '<= 100');
