@@ -26,7 +26,9 @@ await_lease(idgen *handle)
 	pthread_mutex_lock(&handle->lock);
 	while (result == IDGEN_OK && lacks_lease(handle))
 	{
-		if (!report->hopeless && idgen_monotonic_ms() < deadline_at)
+		if (atomic_load(&handle->closing))
+			result = idgen_fail(IDGEN_ERROR_CLOSED, "the generator is closed");
+		else if (!report->hopeless && idgen_monotonic_ms() < deadline_at)
 			pthread_cond_clockwait(&handle->news, &handle->lock,
 								   CLOCK_MONOTONIC, &deadline);
 		else
@@ -38,7 +40,7 @@ await_lease(idgen *handle)
 	}
 	pthread_mutex_unlock(&handle->lock);
 
-	if (result != IDGEN_OK)
+	if (result == IDGEN_ERROR_NO_LEASE)
 		atomic_fetch_add(&handle->lease_refusals, 1);
 	return result;
 }

@@ -64,6 +64,7 @@ set_up(idgen *handle, const char *registries, const idgen_options *options)
 	handle->in_owner = true;
 	handle->options = *options;
 	handle->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
+	handle->shutdown_lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
 	handle->news = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
 
 	handle->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -98,11 +99,15 @@ idgen_open(const char *registries, const idgen_options *options, idgen **handle)
 		return system_error("allocate a handle", errno);
 
 	result = set_up(opened, registries, &checked);
-	if (result == IDGEN_OK)
-		*handle = opened;
-	else
+	if (result != IDGEN_OK)
+	{
 		munmap(opened, sizeof(*opened));
-	return result;
+		return result;
+	}
+	if (checked.shutdown_at_exit)
+		idgen_add_to_exit_list(opened);
+	*handle = opened;
+	return IDGEN_OK;
 }
 
 void
@@ -113,12 +118,13 @@ idgen_close(idgen *handle)
 
 	if (handle->in_owner)
 	{
-		atomic_store(&handle->closing, true);
-		idgen_wake_thread(handle);
-		pthread_join(handle->thread, NULL);
+		idgen_shutdown(handle);
+		if (handle->options.shutdown_at_exit)
+			idgen_remove_from_exit_list(handle);
 		close(handle->wakeup);
 		pthread_cond_destroy(&handle->news);
 		pthread_mutex_destroy(&handle->lock);
+		pthread_mutex_destroy(&handle->shutdown_lock);
 	}
 	munmap(handle, sizeof(*handle));
 }

@@ -25,6 +25,9 @@ struct idgen
 	_Atomic bool closing;
 	_Atomic int64_t lease_refusals;
 
+	pthread_mutex_t shutdown_lock; /* held while the thread is ended */
+	idgen *next_at_exit;
+
 	pthread_mutex_t lock; /* protects the report */
 	pthread_cond_t news;
 	IdgenLeaseReport report;
@@ -42,5 +45,8 @@ extern idgen_result idgen_check_range(const char *name, int64_t value, int low,
 
 extern int idgen_start_thread(idgen *handle);
 extern void idgen_wake_thread(idgen *handle);
+
+extern void idgen_add_to_exit_list(idgen *handle);
+extern void idgen_remove_from_exit_list(idgen *handle);
 
 #endif /* IDGEN_HANDLE_H */

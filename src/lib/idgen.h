@@ -28,6 +28,7 @@
 #define IDGEN_MIN_SEQUENCE_BITS 8
 #define IDGEN_MAX_SEQUENCE_BITS 16
 #define IDGEN_MAX_CLOCK_LEAD_MS 3600000
+#define IDGEN_MAX_BATCH 1000000
 #define IDGEN_MIN_KEY_SIZE 16
 
 /* The 13 characters of a public form, and a terminator */
@@ -43,7 +44,8 @@ typedef enum idgen_result
 	IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is absurd; as ID003 */
 	IDGEN_ERROR_ARGUMENT = 4,
 	IDGEN_ERROR_FORKED = 5,
-	IDGEN_ERROR_SYSTEM = 6
+	IDGEN_ERROR_SYSTEM = 6,
+	IDGEN_ERROR_CLOSED = 7 /* after idgen_shutdown() */
 } idgen_result;
 
 typedef enum idgen_level
@@ -66,11 +68,12 @@ typedef struct idgen_options
 	idgen_log_function log;
 	void *log_argument;
 	int64_t max_clock_lead_ms; /* IDs go on through a step back of this size */
+	int64_t shutdown_at_exit;  /* if not 0, exit() calls idgen_shutdown() */
 } idgen_options;
 
 #define IDGEN_OPTIONS_INIT                                                     \
 	{                                                                          \
-		sizeof(idgen_options), 12, 10, 5000, NULL, NULL, 0                     \
+		sizeof(idgen_options), 12, 10, 5000, NULL, NULL, 0, 0                  \
 	}
 
 typedef struct idgen_id_parts
@@ -110,6 +113,13 @@ IDGEN_API idgen_result idgen_open(const char *registries,
 
 /* Releases the lease, waiting a second at most.  NULL is ignored. */
 IDGEN_API void idgen_close(idgen *handle);
+
+/*
+ * Releases the lease as idgen_close() does, but does not free the handle, so
+ * other threads may be using it.  Their calls for IDs then fail with
+ * IDGEN_ERROR_CLOSED.  It may be called more than once.
+ */
+IDGEN_API void idgen_shutdown(idgen *handle);
 
 IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
 

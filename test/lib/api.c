@@ -203,6 +203,50 @@ survives_four_children(void)
 	CHECK(after.claims == 1 && after.registry_failures == 0);
 }
 
+static void *
+draw_until_error(void *handle)
+{
+	int64_t id;
+	idgen_result result;
+
+	do
+		result = idgen_next(handle, &id);
+	while (result == IDGEN_OK);
+	return result == IDGEN_ERROR_CLOSED ? handle : NULL;
+}
+
+/* Other threads are making IDs, or waiting for a lease that will not come. */
+static void
+shuts_down_while_in_use(const char *registries)
+{
+	idgen_options options = IDGEN_OPTIONS_INIT;
+	idgen *handle;
+	pthread_t threads[DRAWERS];
+	idgen_status_report status;
+
+	options.lease_wait_ms = 3600000;
+	options.shutdown_at_exit = 1;
+	if (!CHECK(idgen_open(registries, &options, &handle) == IDGEN_OK))
+		return;
+	for (int i = 0; i < DRAWERS; i++)
+		pthread_create(&threads[i], NULL, draw_until_error, handle);
+	do
+	{
+		usleep(10000);
+		idgen_status(handle, &status, sizeof(status));
+	} while (status.claims + status.registry_failures == 0);
+
+	idgen_shutdown(handle);
+	idgen_shutdown(handle);
+	for (int i = 0; i < DRAWERS; i++)
+	{
+		void *saw_closed;
+
+		CHECK(pthread_join(threads[i], &saw_closed) == 0 && saw_closed);
+	}
+	idgen_close(handle);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -218,6 +262,8 @@ main(int argc, char **argv)
 	rejects_bad_arguments();
 	says_why_it_has_no_lease(argv[2]);
 	serves_many_threads();
+	shuts_down_while_in_use(registry);
+	shuts_down_while_in_use(argv[2]);
 	if (argc > 3)
 		survives_four_children();
 	idgen_close(shared_handle);
