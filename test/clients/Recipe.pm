@@ -4,65 +4,53 @@ package Recipe;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp;
 use Exporter qw(import);
-use File::Basename;
-use File::Path qw(make_path);
 use Idgen::Node;
+use Idgen::Project;
 use Idgen::Util qw(doc_blocks);
-use IPC::Run ();
-use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_server write_project run_client check_order);
+our @EXPORT_OK = qw(start_server sql create_tables new_project check_order);
 
-# Clients find it through libpq's variables.
+# Starts a server with an empty database "shop".  Its owner, "app", may create
+# databases but is no superuser.  Clients find it through libpq's variables.
 sub start_server
 {
-	my $node = Idgen::Node->create('server', conf => 'log_statement = all');
+	my $node = Idgen::Node->prepare('server', conf => "log_statement = all\nlisten_addresses = '127.0.0.1'");
 
-	@ENV{qw(PGHOST PGPORT PGDATABASE PGUSER)} = ($node->host, $node->port, 'postgres', $node->sql('SELECT user'));
+	$node->start;
+	$node->sql('CREATE ROLE app LOGIN CREATEDB; CREATE DATABASE shop OWNER app');
+	@ENV{qw(PGHOST PGPORT PGDATABASE PGUSER)} = ($node->host, $node->port, 'shop', 'app');
 	return $node;
 }
 
-# Makes a directory with a driver, and the page's blocks that open with a comment naming these files.
-sub write_project
+sub sql
 {
-	my ($driver, $language, @files) = @_;
-	my $project = PostgreSQL::Test::Utils::tempdir();
-
-	system_or_bail('cp', "test/clients/$driver", $project);
-	for my $file (@files)
-	{
-		my ($code) = grep { /\A\S+ \Q$file\E\n/ } doc_blocks('docs/clients.md', $language);
-
-		croak "the page has no $file" unless $code;
-		make_path(dirname("$project/$file"));
-		append_to_file("$project/$file", $code);
-	}
-	return $project;
+	my ($node, $sql) = @_;
+	return $node->safe_psql('shop', $sql);
 }
 
-# A driver has Ada order a lamp and a desk, and prints a JSON object with the
-# client's "version" and the recipe's own JSON as "reply".
-sub run_client
+# Creates the tables of the recipes that have no schema of their own.
+sub create_tables
 {
-	my @command = @_;
-	my $succeeded = IPC::Run::run(\@command, '>', \my $output, '2>', \my $errors);
-
-	diag($errors) if $errors;
-	croak "failed: @command" unless $succeeded;
-	my $report = decode_json($output);
-	diag($report->{version});
-	return $report;
+	my ($node) = @_;
+	return sql($node, join "\n", 'CREATE EXTENSION idgen;', grep { /CREATE TABLE/ } doc_blocks('docs/clients.md', 'sql'));
 }
 
+# Makes a project of the files in test/clients/NAME, and these files from the page.
+sub new_project
+{
+	my ($name, $language, @files) = @_;
+	return Idgen::Project->new("test/clients/$name")->add_from_page('docs/clients.md', $language, @files);
+}
+
+# Checks Ada's order of a lamp and a desk, and the JSON that the recipe made of it.
 sub check_order
 {
 	my ($node, $reply, $orders, $lines) = @_;
-	my $id = $node->sql("SELECT id FROM $orders WHERE customer = 'Ada'");
-	my @line_ids = split /\n/, $node->sql("SELECT id FROM $lines WHERE order_id = $id ORDER BY item DESC");
+	my $id = sql($node, "SELECT id FROM $orders WHERE customer = 'Ada'");
+	my @line_ids = split /\n/, sql($node, "SELECT id FROM $lines WHERE order_id = $id ORDER BY item DESC");
 	my $log = slurp_file($node->logfile);
 
 	cmp_ok($id, '>', 2**53, 'the key is too large for a double');
@@ -71,14 +59,14 @@ sub check_order
 
 	for my $table ($orders, $lines)
 	{
-		is( $node->sql(
+		is( sql($node,
 				"SELECT data_type, column_default FROM information_schema.columns
 				 WHERE table_name = '$table' AND column_name = 'id'"),
 			'bigint|idgen_next()',
 			"the database makes the keys of $table");
-		like($log, qr/INSERT INTO "?$table\b.* RETURNING \S*\bid\b/, 'and returns them from the insert');
+		ok($log =~ /INSERT INTO "?$table\b.*\s+RETURNING \S*\bid\b/i, 'and returns them from the insert');
 	}
-	is( $node->sql(
+	is( sql($node,
 			"SELECT atttypid::regtype, confrelid::regclass
 			 FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
 			 WHERE conrelid = '$lines'::regclass AND contype = 'f'"),

@@ -1,4 +1,4 @@
-// Places an order with the recipe and reads it back; see Recipe.pm.
+// Places an order with the recipe, reads it back, and prints what happened as JSON.
 import { createRequire } from "node:module";
 import pg from "pg";
 import { linesOf, placeOrder } from "./orders.mjs";
@@ -11,10 +11,12 @@ const lines = await linesOf(pool, JSON.parse(reply).id);
 const { rows } = await pool.query("SELECT id, to_json(id) AS uncast FROM (SELECT idgen_next() | 1 AS id) odd");
 await pool.end();
 
-console.log(JSON.stringify({
-  version: `node-postgres ${createRequire(import.meta.url)("pg/package.json").version}`,
-  reply,
-  lines,
-  odd: rows[0].id,
-  uncast: BigInt(rows[0].uncast).toString(),
-}));
+console.log(
+  JSON.stringify({
+    version: `node-postgres ${createRequire(import.meta.url)("pg/package.json").version}`,
+    reply,
+    lines,
+    odd: rows[0].id,
+    uncast: BigInt(rows[0].uncast).toString(),
+  }),
+);

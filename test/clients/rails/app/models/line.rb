@@ -1,0 +1,3 @@
+class Line < ApplicationRecord
+  belongs_to :order
+end

@@ -1,0 +1,2 @@
+development: { adapter: postgresql, database: shop }
+test: { adapter: postgresql, database: shop_test }

@@ -1,0 +1,77 @@
+# A user's project: a directory away from the checkout, where commands are run.
+package Idgen::Project;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Carp;
+use File::Basename;
+use File::Path qw(make_path);
+use File::Temp ();
+use Idgen::Process;
+use Idgen::Util qw(doc_blocks);
+use IPC::Run ();
+use PostgreSQL::Test::Utils;
+use Test::More ();
+
+# Starts with a copy of what these directories hold.
+sub new
+{
+	my ($class, @templates) = @_;
+	my $self = bless { directory => File::Temp->newdir }, $class;
+
+	system_or_bail('cp', '-r', "$_/.", $self->path) for @templates;
+	return $self;
+}
+
+sub path
+{
+	my ($self, $file) = @_;
+	return "$self->{directory}/" . ($file // '');
+}
+
+sub add
+{
+	my ($self, $file, $text) = @_;
+
+	make_path(dirname($self->path($file)));
+	append_to_file($self->path($file), $text);
+	return $self;
+}
+
+# Adds the page's blocks that open with a comment naming these files.
+sub add_from_page
+{
+	my ($self, $page, $language, @files) = @_;
+
+	for my $file (@files)
+	{
+		my ($code) = grep { /\A\S+ \Q$file\E\n/ } doc_blocks($page, $language);
+
+		$self->add($file, $code // croak "$page has no $file");
+	}
+	return $self;
+}
+
+# Runs shell commands there, and returns their output and errors.  Dies if one fails.
+sub run
+{
+	my ($self, $commands) = @_;
+	my $succeeded = IPC::Run::run(
+		[ 'sh', '-ec', $commands ], '<', \undef, '>&', \my $output,
+		init => sub { chdir $self->path or croak "could not enter the project: $!" },
+		IPC::Run::timeout(5 * $PostgreSQL::Test::Utils::timeout_default));
+
+	return $output if $succeeded;
+	Test::More::diag($output);
+	croak "failed: $commands";
+}
+
+# Starts a command there in the background, and returns its Idgen::Process.
+sub start
+{
+	my ($self, $command, %environment) = @_;
+	return Idgen::Process->start([ 'sh', '-c', 'cd "$0" && exec ' . $command, $self->path ], environment => \%environment);
+}
+
+1;
