@@ -6,11 +6,16 @@ files() {
 	find .ci packaging src test -type f \( "$@" \) -print0
 }
 
+# The Python module needs Python's headers, so "make lint-bindings" compiles it.
+c_files() {
+	find "$@" -name '*.c' ! -path 'src/python/*' -print0
+}
+
 files -name '*.[ch]' | xargs -0 clang-format --dry-run -Werror
 files -name '*.sh' -o -name run | xargs -0 shellcheck -x
 files -name '*.p[lm]' | xargs -0 perlcritic --quiet --profile .perlcriticrc
-find src -name '*.c' -print0 | xargs -0 -P "$(nproc)" -n 8 gcc -fsyntax-only -Werror -Wall -Wextra \
+c_files src | xargs -0 -P "$(nproc)" -n 8 gcc -fsyntax-only -Werror -Wall -Wextra \
 	-Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wdeclaration-after-statement "$@"
-files -name '*.c' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- "$@" 2>&1 |
+c_files packaging src test | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- "$@" 2>&1 |
 	sed '/ warnings* generated\.$/d'
 echo "lint: clean"

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Lints the Python, Go and Java libraries, and the tests that are written in
+# those languages or in JavaScript.  The linters are in IDGEN_TOOLS.
+set -euo pipefail
+
+scratch=$(mktemp -d -t idgen-lint.XXXXXX)
+trap 'rm -rf "$scratch"' EXIT
+export PATH=$IDGEN_TOOLS/bin:$PATH
+tests=(test/bench/bindings test/bindings test/clients)
+
+lint_python() {
+	local config=(--no-cache --config src/python/pyproject.toml)
+	local flags=(-std=gnu11 -Isrc/lib -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
+
+	ruff check --quiet "${config[@]}" src/python "${tests[@]}"
+	ruff format --quiet --diff "${config[@]}" src/python "${tests[@]}"
+	mypy --config-file src/python/pyproject.toml --cache-dir "$scratch/mypy" --no-error-summary \
+		src/python/idgen test/bindings/python test/bench/bindings
+	gcc -fsyntax-only -Werror -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
+		-Wdeclaration-after-statement "${flags[@]}" src/python/native.c
+	clang-tidy --quiet src/python/native.c -- "${flags[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
+}
+
+# The header is taken from the checkout, and nothing is linked.
+lint_go() {
+	local module
+	printf 'Name: idgen\nDescription:\nVersion:\nCflags: -I%s\n' "$PWD/src/lib" >"$scratch/idgen.pc"
+	export CC=gcc CGO_ENABLED=1 GOPROXY=off GOTOOLCHAIN=local PKG_CONFIG_PATH=$scratch
+
+	gofmt -d src/go "${tests[@]}" | { ! grep .; }
+	for module in src/go test/bindings/go test/bench/bindings; do
+		(cd "$module" && go vet . && staticcheck .)
+	done
+}
+
+lint_java() {
+	local sources
+	mapfile -t sources < <(find src/java test/bindings test/bench/bindings -name '*.java')
+
+	javac --release 22 -Xlint:all -Xdoclint:all,-missing -Werror -d "$scratch/classes" "${sources[@]}"
+	checkstyle -c /usr/share/checkstyle/google_checks.xml src/java/src "${tests[@]}" 2>&1 |
+		{ ! grep -Ev '^(Starting audit...|Audit done.)$'; }
+}
+
+lint_python
+lint_go
+lint_java
+biome ci --error-on-warnings --indent-style=space --line-width=120 --reporter=summary test/clients
+echo "lint-bindings: clean"
