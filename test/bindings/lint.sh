@@ -4,9 +4,14 @@
 set -euo pipefail
 
 scratch=$(mktemp -d -t idgen-lint.XXXXXX)
-trap 'rm -rf "$scratch"' EXIT
+trap 'wait; rm -rf "$scratch"' EXIT
 export PATH=$IDGEN_TOOLS/bin:$PATH
 tests=(test/bench/bindings test/bindings test/clients)
+
+# For the linters that report a finding and still succeed
+fail_on_output() {
+	if grep .; then return 1; fi
+}
 
 lint_python() {
 	local config=(--no-cache --config src/python/pyproject.toml)
@@ -27,7 +32,7 @@ lint_go() {
 	printf 'Name: idgen\nDescription:\nVersion:\nCflags: -I%s\n' "$PWD/src/lib" >"$scratch/idgen.pc"
 	export CC=gcc CGO_ENABLED=1 GOPROXY=off GOTOOLCHAIN=local PKG_CONFIG_PATH=$scratch
 
-	gofmt -d src/go "${tests[@]}" | { ! grep .; }
+	gofmt -d src/go "${tests[@]}" | fail_on_output
 	for module in src/go test/bindings/go test/bench/bindings; do
 		(cd "$module" && go vet . && staticcheck .)
 	done
@@ -39,11 +44,14 @@ lint_java() {
 
 	javac --release 22 -Xlint:all -Xdoclint:all,-missing -Werror -d "$scratch/classes" "${sources[@]}"
 	checkstyle -c /usr/share/checkstyle/google_checks.xml src/java/src "${tests[@]}" 2>&1 |
-		{ ! grep -Ev '^(Starting audit...|Audit done.)$'; }
+		sed -E '/^(Starting audit|Audit done)/d' | fail_on_output
 }
 
+# Go's linters take as long as all the others.
+lint_go &
+go_job=$!
 lint_python
-lint_go
 lint_java
-biome ci --error-on-warnings --indent-style=space --line-width=120 --reporter=summary test/clients
+biome ci --error-on-warnings --indent-style=space --line-width=120 --colors=off test/clients
+wait "$go_job"
 echo "lint-bindings: clean"

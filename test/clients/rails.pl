@@ -8,8 +8,7 @@ use Recipe qw(start_server sql new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('rails', 'ruby',
-	qw(db/migrate/20260101000000_create_orders.rb app/models/application_record.rb config/initializers/idgen.rb));
+my $project = new_project('rails', 'ruby', qw(db/migrate/20260101000000_create_orders.rb app/models/application_record.rb));
 
 # Debian's Ruby has the gems, whichever comes first on the path.
 $project->run('/usr/bin/rake db:migrate db:rollback; /usr/bin/rake db:migrate');
@@ -20,15 +19,20 @@ check_order($node, $report->{reply}, 'orders', 'lines');
 is($report->{foreign_key}, sql($node, 'SELECT DISTINCT to_jsonb(order_id::text) FROM lines'), 'a foreign key is text, too');
 is(join("\n", @{ $report->{bulk} }), sql($node, q{SELECT id FROM orders WHERE customer <> 'Ada' ORDER BY id}),
 	'insert_all returns the IDs');
-is_deeply($report->{schemas}, ['public'], 'Rails does not see the internal schema, so cannot dump it');
 
-for my $format (qw(ruby sql))
+sub check_test_database
 {
-	local $ENV{SCHEMA_FORMAT} = $format;
+	my ($source, $commands) = @_;
 
-	$project->run('/usr/bin/rake db:schema:dump db:test:prepare; RAILS_ENV=test /usr/bin/rake db:fixtures:load');
-	is( $node->safe_psql('shop_test', q{INSERT INTO lines (order_id, item) SELECT id, 'pen' FROM orders RETURNING id > 2^53}),
-		't', "a role that is no superuser loads a test database from the $format dump, with its fixtures");
+	$project->run("$commands; /usr/bin/rake db:test:prepare; RAILS_ENV=test /usr/bin/rake db:fixtures:load");
+	return is(
+		$node->safe_psql('shop_test', q{INSERT INTO lines (order_id, item) SELECT id, 'pen' FROM orders RETURNING id > 2^53}),
+		't', "a role that is no superuser loads a test database, with fixtures, from $source");
 }
+
+check_test_database('schema.rb', '/usr/bin/rake db:schema:dump');
+check_test_database('structure.sql', 'export SCHEMA_FORMAT=sql; /usr/bin/rake db:schema:dump');
+check_test_database('a schema.rb that first creates every schema, as those of Rails 7.1 to 8.0 do',
+	q{sed -i '/Schema.define/a create_schema "idgen_internal"' db/schema.rb; grep create_schema db/schema.rb});
 
 done_testing();

@@ -9,6 +9,5 @@ puts JSON.generate(
   version: Rails.version,
   reply: { id: json["id"], lines: json["lines"].pluck("id") }.to_json,
   foreign_key: json["lines"].first["order_id"].to_json,
-  bulk: bulk.rows.flatten.map(&:to_s),
-  schemas: Order.connection.schema_names
+  bulk: bulk.rows.flatten.map(&:to_s)
 )
