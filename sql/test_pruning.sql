@@ -207,7 +207,7 @@ SELECT count(*) FROM (TABLE e UNION ALL TABLE e) u
 WHERE idgen_timestamp(id) < '2024-01-03' OR sees_only_own(tenant) IS NULL;
 RESET ROLE;
 
-REVOKE EXECUTE ON FUNCTION idgen_bound_gt FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION idgen_internal.idgen_bound_gt FROM PUBLIC;
 SET ROLE regress_idgen_reader;
 SELECT filters('SELECT FROM plain WHERE idgen_timestamp(id) > now()');
 RESET ROLE;

@@ -68,6 +68,7 @@ extern PGDLLEXPORT void _PG_init(void);
 
 /* idgen_restrictinfo_like() puts another clause in a restriction's place. */
 #if PG_VERSION_NUM >= 160000
+#define idgen_add_vars_to_targetlist add_vars_to_targetlist
 #define idgen_function_aclcheck(function, role, mode)                          \
 	object_aclcheck(ProcedureRelationId, function, role, mode)
 #define idgen_restrictinfo_like(root, old, clause)                             \
@@ -76,6 +77,8 @@ extern PGDLLEXPORT void _PG_init(void);
 					  (old)->required_relids, (old)->incompatible_relids,      \
 					  (old)->outer_relids)
 #else
+#define idgen_add_vars_to_targetlist(root, vars, where_needed)                 \
+	add_vars_to_targetlist(root, vars, where_needed, false)
 #define idgen_function_aclcheck(function, role, mode)                          \
 	pg_proc_aclcheck(function, role, mode)
 #define idgen_restrictinfo_like(root, old, clause)                             \

@@ -11,6 +11,7 @@ extern PGDLLEXPORT Datum idgen_bound_ge(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_bound_gt(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_bound_le(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_bound_lt(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum idgen_row_bound(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_instant_of_timestamp(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_instant_of_date(PG_FUNCTION_ARGS);
 

@@ -1,18 +1,23 @@
 /*
  * catalog.c
- *		What the rewriting of conditions looks up in the catalogs.
+ *		What the planner code looks up in the catalogs.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/index.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -21,98 +26,192 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "planner/catalog.h"
 #include "extension/compat.h"
+#include "planner/catalog.h"
 
 extern PGDLLEXPORT Datum idgen_timestamp(PG_FUNCTION_ARGS);
 
-/* The last answer of find_keyed_tables(), good until any relation changes. */
-static struct
+/* The tables that use a function or a column. */
+typedef struct Users
 {
-	Oid function;
-	uint64 relation_changes;
-	List *tables;
-} keyed;
+	List *as_key;
+	List *in_condition;
+} Users;
 
-static uint64 relation_changes = 0;
+static uint64 relation_changes = 1;
 
 /*
  * A function is ours if it runs our code, whatever its name, schema or OID.
  * As in the inlining of SQL functions, one that the user may not call is left
  * for the executor to refuse.
  */
-static bool
-is_callable_at(Oid function, PGFunction address)
+bool
+idgen_function_is(Oid function, PGFunction address)
 {
 	FmgrInfo info;
 
-	if (idgen_function_aclcheck(function, GetUserId(), ACL_EXECUTE) !=
-		ACLCHECK_OK)
+	if (function < FirstNormalObjectId ||
+		idgen_function_aclcheck(function, GetUserId(), ACL_EXECUTE) !=
+			ACLCHECK_OK)
 		return false;
 	fmgr_info(function, &info);
 	return info.fn_addr == address;
 }
 
-bool
-idgen_is_decoder(Oid function)
+Var *
+idgen_as_column(Node *expression)
 {
-	return is_callable_at(function, idgen_timestamp);
+	while (IsA(expression, RelabelType))
+		expression = (Node *) ((RelabelType *) expression)->arg;
+	return IsA(expression, Var) ? (Var *) expression : NULL;
 }
 
-Oid
-idgen_find_function(Oid decoder, const char *name, Oid argument_type,
-					PGFunction address)
+Var *
+idgen_decoded_column(Node *expression)
 {
-	Oid function = GetSysCacheOid3(
-		PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-		PointerGetDatum(buildoidvector(&argument_type, 1)),
-		ObjectIdGetDatum(get_func_namespace(decoder)));
+	FuncExpr *call = (FuncExpr *) expression;
+	Var *column;
 
-	return OidIsValid(function) && is_callable_at(function, address)
-			   ? function
-			   : InvalidOid;
+	if (!IsA(expression, FuncExpr) || call->funcresulttype != TIMESTAMPTZOID ||
+		list_length(call->args) != 1 ||
+		exprType(linitial(call->args)) != INT8OID)
+		return NULL;
+	column = idgen_as_column(linitial(call->args));
+	return column != NULL && idgen_function_is(call->funcid, idgen_timestamp)
+			   ? column
+			   : NULL;
+}
+
+/* Version 1.0 of the SQL has the internal functions beside the decoder. */
+Oid
+idgen_find_function(Oid decoder, const char *name, const Oid *argument_types,
+					int arguments, PGFunction address)
+{
+	const Oid schemas[] = {get_namespace_oid("idgen_internal", true),
+						   get_func_namespace(decoder)};
+
+	for (size_t i = 0; i < lengthof(schemas); i++)
+	{
+		Oid function = GetSysCacheOid3(
+			PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+			PointerGetDatum(buildoidvector(argument_types, arguments)),
+			ObjectIdGetDatum(schemas[i]));
+
+		if (idgen_function_is(function, address))
+			return function;
+	}
+	return InvalidOid;
+}
+
+static List *
+add_with_ancestors(List *tables, Oid table)
+{
+	return list_concat(lappend_oid(tables, table),
+					   get_partition_ancestors(table));
+}
+
+static void
+add_constraint(Users *users, Oid constraint_oid)
+{
+	HeapTuple tuple =
+		SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint_oid));
+	Form_pg_constraint constraint;
+
+	if (!HeapTupleIsValid(tuple))
+		return;
+	constraint = (Form_pg_constraint) GETSTRUCT(tuple);
+	if (constraint->contype == CONSTRAINT_CHECK)
+		users->in_condition =
+			add_with_ancestors(users->in_condition, constraint->conrelid);
+	else if (constraint->contype != CONSTRAINT_FOREIGN &&
+			 OidIsValid(constraint->conindid))
+		users->as_key = add_with_ancestors(users->as_key, constraint->conrelid);
+	ReleaseSysCache(tuple);
 }
 
 /*
- * The tables with an index or partition key that calls the function, and their
- * ancestors.  Starting from the function's few dependents spares us opening
- * and locking the very partitions that are about to be pruned.
+ * Finds the tables, and their ancestors, whose indexes, partition keys or
+ * constraints depend on an object.  Starting from the object's few dependents
+ * spares us opening and locking the very partitions that are to be pruned.
  */
-static List *
-find_keyed_tables(Oid function)
+static Users
+find_users(Oid catalog, Oid object, AttrNumber column)
 {
 	Relation pg_depend = table_open(DependRelationId, AccessShareLock);
-	List *tables = NIL;
-	ScanKeyData keys[2];
+	Users users = {NIL, NIL};
+	ScanKeyData keys[3];
 	SysScanDesc scan;
 	HeapTuple tuple;
 
 	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber,
-				F_OIDEQ, ObjectIdGetDatum(ProcedureRelationId));
+				F_OIDEQ, ObjectIdGetDatum(catalog));
 	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber,
-				F_OIDEQ, ObjectIdGetDatum(function));
+				F_OIDEQ, ObjectIdGetDatum(object));
+	ScanKeyInit(&keys[2], Anum_pg_depend_refobjsubid, BTEqualStrategyNumber,
+				F_INT4EQ, Int32GetDatum(column));
 	scan = systable_beginscan(pg_depend, DependReferenceIndexId, true, NULL,
 							  lengthof(keys), keys);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		Form_pg_depend dependent = (Form_pg_depend) GETSTRUCT(tuple);
-		Oid table;
 
-		if (dependent->classid != RelationRelationId ||
-			dependent->objsubid != 0)
-			continue;
-		table = IndexGetRelation(dependent->objid, true);
-		if (!OidIsValid(table))
-			table = dependent->objid;
-		tables = list_concat(lappend_oid(tables, table),
-							 get_partition_ancestors(table));
+		if (dependent->classid == ConstraintRelationId)
+			add_constraint(&users, dependent->objid);
+		else if (dependent->classid == RelationRelationId &&
+				 dependent->objsubid == 0)
+		{
+			Oid indexed = IndexGetRelation(dependent->objid, true);
+
+			users.as_key = add_with_ancestors(
+				users.as_key, OidIsValid(indexed) ? indexed : dependent->objid);
+		}
 	}
 	systable_endscan(scan);
 	table_close(pg_depend, AccessShareLock);
+	return users;
+}
 
-	list_sort(tables, list_oid_cmp);
-	list_deduplicate_oid(tables);
-	return tables;
+static IdgenTimeUse
+use_by(const Users *users, Oid table)
+{
+	if (list_member_oid(users->as_key, table))
+		return IDGEN_TIME_IS_KEY;
+	return list_member_oid(users->in_condition, table) ? IDGEN_TIME_IN_CONDITION
+													   : IDGEN_TIME_UNUSED;
+}
+
+IdgenTimeUse
+idgen_table_use_of(Oid table, Oid decoder)
+{
+	static Users cached = {NIL, NIL};
+	static Oid cached_decoder = InvalidOid;
+	static uint64 cached_changes = 0;
+
+	/* Read first, so that a change during the search outdates its result. */
+	uint64 changes = idgen_relation_changes();
+
+	if (cached_decoder != decoder || cached_changes != changes)
+	{
+		Users found = find_users(ProcedureRelationId, decoder, 0);
+		MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
+		Users kept = {list_copy(found.as_key), list_copy(found.in_condition)};
+
+		MemoryContextSwitchTo(caller);
+		list_free(cached.as_key);
+		list_free(cached.in_condition);
+		cached = kept;
+		cached_decoder = decoder;
+		cached_changes = changes;
+	}
+	return use_by(&cached, table);
+}
+
+IdgenTimeUse
+idgen_column_use(Oid table, AttrNumber column)
+{
+	Users users = find_users(RelationRelationId, table, column);
+
+	return use_by(&users, table);
 }
 
 static void
@@ -121,8 +220,8 @@ count_relation_change(Datum argument, Oid relation)
 	relation_changes++;
 }
 
-bool
-idgen_table_is_keyed_by(Oid table, Oid function)
+uint64
+idgen_relation_changes(void)
 {
 	static bool watching = false;
 
@@ -131,21 +230,5 @@ idgen_table_is_keyed_by(Oid table, Oid function)
 		CacheRegisterRelcacheCallback(count_relation_change, (Datum) 0);
 		watching = true;
 	}
-
-	if (keyed.function != function ||
-		keyed.relation_changes != relation_changes)
-	{
-		/* Read first, so that a change during the search outdates it. */
-		uint64 changes_before = relation_changes;
-		List *found = find_keyed_tables(function);
-		MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
-		List *tables = list_copy(found);
-
-		MemoryContextSwitchTo(caller);
-		list_free(keyed.tables);
-		keyed.tables = tables;
-		keyed.function = function;
-		keyed.relation_changes = changes_before;
-	}
-	return list_member_oid(keyed.tables, table);
+	return relation_changes;
 }

@@ -1,171 +1,40 @@
 /*
  * condition.c
- *		Turns a comparison of an ID's time into a bound on the ID.
+ *		Finds the comparisons of an ID's time in a query, and puts bounds on the
+ *		ID in their place or beside them.
  *
- *		idgen_timestamp(id) >= t		id >= idgen_bound_ge(t)
- *		idgen_timestamp(id) >  t		id >= idgen_bound_gt(t)
- *		idgen_timestamp(id) <= t		id <= idgen_bound_le(t)
- *		idgen_timestamp(id) <  t		id <= idgen_bound_lt(t)
- *		idgen_timestamp(id) =  t		the first and the third
- *
- * The right is true exactly when the left is, but can be null where the left is
- * false (see bound.c).  So we descend through AND and OR only, under which a
- * filter treats the two alike.
+ * A bound can be null where its comparison is false (see bound.c), and the
+ * other way round.  So we descend through AND and OR only, under which a filter
+ * treats the two alike.
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
-#include "catalog/pg_opfamily.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
 
-#include "planner/bound.h"
-#include "planner/catalog.h"
+#include "extension/compat.h"
+#include "planner/comparison.h"
 #include "planner/condition.h"
-#include "planner/id_column.h"
+#include "planner/estimate.h"
 
-typedef struct BoundFunction
-{
-	const char *name;
-	PGFunction address;
-	StrategyNumber id_strategy; /* how the ID compares with the result */
-} BoundFunction;
-
-static const BoundFunction bound_functions[] = {
-	[BTLessStrategyNumber] = {"idgen_bound_lt", idgen_bound_lt,
-							  BTLessEqualStrategyNumber},
-	[BTLessEqualStrategyNumber] = {"idgen_bound_le", idgen_bound_le,
-								   BTLessEqualStrategyNumber},
-	[BTGreaterEqualStrategyNumber] = {"idgen_bound_ge", idgen_bound_ge,
-									  BTGreaterEqualStrategyNumber},
-	[BTGreaterStrategyNumber] = {"idgen_bound_gt", idgen_bound_gt,
-								 BTGreaterEqualStrategyNumber},
-};
-
-/* A call of one of the functions in bound.c, or NULL if it cannot be had. */
+/* Returns NULL to leave it, also if an earlier pass has added its bounds. */
 static Expr *
-make_call(const IdgenIdColumn *column, const char *name, PGFunction address,
-		  Expr *argument, Oid result_type)
+rewrite_comparison(PlannerInfo *root, RelOptInfo *table, Expr *comparison,
+				   List *siblings)
 {
-	Oid function = idgen_find_function(column->decoder, name,
-									   exprType((Node *) argument), address);
+	bool replaces = false;
+	List *bounds = idgen_derive_bounds(root, table, comparison, &replaces);
 
-	if (!OidIsValid(function))
+	if (bounds != NIL && replaces)
+		return make_ands_explicit(bounds);
+	if (list_difference(bounds, siblings) == NIL)
 		return NULL;
-	return (Expr *) makeFuncExpr(function, result_type,
-								 list_make1(copyObjectImpl(argument)),
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-}
-
-static Expr *
-make_instant(const IdgenIdColumn *column, Expr *time)
-{
-	switch (exprType((Node *) time))
-	{
-		case TIMESTAMPTZOID:
-			return time;
-		case TIMESTAMPOID:
-			return make_call(column, "idgen_instant",
-							 idgen_instant_of_timestamp, time, TIMESTAMPTZOID);
-		case DATEOID:
-			return make_call(column, "idgen_instant", idgen_instant_of_date,
-							 time, TIMESTAMPTZOID);
-		default:
-			return NULL;
-	}
-}
-
-static Expr *
-make_bound(const IdgenIdColumn *column, int strategy, Expr *instant)
-{
-	const BoundFunction *function = &bound_functions[strategy];
-	Expr *limit;
-
-	if (strategy == BTEqualStrategyNumber)
-	{
-		Expr *lower = make_bound(column, BTGreaterEqualStrategyNumber, instant);
-		Expr *upper = make_bound(column, BTLessEqualStrategyNumber, instant);
-
-		return lower && upper ? make_andclause(list_make2(lower, upper)) : NULL;
-	}
-
-	limit =
-		make_call(column, function->name, function->address, instant, INT8OID);
-	if (limit == NULL)
-		return NULL;
-	return make_opclause(get_opfamily_member(INTEGER_BTREE_FAM_OID, INT8OID,
-											 INT8OID,
-											 (int16) function->id_strategy),
-						 BOOLOID, false, copyObjectImpl(column->id), limit,
-						 InvalidOid, InvalidOid);
-}
-
-/* One of the five B-tree strategies, or InvalidStrategy. */
-static int
-time_strategy(Oid operator_oid)
-{
-	TypeCacheEntry *type =
-		lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY);
-
-	return get_op_opfamily_strategy(operator_oid, type->btree_opf);
-}
-
-/*
- * Rewrites a comparison that has the column's time on the given side, 0 or 1.
- * Returns NULL to leave it.
- */
-static Expr *
-rewrite_comparison(PlannerInfo *root, RelOptInfo *table, OpExpr *comparison,
-				   int side, List *siblings)
-{
-	Node *time = list_nth(comparison->args, 1 - side);
-	IdgenIdColumn column;
-	int strategy;
-	Relids joined;
-	Expr *bound;
-	Expr *instant;
-
-	if (!idgen_match_id_column(root, table, list_nth(comparison->args, side),
-							   &column))
-		return NULL;
-	strategy = time_strategy(comparison->opno);
-	if (strategy == InvalidStrategy)
-		return NULL;
-	if (side == 1)
-		strategy = BTMaxStrategyNumber + 1 - strategy;
-
-	/* A correlated subquery could hide a volatile function. */
-	if (contain_volatile_functions(time) || contain_subplans(time))
-		return NULL;
-
-	/* An equality join is better hashed or merged than made a range. */
-	joined = pull_varnos(root, time);
-	if (bms_is_member(column.relid, joined) ||
-		(!bms_is_empty(joined) && strategy == BTEqualStrategyNumber))
-		return NULL;
-
-	instant = make_instant(&column, (Expr *) time);
-	bound = instant ? make_bound(&column, strategy, instant) : NULL;
-	if (bound == NULL)
-		return NULL;
-	bound = (Expr *) eval_const_expressions(root, (Node *) bound);
-
-	/*
-	 * The planner takes the two for independent and multiplies their
-	 * selectivities, so the comparison stays only where it may be of use, as
-	 * that of a join is to an index on the other table.
-	 */
-	if (!column.time_is_key && bms_is_empty(joined))
-		return bound;
-	if (list_difference(make_ands_implicit(bound), siblings) == NIL)
-		return NULL;
-	return make_andclause(list_make2(comparison, bound));
+	return make_andclause(lappend(bounds, idgen_mark_as_bounded(comparison)));
 }
 
 /* Returns NULL if nothing in the clause changes. */
@@ -173,16 +42,6 @@ static Expr *
 rewrite_clause(PlannerInfo *root, RelOptInfo *table, Expr *clause,
 			   List *siblings)
 {
-	if (is_opclause(clause) && list_length(((OpExpr *) clause)->args) == 2)
-	{
-		OpExpr *comparison = (OpExpr *) clause;
-		Expr *result = rewrite_comparison(root, table, comparison, 0, siblings);
-
-		return result
-				   ? result
-				   : rewrite_comparison(root, table, comparison, 1, siblings);
-	}
-
 	if (is_andclause(clause) || is_orclause(clause))
 	{
 		BoolExpr *junction = (BoolExpr *) clause;
@@ -206,13 +65,18 @@ rewrite_clause(PlannerInfo *root, RelOptInfo *table, Expr *clause,
 		if (arguments != NIL)
 			return makeBoolExpr(junction->boolop, arguments,
 								junction->location);
+		return NULL;
 	}
-	return NULL;
+	return rewrite_comparison(root, table, clause, siblings);
 }
 
-bool
-idgen_rewrite_condition(PlannerInfo *root, RelOptInfo *table, Expr *condition,
-						List *siblings, List **clauses)
+/*
+ * Returns false if there is nothing to do.  Otherwise *clauses, implicitly
+ * ANDed, take the place of the condition among its siblings.
+ */
+static bool
+rewrite_condition(PlannerInfo *root, RelOptInfo *table, Expr *condition,
+				  List *siblings, List **clauses)
 {
 	Expr *result = rewrite_clause(root, table, condition, siblings);
 
@@ -225,8 +89,9 @@ idgen_rewrite_condition(PlannerInfo *root, RelOptInfo *table, Expr *condition,
 	return true;
 }
 
-List *
-idgen_rewrite_conditions(PlannerInfo *root, RelOptInfo *table, List *conditions)
+/* The same for each of an implicitly ANDed list. */
+static List *
+rewrite_conditions(PlannerInfo *root, RelOptInfo *table, List *conditions)
 {
 	List *result = NIL;
 	bool changed = false;
@@ -236,8 +101,7 @@ idgen_rewrite_conditions(PlannerInfo *root, RelOptInfo *table, List *conditions)
 	{
 		List *clauses;
 
-		if (idgen_rewrite_condition(root, table, lfirst(cell), conditions,
-									&clauses))
+		if (rewrite_condition(root, table, lfirst(cell), conditions, &clauses))
 		{
 			if (!changed)
 				result = list_truncate(list_copy(conditions),
@@ -249,4 +113,102 @@ idgen_rewrite_conditions(PlannerInfo *root, RelOptInfo *table, List *conditions)
 			result = lappend(result, lfirst(cell));
 	}
 	return changed ? result : conditions;
+}
+
+static void
+rewrite_jointree(PlannerInfo *root, RelOptInfo *table, Node *node)
+{
+	if (IsA(node, FromExpr))
+	{
+		FromExpr *from = (FromExpr *) node;
+		ListCell *cell;
+
+		foreach(cell, from->fromlist)
+			rewrite_jointree(root, table, lfirst(cell));
+		from->quals =
+			(Node *) rewrite_conditions(root, table, (List *) from->quals);
+	}
+	else if (IsA(node, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) node;
+
+		rewrite_jointree(root, table, join->larg);
+		rewrite_jointree(root, table, join->rarg);
+		join->quals =
+			(Node *) rewrite_conditions(root, table, (List *) join->quals);
+	}
+}
+
+static void
+rewrite_policies(PlannerInfo *root, RelOptInfo *table)
+{
+	ListCell *cell;
+
+	foreach(cell, planner_rt_fetch(table->relid, root)->securityQuals)
+		lfirst(cell) = rewrite_conditions(root, table, lfirst(cell));
+}
+
+static void
+rewrite_restrictions(PlannerInfo *root, RelOptInfo *table,
+					 RelOptInfo *union_all)
+{
+	List *present = extract_actual_clauses(union_all->baserestrictinfo, false);
+	List *restrictions = NIL;
+	ListCell *cell;
+
+	foreach(cell, union_all->baserestrictinfo)
+	{
+		RestrictInfo *old = lfirst_node(RestrictInfo, cell);
+		List *clauses;
+		ListCell *clause;
+
+		if (!rewrite_condition(root, table, old->clause, present, &clauses))
+		{
+			restrictions = lappend(restrictions, old);
+			continue;
+		}
+		foreach(clause, clauses)
+			restrictions =
+				lappend(restrictions,
+						idgen_restrictinfo_like(root, old, lfirst(clause)));
+	}
+	union_all->baserestrictinfo = restrictions;
+}
+
+/* The UNION ALL that a relation is a branch of, if any. */
+static RelOptInfo *
+enclosing_union_all(PlannerInfo *root, RelOptInfo *rel)
+{
+	AppendRelInfo *link;
+
+	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
+		return NULL;
+	link = root->append_rel_array[rel->relid];
+	return OidIsValid(link->parent_reloid)
+			   ? NULL
+			   : find_base_rel(root, (int) link->parent_relid);
+}
+
+/*
+ * A flattened UNION ALL gets no call of its own, and has been handed its
+ * conditions by the time of the call for a branch.  That is still soon enough:
+ * the branch is about to copy them, and run-time pruning reads them from the
+ * outermost UNION ALL.
+ */
+static void
+rewrite_above_branch(PlannerInfo *root, RelOptInfo *branch)
+{
+	for (RelOptInfo *above = enclosing_union_all(root, branch); above != NULL;
+		 above = enclosing_union_all(root, above))
+		rewrite_restrictions(root, branch, above);
+}
+
+void
+idgen_rewrite_conditions(PlannerInfo *root, RelOptInfo *table)
+{
+	if (table->reloptkind == RELOPT_BASEREL)
+		rewrite_jointree(root, table, (Node *) root->parse->jointree);
+	else
+		rewrite_above_branch(root, table);
+	rewrite_policies(root, table);
 }

@@ -1,6 +1,6 @@
 /*
  * hooks.h
- *		Where the planner hands its conditions over to be rewritten.
+ *		Where the planner hands a query over to be rewritten.
  */
 #ifndef IDGEN_HOOKS_H
 #define IDGEN_HOOKS_H

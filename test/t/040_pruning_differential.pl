@@ -1,12 +1,11 @@
-# Random conditions find the same rows with the rewrite as without it.
+# Random comparisons of the time find the same rows with the rewrite as without it.
 # IDGEN_SEED picks another set of them.
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Node;
+use Idgen::Differential qw(pick random_value);
 use Test::More;
 
-my $seed = $ENV{IDGEN_SEED} // 1;
 my $count = 4000;
 
 my @zones = qw(UTC America/New_York Europe/Berlin America/Santiago Pacific/Kiritimati);
@@ -36,16 +35,15 @@ my @sources = (
 	{ from => '(TABLE plain UNION ALL SELECT id::bigint, n FROM parted) u', replaces => 1 },
 	{ from => 'timed', time => 'created_at', replaces => 1 },
 	{ from => 'numbers LEFT JOIN plain USING (n)', replaces => 1 },
-	{ from => 'numbers LEFT JOIN (SELECT n, idgen_timestamp(id) AS t FROM plain) p USING (n)', time => 't' },
+	{ from => 'numbers LEFT JOIN (SELECT n, idgen_timestamp(id) AS t FROM plain) p USING (n)', time => 't', has_no_id => 1 },
+	{ from => 'stored', time => 'created_at', replaces => 1 },
+	{ from => 'numbers LEFT JOIN stored USING (n)', time => 'created_at', replaces => 1 },
+	{ from => '(SELECT n, id, created_at FROM stored UNION ALL SELECT n, id, created_at FROM timed) u', time => 'created_at' },
+	{ from => 'checked' },
+	{ from => 'remote' },
 	{ from => 'keyed' },
 	{ from => '(TABLE keyed UNION ALL TABLE plain) u' },
 	{ from => 'plain, (SELECT %s OFFSET 0) other (other_time)', joined => 1 });
-
-sub pick
-{
-	my @choices = @_;
-	return $choices[ rand @choices ];
-}
 
 sub random_literal
 {
@@ -60,19 +58,31 @@ sub random_literal
 	return "$type '$text'";
 }
 
-# A constant, a subquery, a parameter, or a column of another table.
 sub random_limit
 {
 	my ($case) = @_;
 	my $type = pick(qw(timestamptz timestamptz timestamp date));
-	my $literal = random_literal($type);
-	my $form = pick(qw(constant subquery parameter));
 
 	return 'other_time' if $case->{joined} && rand() < 0.7;
-	return $literal if $form eq 'constant';
-	return "(SELECT $literal)" if $form eq 'subquery';
-	push @{ $case->{arguments} }, $literal;
-	return '$' . @{ $case->{arguments} } . "::$type";
+	return random_value($case, random_literal($type), $type);
+}
+
+# Keyset paging.  The ID of the limit lies in the limit's millisecond, or near it.
+sub random_row_comparison
+{
+	my ($case, $time, $negated) = @_;
+	my $literal = random_literal('timestamptz');
+	my $near = "least(greatest(idgen_bound($literal)::numeric + " . pick(-1, 0, 0, 1, 4194303, 4194304)
+	  . ', -9223372036854775808), 9223372036854775807)::bigint';
+	my $limit = pick(random_value($case, $literal, 'timestamptz'), random_limit($case));
+	my $id = pick(random_value($case, pick($near, $near, $near, 'NULL::bigint'), 'bigint'), 1);
+	my $shape = pick(qw(pair pair pair other longer));
+	my @rows = ("($time, id)", "($limit, $id)");
+
+	@rows = ("($time, n)", "($limit, 90)") if $shape eq 'other' || $case->{has_no_id};
+	@rows = ("($time, id, n)", "($limit, $id, 90)") if $shape eq 'longer' && !$case->{has_no_id};
+	$case->{replaces} = 0 if $negated || $shape ne 'pair';
+	return join ' ' . pick(qw(< <= >= >)) . ' ', rand() < 0.5 ? @rows : reverse @rows;
 }
 
 # Clears $case->{replaces} on making something that the rewrite must leave.
@@ -80,7 +90,10 @@ sub random_comparison
 {
 	my ($case, $negated) = @_;
 	my $time = $case->{time} // 'idgen_timestamp(id)';
-	my $operator = pick(qw(< <= = >= > BETWEEN));
+	my $operator = pick(qw(< <= = >= > BETWEEN row));
+
+	return random_row_comparison($case, $time, $negated) if $operator eq 'row';
+
 	my $limit = random_limit($case);
 
 	$case->{replaces} = 0 if $operator eq '=' && $negated;
@@ -106,20 +119,18 @@ sub random_condition
 	return "($inner) " . pick(qw(AND OR)) . " ($other)";
 }
 
-# One line for COPY.
 sub random_case
 {
-	my %case = (%{ pick(@sources) }, arguments => []);
+	my %case = (%{ pick(@sources) }, zone => pick(@zones));
 	my $from = $case{from} =~ s/%s/random_literal(pick(sort keys %extremes))/er;
 	my $condition = random_condition(\%case, 3, 0);
-	my $arguments = join ', ', @{ $case{arguments} };
 
-	return join "\t", pick(@zones), pick(qw(on off)), pick(qw(force_generic_plan force_custom_plan)),
-	  "SELECT array_agg(n ORDER BY n) FROM $from WHERE $condition",
-	  $arguments && "($arguments)", $case{replaces} ? 't' : 'f';
+	$case{query} = "SELECT array_agg(n ORDER BY n) FROM $from WHERE $condition HAVING count(*) > 0";
+	$case{kind} = $case{replaces} ? 'replaced' : $from;
+	return \%case;
 }
 
-my $node = Idgen::Node->create('differential', conf => 'jit = off');
+my $node = Idgen::Differential->create('differential');
 my $edge_list = join ',', @edges;
 my $zone_list = join ',', @zones;
 
@@ -135,72 +146,16 @@ WHERE id BETWEEN -9223372036854775808 AND 9223372036854775807
 ORDER BY 1;
 INSERT INTO plain (id) VALUES (NULL);
 SQL
-$node->sql(<<'SQL');
-CREATE TABLE numbers AS SELECT generate_series(0, max(n) + 1) AS n FROM plain;
+$node->derive_tables('2024-07-01');
+$node->run_cases($count, \&random_case);
 
-CREATE DOMAIN key AS bigint;
-CREATE TABLE parted (id key UNIQUE, n int) PARTITION BY RANGE (id);
-SELECT idgen_create_partitions('parted', '6 months', '2024-01-01', '2025-01-01');
-CREATE TABLE parted_negative PARTITION OF parted FOR VALUES FROM (MINVALUE) TO (0);
-CREATE TABLE parted_rest PARTITION OF parted DEFAULT;
-INSERT INTO parted TABLE plain;
-
-CREATE TABLE keyed (id bigint, n int) PARTITION BY RANGE (idgen_timestamp(id));
-CREATE TABLE keyed_early PARTITION OF keyed FOR VALUES FROM (MINVALUE) TO ('2024-07-01');
-CREATE TABLE keyed_rest PARTITION OF keyed DEFAULT;
-CREATE INDEX ON keyed (id);
-INSERT INTO keyed TABLE plain;
-
-CREATE VIEW timed AS
-SELECT n, idgen_timestamp(id) AS created_at, id FROM plain
-UNION ALL SELECT n, idgen_timestamp(id), id::bigint FROM parted;
-ANALYZE plain, numbers, parted, keyed;
-
-CREATE TABLE cases (zone text, seqscan text, plan_mode text, query text, arguments text, replaces boolean);
-
-CREATE FUNCTION run(c cases, pruning text, OUT found_rows int[], OUT plan text) LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM set_config('timezone', c.zone, true), set_config('enable_seqscan', c.seqscan, true),
-            set_config('plan_cache_mode', c.plan_mode, true), set_config('idgen.enable_pruning', pruning, true);
-    EXECUTE 'PREPARE query AS ' || c.query;
-    EXECUTE 'EXECUTE query' || c.arguments INTO found_rows;
-    EXECUTE 'EXPLAIN (COSTS OFF, FORMAT JSON) EXECUTE query' || c.arguments INTO plan;
-    DEALLOCATE query;
-END
-$$;
-SQL
-
-note "seed $seed";
-srand $seed;
-$node->sql(join "\n", 'COPY cases FROM STDIN;', (map { random_case() } 1 .. $count), "\\.\n");
-$node->sql(<<'SQL');
-CREATE TABLE outcomes AS
-SELECT c.*, rewritten.found_rows IS NOT DISTINCT FROM original.found_rows AS same_rows,
-       original.found_rows IS NOT NULL AS has_rows, rewritten.plan <> original.plan AS plan_changed,
-       rewritten.plan LIKE '%idgen_timestamp%' AS still_decodes
-FROM cases c, run(c, 'on') rewritten, run(c, 'off') original
-SQL
-
-sub cases_where
-{
-	my ($condition) = @_;
-	return $node->sql("SELECT count(*) FROM outcomes WHERE $condition");
-}
-
-sub none_where
-{
-	my ($condition, $name) = @_;
-
-	return is(cases_where($condition), 0, $name)
-	  || diag $node->sql("SELECT * FROM outcomes WHERE $condition ORDER BY length(query) LIMIT 3");
-}
-
-is(cases_where('true'), $count, 'every case ran');
-none_where('NOT same_rows', 'the rows are always the same');
-none_where('replaces AND still_decodes', 'every comparison that can be replaced is');
-cmp_ok(cases_where('replaces AND plan_changed'), '>', $count / 3, 'many cases are replaced');
-cmp_ok(cases_where('still_decodes AND plan_changed'), '>', $count / 5, 'many keep a comparison beside a bound');
-cmp_ok(cases_where('has_rows'), '>', $count / 2, 'most find rows');
-cmp_ok(cases_where('NOT has_rows'), '>', $count / 10, 'many find none');
+$node->none_where(q{kind = 'replaced' AND plan ~ 'idgen_timestamp|Filter[^\n]*created_at'},
+	'every comparison that can be replaced is');
+$node->share_over(1 / 3, q{kind = 'replaced' AND plan_changed}, 'many cases are replaced');
+$node->share_over(1 / 5, q{plan ~ 'idgen_timestamp' AND plan_changed}, 'many keep a comparison beside a bound');
+$node->share_over(1 / 50, q{kind = 'remote' AND plan ~ 'Remote SQL[^\n]*WHERE[^\n]*id [<>]= \$'},
+	'many send a parameter to a foreign server');
+$node->share_over(1 / 2, 'has_rows', 'most find rows');
+$node->share_over(1 / 10, 'NOT has_rows', 'many find none');
 
 done_testing();
