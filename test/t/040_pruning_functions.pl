@@ -135,7 +135,8 @@ SQL
 $node->derive_tables('2024-07-01');
 $node->run_cases(4000, \&random_case);
 
-$node->none_where(q{kind = 'bounded' AND plan ~ 'Scan' AND plan !~ 'id(\)::bigint)? [<>]= ' AND query !~ ' OR '},
+# The planner itself drops a condition that is always true or always false.
+$node->none_where(q{kind = 'bounded' AND plan ~ '"Filter"' AND plan !~ 'id(\)::bigint)? [<>]= ' AND query !~ ' OR '},
 	'every function yields a bound');
 $node->share_over(1 / 2, 'has_rows', 'most cases find rows');
 $node->share_over(1 / 50, 'NOT has_rows', 'some find none');
