@@ -6,6 +6,9 @@ PG_CONFIG ?= pg_config
 EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" idgen.control)
 IDGEN_VERSION = $(EXTENSION_VERSION).0
 
+# The registry's format stands in format_version() alone.
+REGISTRY_FORMAT := $(shell sed -n 's/^RETURN \([0-9]*\);$$/\1/p' sql/registry/routines.sql)
+
 # The epoch of the IDs, in Unix milliseconds.  It is remembered until "make
 # clean", so that "make install" cannot quietly rebuild with another.
 EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
@@ -20,18 +23,19 @@ FORMS_SOURCES = $(wildcard src/forms/*.c)
 EXTENSION_SOURCES = $(wildcard src/extension/*.c src/planner/*.c)
 IDGEN_HEADERS = $(wildcard src/*/*.h)
 IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
-	'-DIDGEN_VERSION="$(IDGEN_VERSION)"'
+	'-DIDGEN_VERSION="$(IDGEN_VERSION)"' -DIDGEN_REGISTRY_FORMAT=$(REGISTRY_FORMAT)
 
 SQL_SOURCES = $(filter-out sql/test_%,$(wildcard sql/*.* sql/*/*.sql sql/*/*/*.sql))
 INLINE_SQL = awk -f sql/inline.awk
 UPGRADE_SCRIPTS = $(patsubst sql/%,build/%,$(wildcard sql/idgen--*--*.sql))
+REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/registry/idgen_registry--*--*.sql))
 
 EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
-DATA = sql/idgen_registry.control
 DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
-	build/idgen_registry--1.sql build/idgen-registry.sql
+	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
+	build/idgen-registry.sql build/idgen-registry-upgrade.sql
 REGRESS = $(sort $(patsubst sql/%.sql,%,$(wildcard sql/test_*.sql)))
 EXTRA_CLEAN = build
 
@@ -72,12 +76,20 @@ $(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< \
 		$(if $(filter %--$(EXTENSION_VERSION).sql,$<),sql/extension/idgen.sql))
 
-build/idgen_registry--1.sql: sql/registry.sql sql/registry/embedded.sql build/epoch_ms
-	sed -e '/^\\set /d' -e '/^BEGIN;$$/d' -e '/^COMMIT;$$/d' \
-		-e 's/@EPOCH_MS@/$(EPOCH_MS)/' $(filter %.sql,$^) >$@
+build/idgen_registry.control: sql/registry/idgen_registry.control.in sql/registry/routines.sql | build/epoch_ms
+	sed 's/@REGISTRY_FORMAT@/$(REGISTRY_FORMAT)/' $< >$@
 
-build/idgen-registry.sql: sql/registry.sql | build/epoch_ms
-	cp $< $@
+build/idgen_registry--$(REGISTRY_FORMAT).sql: $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,CREATE EXTENSION idgen_registry,sql/registry/idgen_registry.sql)
+
+$(REGISTRY_UPGRADE_SCRIPTS): build/%: sql/registry/% $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,ALTER EXTENSION idgen_registry UPDATE,$<)
+
+build/idgen-registry.sql: $(SQL_SOURCES) | build/epoch_ms
+	$(INLINE_SQL) sql/registry.sql >$@
+
+build/idgen-registry-upgrade.sql: $(SQL_SOURCES) | build/epoch_ms
+	$(INLINE_SQL) sql/registry--1--$(REGISTRY_FORMAT).sql >$@
 
 include src/programs.mk
 include test/targets.mk

@@ -18,7 +18,8 @@ build/$(1)/%.o: %.c $$(TEST_HEADERS)
 $$(UNITS:%=build/$(1)/%): build/$(1)/%: build/$(1)/test/unit/%.o
 build/$(1)/api: build/$(1)/test/lib/api.o
 build/$(1)/sim: $$(SIM_SOURCES:%.c=build/$(1)/%.o)
-build/$(1)/conform: build/$(1)/test/sim/conform.o build/$(1)/test/sim/model.o
+build/$(1)/conform: build/$(1)/test/sim/conform.o
+build/$(1)/conform build/$(1)/long_uptime: build/$(1)/test/sim/model.o build/$(1)/test/sim/model_embedded.o
 build/$(1)/idgend: $$(SERVICE_SOURCES:%.c=build/$(1)/%.o)
 
 $$(addprefix build/$(1)/,$$(UNITS) api sim conform idgend): $$(LIB_SOURCES:%.c=build/$(1)/%.o)

@@ -2,7 +2,7 @@
  * call.h
  *		What a generator asks of a registry, and what it is answered.
  *
- * sql/registry.sql is the other side of this conversation.
+ * sql/registry is the other side of this conversation.
  */
 #ifndef IDGEN_CALL_H
 #define IDGEN_CALL_H
@@ -11,7 +11,7 @@
 
 #define IDGEN_MAX_REGISTRIES 8
 #define IDGEN_NAME_SIZE 160
-#define IDGEN_DETAIL_SIZE 256
+#define IDGEN_DETAIL_SIZE 512
 #define IDGEN_TOKEN_SIZE 37 /* a UUID as text */
 
 /* The right to make IDs on one worker ID in (floor_ms, ceiling_ms]. */
@@ -21,6 +21,14 @@ typedef struct IdgenGrant
 	int64_t floor_ms;
 	int64_t ceiling_ms;
 	char token[IDGEN_TOKEN_SIZE];
+
+	/*
+	 * A copy of our memory has the token too, and these tell us from it.  The
+	 * counter rises with each confirmed renewal.  Its nonce is 0 until it is
+	 * first sent, so that a copy made before then draws another.
+	 */
+	int64_t counter;
+	int64_t nonce;
 } IdgenGrant;
 
 typedef enum IdgenCallKind
@@ -37,10 +45,12 @@ typedef struct IdgenCall
 	int registry; /* position in the list */
 	uint64_t serial;
 	int64_t clock_ms;
+	int64_t last_id_ms;
+	int sequence_bits;
 
 	/* PROBE and CLAIM */
-	int sequence_bits;
 	int avoid_worker_id; /* or -1 */
+	int max_lead_ms;
 	bool accept_clock;
 
 	/* RENEW and RELEASE; a release carries the lowered ceiling */
@@ -52,7 +62,8 @@ typedef enum IdgenOutcome
 	IDGEN_OUTCOME_OK,
 	IDGEN_OUTCOME_LOST,			/* the grant has lapsed, or is unknown */
 	IDGEN_OUTCOME_CLOCK_BEHIND, /* of the time in grant.floor_ms */
-	IDGEN_OUTCOME_FULL,
+	IDGEN_OUTCOME_COPIED,		/* a second copy of us holds the grant */
+	IDGEN_OUTCOME_FULL,			/* until grant.floor_ms, if that is not 0 */
 	IDGEN_OUTCOME_QUARANTINED,
 	IDGEN_OUTCOME_SKEWED,
 	IDGEN_OUTCOME_MISMATCH, /* the configuration is at fault */
@@ -71,6 +82,8 @@ typedef struct IdgenReply
 	uint32_t datacenters; /* one bit for each number */
 	int64_t created_ms;
 	int64_t clock_ms;
+	int format;
+	int64_t system_identifier; /* of its cluster, or 0 */
 } IdgenReply;
 
 #endif /* IDGEN_CALL_H */

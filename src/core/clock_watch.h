@@ -24,7 +24,7 @@ typedef struct IdgenMoment
 static inline int64_t
 idgen_next_id_ms(IdgenMoment now)
 {
-	return now.wall_ms > now.last_id_ms ? now.wall_ms : now.last_id_ms;
+	return idgen_max(now.wall_ms, now.last_id_ms);
 }
 
 typedef enum IdgenClockLag

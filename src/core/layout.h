@@ -41,6 +41,18 @@ static_assert(IDGEN_MAX_SEQUENCE_BITS < IDGEN_DATACENTER_SHIFT,
 			  "every split leaves a machine bit");
 static_assert((INT64_C(-1) >> 1) == -1, "right shifts must round down");
 
+static inline int64_t
+idgen_min(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline int64_t
+idgen_max(int64_t a, int64_t b)
+{
+	return a > b ? a : b;
+}
+
 static inline bool
 idgen_sequence_bits_valid(int sequence_bits)
 {

@@ -9,7 +9,9 @@
  *	  rises only on a confirmed renewal of that same grant;
  *	- it is closed before a release is even queued, and the release carries
  *	  the time of the last ID, not a reading of the clock;
- *	- a released grant is forgotten, so nothing can reopen it.
+ *	- a released grant is forgotten, so nothing can reopen it;
+ *	- a grant that another copy of us holds is closed and forgotten, but not
+ *	  released.
  *
  * None of this depends on a clock being right or on a reply being timely.
  */
@@ -18,6 +20,9 @@
 #include <string.h>
 
 #include "core/schedule.h"
+
+/* A ceiling this much further away than it was set shows a step back. */
+#define OVERSHOOT_MS 5000
 
 void
 idgen_lease_init(IdgenLease *lease, IdgenGenerator *generator, uint64_t seed,
@@ -31,6 +36,24 @@ idgen_lease_init(IdgenLease *lease, IdgenGenerator *generator, uint64_t seed,
 		.accept_clock_until_at = INT64_MIN,
 	};
 	idgen_clock_watch_init(&lease->clock_watch, generator, now);
+}
+
+IdgenHandover
+idgen_lease_hand_over(const IdgenLease *lease)
+{
+	return (IdgenHandover){lease->holding, lease->grant, lease->reach_ms,
+						   lease->report};
+}
+
+/* Go on with the last driver's grant.  Call this before naming registries. */
+void
+idgen_lease_take_over(IdgenLease *lease, const IdgenHandover *handover)
+{
+	lease->report = handover->report;
+	lease->holding = handover->holding;
+	lease->reach_ms = handover->reach_ms;
+	if (handover->holding)
+		lease->grant = handover->grant;
 }
 
 /* Queue the release of a grant in which no ID after last_ms was or will be. */
@@ -67,7 +90,7 @@ on_claimed(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
 	bool rewind = entry->call.accept_clock && now.wall_ms < now.last_id_ms;
 
 	if (lease->stopping || idgen_roster_barred(entry) ||
-		now.wall_ms > grant->ceiling_ms)
+		(rewind ? now.wall_ms : idgen_next_id_ms(now)) > grant->ceiling_ms)
 	{
 		hand_back(entry, grant, grant->floor_ms);
 		return;
@@ -82,7 +105,9 @@ on_claimed(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
 	lease->holding = true;
 	lease->grant = *grant;
 	lease->registry = reply->registry;
-	lease->reach_ms = grant->ceiling_ms - grant->floor_ms;
+	lease->reach_ms =
+		grant->ceiling_ms - idgen_max(grant->floor_ms, entry->call.clock_ms);
+	lease->recorded_ms = idgen_generator_last_ms(lease->generator);
 	lease->alarm = IDGEN_ALARM_NONE;
 	lease->report.claims++;
 	memcpy(lease->report.registry, entry->name, sizeof(entry->name));
@@ -100,16 +125,61 @@ on_claimed(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
 				 entry->name);
 }
 
+/* Stop using a grant that another copy of this generator has gone on with. */
+static void
+on_copied(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
+		  IdgenNotices *notices)
+{
+	lease->registry = -1; /* so that it is not released */
+	retire_grant(lease, false);
+
+	idgen_format_line(
+		lease->report.last_error, sizeof(lease->report.last_error),
+		"%s, so some IDs may have been made twice", reply->detail);
+	lease->report.last_error_ms = now.wall_ms;
+	idgen_notify(notices, IDGEN_NOTICE_WARNING, "%s; claiming another",
+				 lease->report.last_error);
+}
+
+static void
+on_renewed(IdgenLease *lease, const IdgenCall *call, int64_t ceiling_ms)
+{
+	bool raised = ceiling_ms > lease->grant.ceiling_ms;
+
+	lease->report.renewals++;
+	lease->recorded_ms = call->last_id_ms;
+	lease->grant.counter++;
+	lease->grant.nonce = 0;
+
+	/* Embedded renewals are timed by this, so it follows a shrinking lease. */
+	if (lease->embedded)
+		lease->reach_ms =
+			ceiling_ms - idgen_max(call->clock_ms, call->last_id_ms);
+	else if (raised)
+		lease->reach_ms = ceiling_ms - call->clock_ms;
+
+	if (raised)
+	{
+		lease->grant.ceiling_ms = ceiling_ms;
+		lease->alarm = IDGEN_ALARM_NONE;
+		idgen_generator_extend(lease->generator, ceiling_ms);
+	}
+}
+
 static void
 on_renewal(IdgenLease *lease, const IdgenCall *call, const IdgenReply *reply,
-		   IdgenNotices *notices)
+		   IdgenMoment now, IdgenNotices *notices)
 {
 	/* The lease may have changed while the call was under way. */
 	if (lease->registry != call->registry ||
 		strcmp(call->grant.token, lease->grant.token) != 0)
 		return;
 
-	if (reply->outcome == IDGEN_OUTCOME_LOST)
+	if (reply->outcome == IDGEN_OUTCOME_OK)
+		on_renewed(lease, call, reply->grant.ceiling_ms);
+	else if (reply->outcome == IDGEN_OUTCOME_COPIED)
+		on_copied(lease, reply, now, notices);
+	else if (reply->outcome == IDGEN_OUTCOME_LOST)
 	{
 		/* What was granted stays ours, so IDs flow while we claim anew. */
 		lease->registry = -1;
@@ -117,17 +187,30 @@ on_renewal(IdgenLease *lease, const IdgenCall *call, const IdgenReply *reply,
 					 "lost the lease on worker ID %d: %s",
 					 lease->grant.worker_id, reply->detail);
 	}
-	if (reply->outcome != IDGEN_OUTCOME_OK)
+}
+
+/*
+ * Give back the far end of an embedded grant that was renewed while the clock
+ * was ahead.  After a crash it would tie up its worker ID until that time.
+ */
+static void
+trim_grant(IdgenLease *lease, IdgenMoment now)
+{
+	IdgenGrant *grant = &lease->grant;
+	int64_t last_ms;
+
+	if (!lease->embedded || lease->registry < 0 ||
+		lease->roster.entries[lease->registry].busy ||
+		grant->ceiling_ms - idgen_next_id_ms(now) <=
+			lease->reach_ms + OVERSHOOT_MS)
 		return;
 
-	lease->report.renewals++;
-	if (reply->grant.ceiling_ms > lease->grant.ceiling_ms)
-	{
-		lease->grant.ceiling_ms = reply->grant.ceiling_ms;
-		lease->reach_ms = reply->grant.ceiling_ms - call->clock_ms;
-		lease->alarm = IDGEN_ALARM_NONE;
-		idgen_generator_extend(lease->generator, reply->grant.ceiling_ms);
-	}
+	last_ms = idgen_generator_close(lease->generator, true);
+	grant->ceiling_ms = idgen_min(
+		grant->ceiling_ms, idgen_max(last_ms, now.wall_ms) + lease->reach_ms);
+	idgen_generator_open(lease->generator, grant->worker_id, grant->floor_ms,
+						 grant->ceiling_ms);
+	idgen_roster_hurry(&lease->roster);
 }
 
 /* The embedded registry has seen a later time, perhaps before a restart. */
@@ -156,6 +239,7 @@ update_report(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now)
 
 	report->cause = IDGEN_OUTCOME_OK;
 	report->hopeless = idgen_roster_hopeless(&lease->roster);
+	report->common_cluster = idgen_roster_common_cluster(&lease->roster);
 	if (idgen_roster_explain(&lease->roster, report->last_error,
 							 sizeof(report->last_error), &report->cause))
 		report->last_error_ms = now.wall_ms;
@@ -183,7 +267,7 @@ on_reply(IdgenLease *lease, const IdgenReply *reply, IdgenMoment now,
 
 	idgen_roster_record(&lease->roster, reply, now, notices);
 	if (call->kind == IDGEN_CALL_RENEW)
-		on_renewal(lease, call, reply, notices);
+		on_renewal(lease, call, reply, now, notices);
 	else if (reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND)
 		on_clock_behind(lease, reply->grant.floor_ms);
 	else if (call->kind == IDGEN_CALL_CLAIM &&
@@ -197,14 +281,16 @@ static void
 on_registries(IdgenLease *lease, const IdgenRegistryChange *change,
 			  IdgenMoment now)
 {
-	int old_position = lease->registry;
+	idgen_roster_reset(&lease->roster, change->count, change->names, now);
+	lease->embedded = change->embedded;
 
+	/* By name, so that a new password does not cost the lease. */
 	lease->registry = -1;
-	for (int i = change->count - 1; i >= 0 && old_position >= 0; i--)
-		if (change->old_position[i] == old_position)
+	for (int i = change->count - 1; i >= 0 && lease->holding; i--)
+		if (strcmp(lease->roster.entries[i].name, lease->report.registry) == 0)
 			lease->registry = i;
 
-	idgen_roster_reset(&lease->roster, change->count, change->names, now);
+	lease->report.common_cluster = 0;
 	lease->report.cause = IDGEN_OUTCOME_OK;
 	lease->report.hopeless = false;
 }
@@ -212,7 +298,8 @@ on_registries(IdgenLease *lease, const IdgenRegistryChange *change,
 static void
 sound_alarm(IdgenLease *lease, IdgenMoment now, IdgenNotices *notices)
 {
-	int64_t remaining_ms = lease->grant.ceiling_ms - now.wall_ms;
+	int64_t remaining_ms = lease->grant.ceiling_ms - idgen_next_id_ms(now);
+	bool failing = lease->report.cause != IDGEN_OUTCOME_OK;
 
 	if (!lease->holding || lease->alarm == IDGEN_ALARM_LAPSED)
 		return;
@@ -228,8 +315,10 @@ sound_alarm(IdgenLease *lease, IdgenMoment now, IdgenNotices *notices)
 	{
 		lease->alarm = IDGEN_ALARM_LOW;
 		idgen_notify(notices, IDGEN_NOTICE_WARNING,
-					 "lease on worker ID %d runs out in %.3f s",
-					 lease->grant.worker_id, idgen_seconds(remaining_ms));
+					 "lease on worker ID %d runs out in %.3f s%s%s",
+					 lease->grant.worker_id, idgen_seconds(remaining_ms),
+					 failing ? ": " : "",
+					 failing ? lease->report.last_error : "");
 	}
 }
 
@@ -238,6 +327,7 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 				 IdgenWork *work)
 {
 	IdgenNotices *notices = &work->notices;
+	int64_t claims = lease->report.claims;
 
 	notices->count = 0;
 	if (idgen_clock_watch_step(&lease->clock_watch, now, notices))
@@ -250,8 +340,13 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 			break;
 		case IDGEN_EVENT_REPLY:
 			on_reply(lease, event->reply, now, notices);
+
+			/* The registry can raise the last ID's time, and a claim lower it.
+			 */
 			if (event->reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND)
 				now.last_id_ms = idgen_generator_last_ms(lease->generator);
+			else if (lease->report.claims != claims)
+				now.last_id_ms = idgen_min(now.last_id_ms, lease->recorded_ms);
 			break;
 		case IDGEN_EVENT_REGISTRIES:
 			on_registries(lease, event->registries, now);
@@ -267,6 +362,7 @@ idgen_lease_step(IdgenLease *lease, const IdgenEvent *event, IdgenMoment now,
 			break;
 	}
 
+	trim_grant(lease, now);
 	sound_alarm(lease, now, notices);
-	idgen_schedule_calls(lease, now, work);
+	idgen_schedule_calls(lease, now, event->nonce, work);
 }

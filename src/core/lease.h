@@ -21,7 +21,7 @@ typedef struct IdgenRegistryChange
 {
 	int count;
 	const char *names[IDGEN_MAX_REGISTRIES];
-	int old_position[IDGEN_MAX_REGISTRIES]; /* -1 for a new entry */
+	bool embedded; /* the one registry is ours alone, and answers in order */
 } IdgenRegistryChange;
 
 typedef enum IdgenEventKind
@@ -38,6 +38,7 @@ typedef struct IdgenEvent
 	IdgenEventKind kind;
 	const IdgenReply *reply;
 	const IdgenRegistryChange *registries;
+	int64_t nonce; /* random, not 0, and from outside our memory */
 } IdgenEvent;
 
 typedef struct IdgenWork
@@ -58,6 +59,7 @@ typedef struct IdgenLeaseReport
 	int64_t claims;
 	int64_t renewals;
 	int64_t failures;
+	int64_t common_cluster; /* the system identifier of all registries, or 0 */
 
 	/* OK unless a registry is in trouble now, which last_error then tells */
 	IdgenOutcome cause;
@@ -79,12 +81,14 @@ typedef struct IdgenLease
 	IdgenClockWatch clock_watch;
 	IdgenRoster roster;
 	IdgenLeaseReport report;
+	bool embedded;
 
 	/* The grant that the generator is open on, if "holding". */
 	bool holding;
-	IdgenGrant grant; /* worker_id outlives it, as the one to avoid */
-	int registry;	  /* -1 once there is nobody to renew it with */
-	int64_t reach_ms; /* how far ahead the ceiling was last set */
+	IdgenGrant grant;	 /* worker_id outlives it, as the one to avoid */
+	int registry;		 /* -1 once there is nobody to renew it with */
+	int64_t reach_ms;	 /* how far ahead the ceiling was last set */
+	int64_t recorded_ms; /* the last ID's time, as last sent to the registry */
 	IdgenGrantAlarm alarm;
 
 	uint64_t last_serial;
@@ -92,6 +96,18 @@ typedef struct IdgenLease
 	bool stopping;
 } IdgenLease;
 
+/* What a driver that exits leaves for the next one on the same generator. */
+typedef struct IdgenHandover
+{
+	bool holding;
+	IdgenGrant grant;
+	int64_t reach_ms;
+	IdgenLeaseReport report;
+} IdgenHandover;
+
+extern IdgenHandover idgen_lease_hand_over(const IdgenLease *lease);
+extern void idgen_lease_take_over(IdgenLease *lease,
+								  const IdgenHandover *handover);
 extern void idgen_lease_init(IdgenLease *lease, IdgenGenerator *generator,
 							 uint64_t seed, IdgenMoment now);
 extern void idgen_lease_step(IdgenLease *lease, const IdgenEvent *event,

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define IDGEN_MESSAGE_SIZE 640
+#define IDGEN_MESSAGE_SIZE 800
 #define IDGEN_MAX_NOTICES 16
 
 #define IDGEN_PRINTF(string, first)                                            \
@@ -19,6 +19,7 @@ typedef enum IdgenNoticeKind
 	IDGEN_NOTICE_INFO,
 	IDGEN_NOTICE_LEASED,
 	IDGEN_NOTICE_WARNING,
+	IDGEN_NOTICE_REGISTRY_FAILED,
 	IDGEN_NOTICE_CLOCK_BEHIND
 } IdgenNoticeKind;
 
@@ -37,8 +38,8 @@ typedef struct IdgenNotices
 static inline bool
 idgen_notice_is_alert(const IdgenNotice *notice)
 {
-	return notice->kind == IDGEN_NOTICE_WARNING ||
-		   notice->kind == IDGEN_NOTICE_CLOCK_BEHIND;
+	return notice->kind != IDGEN_NOTICE_INFO &&
+		   notice->kind != IDGEN_NOTICE_LEASED;
 }
 
 static inline double

@@ -17,6 +17,7 @@
 #define SURVEY_MS 500
 
 #define FIRST_BACKOFF_MS 100
+#define SHORTEST_RETRY_MS 10
 #define MAX_FAILURES 10 /* bounds the doubling */
 
 void
@@ -99,6 +100,7 @@ record_description(IdgenRoster *roster, const IdgenReply *reply,
 
 	entry->datacenters = reply->datacenters;
 	entry->created_ms = reply->created_ms;
+	entry->system_identifier = reply->system_identifier;
 	for (int i = 0; i < roster->count; i++)
 		check_overlap(roster, &roster->entries[i], notices);
 }
@@ -109,7 +111,7 @@ log_change(const IdgenRosterEntry *entry, const IdgenReply *reply, bool ready,
 		   IdgenNotices *notices)
 {
 	if (!ready && reply->outcome != entry->outcome)
-		idgen_notify(notices, IDGEN_NOTICE_WARNING,
+		idgen_notify(notices, IDGEN_NOTICE_REGISTRY_FAILED,
 					 "could not %s registry \"%s\": %s",
 					 entry->call.kind == IDGEN_CALL_RENEW ? "renew the lease at"
 														  : "lease from",
@@ -129,6 +131,7 @@ idgen_roster_record(IdgenRoster *roster, const IdgenReply *reply,
 	/* A lost grant and a slow clock are our troubles, not the registry's. */
 	bool ready = reply->outcome == IDGEN_OUTCOME_OK ||
 				 reply->outcome == IDGEN_OUTCOME_LOST ||
+				 reply->outcome == IDGEN_OUTCOME_COPIED ||
 				 reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND;
 
 	log_change(entry, reply, ready, notices);
@@ -151,6 +154,12 @@ idgen_roster_record(IdgenRoster *roster, const IdgenReply *reply,
 	memcpy(entry->detail, reply->detail, sizeof(entry->detail));
 	entry->jitter_percent =
 		(int) idgen_random_between(&roster->random, 50, 100);
+
+	entry->free_at = INT64_MAX;
+	if (reply->outcome == IDGEN_OUTCOME_FULL && reply->grant.floor_ms > 0)
+		entry->free_at =
+			now.monotonic_ms +
+			idgen_max(SHORTEST_RETRY_MS, reply->grant.floor_ms - now.wall_ms);
 
 	if (reply->datacenters != 0)
 		record_description(roster, reply, now, notices);
@@ -185,9 +194,21 @@ idgen_roster_due_at(const IdgenRosterEntry *entry, int64_t interval_ms,
 		return INT64_MIN;
 	if (entry->ready)
 		return entry->answered_at + interval_ms;
-	if (backoff_ms > max_backoff_ms)
-		backoff_ms = max_backoff_ms;
-	return entry->answered_at + backoff_ms * entry->jitter_percent / 100;
+	backoff_ms = idgen_min(backoff_ms, max_backoff_ms);
+	return idgen_min(entry->free_at,
+					 entry->answered_at +
+						 backoff_ms * entry->jitter_percent / 100);
+}
+
+/* The system identifier of the cluster that holds every registry, or 0. */
+int64_t
+idgen_roster_common_cluster(const IdgenRoster *roster)
+{
+	for (int i = 1; i < roster->count; i++)
+		if (roster->entries[i].system_identifier !=
+			roster->entries[0].system_identifier)
+			return 0;
+	return roster->count > 0 ? roster->entries[0].system_identifier : 0;
 }
 
 /* Does every registry refuse for a reason that waiting will not cure? */

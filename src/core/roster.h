@@ -33,11 +33,13 @@ typedef struct IdgenRosterEntry
 	int64_t ready_since_at;
 	int failures;
 	int jitter_percent;
-	bool hurried; /* the next call is due at once */
+	bool hurried;	 /* the next call is due at once */
+	int64_t free_at; /* when it said that a worker ID comes free */
 
 	/* Its own last description, and what follows from it. */
 	uint32_t datacenters;
 	int64_t created_ms;
+	int64_t system_identifier;
 	int64_t skew_ms;				  /* our clock less its clock */
 	char overlap[IDGEN_MESSAGE_SIZE]; /* why it is barred, or empty */
 } IdgenRosterEntry;
@@ -65,6 +67,7 @@ extern int idgen_roster_best(const IdgenRoster *roster, int skip,
 							 IdgenMoment now);
 extern int64_t idgen_roster_due_at(const IdgenRosterEntry *entry,
 								   int64_t interval_ms, int64_t max_backoff_ms);
+extern int64_t idgen_roster_common_cluster(const IdgenRoster *roster);
 extern bool idgen_roster_hopeless(const IdgenRoster *roster);
 extern bool idgen_roster_explain(const IdgenRoster *roster, char *text,
 								 size_t size, IdgenOutcome *cause);

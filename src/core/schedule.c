@@ -3,7 +3,7 @@
  *		Which calls a lease makes, and when.
  *
  * This is policy: it decides how available a generator is.  It never touches
- * the generator or the grant; what keeps IDs unique is in lease.c.
+ * the generator or a grant's span; what keeps IDs unique is in lease.c.
  */
 #include "core/schedule.h"
 
@@ -21,21 +21,18 @@
 #define URGENT_TICK_MS 100
 #define IDLE_TICK_MS 1000
 
-static int64_t
-least(int64_t a, int64_t b)
-{
-	return a < b ? a : b;
-}
+/* The first half of a new shared lease: a clock further behind cannot use it */
+#define MAX_SHARED_CLAIM_LEAD_MS 5000
 
 /*
- * A lapsed grant is never renewed: its worker ID may have been granted again,
- * and a registry that has since failed over might not know.
+ * A lapsed shared grant is never renewed: its worker ID may have been granted
+ * again, and a registry that has since failed over might not know.
  */
 static bool
 renewable(const IdgenLease *lease, IdgenMoment now)
 {
 	return lease->holding && lease->registry >= 0 &&
-		   now.wall_ms <= lease->grant.ceiling_ms &&
+		   (lease->embedded || now.wall_ms <= lease->grant.ceiling_ms) &&
 		   !idgen_roster_barred(&lease->roster.entries[lease->registry]);
 }
 
@@ -49,7 +46,7 @@ idgen_schedule_running_low(const IdgenLease *lease, IdgenMoment now)
 {
 	const IdgenRosterEntry *entry;
 
-	if (lease->grant.ceiling_ms - now.wall_ms >= lease->reach_ms / 2)
+	if (lease->grant.ceiling_ms - idgen_next_id_ms(now) >= lease->reach_ms / 2)
 		return false;
 	if (!renewable(lease, now))
 		return true;
@@ -86,6 +83,7 @@ static int
 claim_target(const IdgenLease *lease, IdgenMoment now)
 {
 	const IdgenRoster *roster = &lease->roster;
+	int64_t max_lead_ms = atomic_load(&lease->generator->max_lead_ms);
 	int best;
 
 	if (in_flight(roster, IDGEN_CALL_CLAIM))
@@ -93,8 +91,10 @@ claim_target(const IdgenLease *lease, IdgenMoment now)
 	if (accepting_clock(lease, now))
 		return idgen_roster_best(roster, -1, now);
 
-	/* While the clock is behind, a new grant would only go to waste. */
-	if (now.wall_ms < now.last_id_ms)
+	/* While the clock is too far behind, a new grant would only go to waste. */
+	if (!lease->embedded)
+		max_lead_ms = idgen_min(max_lead_ms, MAX_SHARED_CLAIM_LEAD_MS);
+	if (now.wall_ms + max_lead_ms < now.last_id_ms)
 		return -1;
 	if (!renewable(lease, now))
 		return idgen_roster_best(roster, -1, now);
@@ -120,6 +120,8 @@ start_call(IdgenLease *lease, int registry, IdgenCallKind kind, IdgenMoment now,
 		.registry = registry,
 		.serial = ++lease->last_serial,
 		.clock_ms = now.wall_ms,
+		.last_id_ms = now.last_id_ms,
+		.max_lead_ms = atomic_load(&lease->generator->max_lead_ms),
 		.sequence_bits = lease->generator->sequence_bits,
 		.avoid_worker_id = lease->grant.worker_id,
 		.accept_clock = accepting_clock(lease, now),
@@ -137,6 +139,37 @@ start_call(IdgenLease *lease, int registry, IdgenCallKind kind, IdgenMoment now,
 	work->calls[work->call_count++] = entry->call;
 }
 
+/*
+ * When to renew an embedded grant: once a quarter of it is gone, and to record
+ * the time of new IDs.  So a server that makes none hardly writes.
+ */
+static int64_t
+embedded_renewal_due_at(const IdgenLease *lease, IdgenMoment now)
+{
+	const IdgenRosterEntry *entry = &lease->roster.entries[lease->registry];
+	int64_t quarter_ms = lease->reach_ms / 4;
+	int64_t due_at = now.monotonic_ms + lease->grant.ceiling_ms -
+					 idgen_next_id_ms(now) - 3 * quarter_ms;
+
+	if (entry->hurried || !entry->ready)
+		return idgen_roster_due_at(entry, 0,
+								   idgen_min(quarter_ms, URGENT_BACKOFF_MS));
+	if (now.last_id_ms > lease->recorded_ms)
+		return idgen_min(due_at, entry->answered_at + RENEW_INTERVAL_MS);
+	return due_at;
+}
+
+static int64_t
+shared_renewal_due_at(const IdgenLease *lease)
+{
+	int64_t interval_ms =
+		idgen_min(RENEW_INTERVAL_MS, lease->reach_ms / RENEWALS_PER_REACH);
+
+	return idgen_roster_due_at(&lease->roster.entries[lease->registry],
+							   interval_ms,
+							   idgen_min(interval_ms, URGENT_BACKOFF_MS));
+}
+
 /* Renew at the registry that granted our lease, and probe any other. */
 static void
 keep_in_touch(IdgenLease *lease, int registry, IdgenMoment now, IdgenWork *work)
@@ -147,12 +180,9 @@ keep_in_touch(IdgenLease *lease, int registry, IdgenMoment now, IdgenWork *work)
 
 	if (registry == lease->registry && renewable(lease, now))
 	{
-		int64_t interval_ms =
-			least(RENEW_INTERVAL_MS, lease->reach_ms / RENEWALS_PER_REACH);
-
 		kind = IDGEN_CALL_RENEW;
-		due_at = idgen_roster_due_at(entry, interval_ms,
-									 least(interval_ms, URGENT_BACKOFF_MS));
+		due_at = lease->embedded ? embedded_renewal_due_at(lease, now)
+								 : shared_renewal_due_at(lease);
 	}
 	else if (needs_grant(lease, now))
 		due_at =
@@ -167,11 +197,27 @@ keep_in_touch(IdgenLease *lease, int registry, IdgenMoment now, IdgenWork *work)
 	if (due_at <= now.monotonic_ms)
 		start_call(lease, registry, kind, now, work);
 	else
-		work->tick_at = least(work->tick_at, due_at);
+		work->tick_at = idgen_min(work->tick_at, due_at);
+}
+
+/* Give each counter its nonce as late as can be: when it is first sent. */
+static void
+add_nonces(IdgenLease *lease, int64_t nonce, IdgenWork *work)
+{
+	for (IdgenCall *call = work->calls; call < work->calls + work->call_count;
+		 call++)
+	{
+		if (call->grant.nonce != 0)
+			continue;
+		call->grant.nonce = nonce;
+		if (call->kind == IDGEN_CALL_RENEW)
+			lease->grant.nonce = nonce;
+	}
 }
 
 void
-idgen_schedule_calls(IdgenLease *lease, IdgenMoment now, IdgenWork *work)
+idgen_schedule_calls(IdgenLease *lease, IdgenMoment now, int64_t nonce,
+					 IdgenWork *work)
 {
 	IdgenRoster *roster = &lease->roster;
 	bool active = !lease->stopping && idgen_ms_in_range(now.wall_ms);
@@ -196,9 +242,12 @@ idgen_schedule_calls(IdgenLease *lease, IdgenMoment now, IdgenWork *work)
 			keep_in_touch(lease, i, now, work);
 	}
 
+	add_nonces(lease, nonce, work);
+
 	if (needs_grant(lease, now) || in_flight(roster, IDGEN_CALL_RENEW) ||
 		!roster->entries[lease->registry].ready)
-		work->tick_at = least(work->tick_at, now.monotonic_ms + URGENT_TICK_MS);
+		work->tick_at =
+			idgen_min(work->tick_at, now.monotonic_ms + URGENT_TICK_MS);
 
 	work->stopped = lease->stopping && !owing &&
 					!in_flight(roster, IDGEN_CALL_CLAIM) &&

@@ -10,6 +10,6 @@
 extern bool idgen_schedule_running_low(const IdgenLease *lease,
 									   IdgenMoment now);
 extern void idgen_schedule_calls(IdgenLease *lease, IdgenMoment now,
-								 IdgenWork *work);
+								 int64_t nonce, IdgenWork *work);
 
 #endif /* IDGEN_SCHEDULE_H */

@@ -59,9 +59,8 @@ await_worker(IdgenVerdict verdict, int64 deadline_at)
 	while (current_view().verdict == verdict)
 	{
 		int64 remaining_ms = deadline_at - idgen_monotonic_ms();
-		IdgenObstacle obstacle;
 
-		if (remaining_ms <= 0 || idgen_find_lasting_obstacle(&obstacle))
+		if (remaining_ms <= 0 || idgen_find_lasting_cause().detail != NULL)
 		{
 			ConditionVariableCancelSleep();
 			idgen_refuse_no_lease();

@@ -5,15 +5,21 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "miscadmin.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "extension/compat.h"
 #include "extension/id_time.h"
 #include "extension/refusal.h"
 #include "extension/settings.h"
 #include "extension/shared.h"
-#include "extension/worker.h"
+#include "registry/clock.h"
+
+/* A background worker that is well wakes up at least once a second. */
+#define STALLED_AFTER_MS 3000
 
 bool
 idgen_awaiting_promotion(void)
@@ -21,14 +27,15 @@ idgen_awaiting_promotion(void)
 	return idgen_registry_is_embedded() && RecoveryInProgress();
 }
 
-static IdgenObstacle
-registry_obstacle(const IdgenLeaseReport *report)
+/* Return the cure for the registry's failure, or NULL if it has not failed. */
+const char *
+idgen_registry_hint(const IdgenLeaseReport *report, const char *embedded_hint)
 {
-	static const char *const hints[] = {
+	static const char *const shared_hints[IDGEN_OUTCOME_FAILED + 1] = {
 		[IDGEN_OUTCOME_FULL] =
 			"Wait for a worker ID to come free, or give the registry more with idgen_registry.add_datacenters().",
 		[IDGEN_OUTCOME_QUARANTINED] =
-			"Wait for the quarantine to end, or list a second registry in \"idgen.registry\".",
+			"Wait for the quarantine to end, or list a second registry in \"idgen.registry\". If the registry lost no write, call idgen_registry.lift_quarantine() there.",
 		[IDGEN_OUTCOME_SKEWED] =
 			"Synchronize the clocks of this server and the registry.",
 		[IDGEN_OUTCOME_MISMATCH] =
@@ -36,81 +43,155 @@ registry_obstacle(const IdgenLeaseReport *report)
 		[IDGEN_OUTCOME_FAILED] =
 			"Check that the registry is running, and that this server can reach it and log in.",
 	};
+	static const char *const embedded_hints[IDGEN_OUTCOME_FAILED + 1] = {
+		[IDGEN_OUTCOME_FULL] =
+			"Wait for it, or end a lease that a crash left with idgen_registry.free_worker(). Fewer \"idgen.sequence_bits\" give more worker IDs.",
+		[IDGEN_OUTCOME_MISMATCH] =
+			"Install a build of idgen with the epoch that this server had before.",
+		[IDGEN_OUTCOME_FAILED] =
+			"Remove the cause in the database that \"idgen.database\" names, or name another and reload.",
+	};
 
-	if (hints[report->cause] == NULL)
-		return (IdgenObstacle){
-			"The lease keeper has not obtained one yet.",
-			"Try again or raise \"idgen.lease_wait\"; if it lasts, see the server log."};
-	return (IdgenObstacle){psprintf("Last error: %s.", report->last_error),
-						   hints[report->cause]};
+	if (!idgen_registry_is_embedded())
+		return shared_hints[report->cause];
+	return embedded_hint[0] != '\0' ? embedded_hint
+									: embedded_hints[report->cause];
 }
 
-/* Is there a reason for having no lease that waiting will not remove? */
-bool
-idgen_find_lasting_obstacle(IdgenObstacle *obstacle)
+/* Return the failure that the background worker last met at a registry. */
+static IdgenCause
+find_registry_failure(const IdgenLeaseReport *report)
 {
-	IdgenLeaseReport report;
+	size_t length = strlen(report->last_error);
+	bool has_full_stop = length > 0 && report->last_error[length - 1] == '.';
 
-	idgen_read_report(&report);
-	if (!IsUnderPostmaster)
-		*obstacle = (IdgenObstacle){
-			"The lease keeper does not run in single-user mode.",
-			"Start the server normally, or supply the key yourself."};
-	else if (IsBinaryUpgrade)
-		*obstacle =
-			(IdgenObstacle){"The lease keeper does not run during pg_upgrade.",
-							"Start the server normally."};
-	else if (!idgen_worker_registered)
-		*obstacle = (IdgenObstacle){
-			"No background worker slot was free for the lease keeper.",
-			"Increase \"max_worker_processes\" and restart the server."};
-	else if (idgen_registry->error[0] != '\0')
-		*obstacle = (IdgenObstacle){
+	if (report->cause == IDGEN_OUTCOME_OK)
+		return (IdgenCause){
+			"The lease keeper has not obtained one yet.",
+			"Try again or raise \"idgen.lease_wait\"; if it lasts, see the server log."};
+	return (IdgenCause){
+		psprintf("Last error: %s%s", report->last_error,
+				 has_full_stop ? "" : "."),
+		idgen_registry_hint(report, idgen_read_embedded_hint())};
+}
+
+/* Return the reason why the settings name no registry, if they do not. */
+IdgenCause
+idgen_find_setting_error(void)
+{
+	if (idgen_registry->error[0] != '\0')
+		return (IdgenCause){
 			psprintf("The setting is invalid: %s.", idgen_registry->error),
 			"Correct \"idgen.registry\" and reload."};
-	else if (idgen_awaiting_promotion())
-		*obstacle = (IdgenObstacle){
-			"This server is a standby, and its registry is the embedded one.",
-			"Promote it, or list a shared registry in \"idgen.registry\"."};
-	else if (idgen_registry_is_embedded() &&
-			 !OidIsValid(get_database_oid(idgen_database, true)))
-		*obstacle = (IdgenObstacle){
+	if (idgen_require_shared && idgen_registry->list.count == 0)
+		return (IdgenCause){
+			"\"idgen.require_shared\" is on, and \"idgen.registry\" lists no registry.",
+			"Set \"idgen.registry\", checking the spelling of its name, and reload."};
+	return (IdgenCause){0};
+}
+
+/* Return what keeps the background worker out of the embedded registry's
+ * database. */
+static IdgenCause
+find_database_error(void)
+{
+	HeapTuple tuple = SearchSysCache1(
+		DATABASEOID, ObjectIdGetDatum(get_database_oid(idgen_database, true)));
+	bool allows_connections;
+
+	if (!HeapTupleIsValid(tuple))
+		return (IdgenCause){
 			psprintf(
 				"Database \"%s\", for the embedded registry, does not exist.",
 				idgen_database),
 			"Create it, or name another in \"idgen.database\" and reload."};
-	else if (report.hopeless)
-		*obstacle = registry_obstacle(&report);
-	else
-		return false;
-	return true;
+	allows_connections = ((Form_pg_database) GETSTRUCT(tuple))->datallowconn;
+	ReleaseSysCache(tuple);
+
+	/* A worker that is already connected stays so. */
+	if (allows_connections || !atomic_load(&idgen_shared->worker_connecting))
+		return (IdgenCause){0};
+	return (IdgenCause){
+		psprintf(
+			"Database \"%s\", for the embedded registry, does not accept connections.",
+			idgen_database),
+		"Allow them with ALTER DATABASE ... ALLOW_CONNECTIONS true, or name another in \"idgen.database\" and reload."};
+}
+
+/* Return a reason for having no lease that waiting will not remove, if any. */
+IdgenCause
+idgen_find_lasting_cause(void)
+{
+	IdgenCause cause = idgen_find_setting_error();
+	IdgenLeaseReport report;
+
+	if (!IsUnderPostmaster)
+		return (IdgenCause){
+			"The lease keeper does not run in single-user mode.",
+			"Start the server normally, or supply the key yourself."};
+	if (IsBinaryUpgrade)
+		return (IdgenCause){"The lease keeper does not run during pg_upgrade.",
+							"Start the server normally."};
+	if (idgen_awaiting_promotion())
+		return (IdgenCause){
+			"This server is a standby, and its registry is the embedded one.",
+			"Promote it, or list a shared registry in \"idgen.registry\"."};
+	if (idgen_registry_is_embedded())
+		cause = find_database_error();
+
+	idgen_read_report(&report);
+	return cause.detail == NULL && report.hopeless
+			   ? find_registry_failure(&report)
+			   : cause;
+}
+
+/* Return what is wrong with the background worker, if it is absent or stalled.
+ */
+IdgenCause
+idgen_find_worker_fault(void)
+{
+	const volatile PGPROC *worker = atomic_load(&idgen_shared->worker);
+	int64 awake_at = atomic_load(&idgen_shared->worker_awake_at);
+	int64 stalled_ms = idgen_monotonic_ms() - awake_at;
+	const char *wait_event;
+
+	if (awake_at == 0)
+		return (IdgenCause){
+			"The lease keeper has not started; perhaps no background worker slot was free.",
+			"If the server log says \"too many background workers\", increase \"max_worker_processes\" and restart the server."};
+	if (worker == NULL)
+		return (IdgenCause){
+			"The lease keeper is not running.",
+			"Unless the server is shutting down, it restarts within a second; if it does not, see the server log."};
+	if (stalled_ms < STALLED_AFTER_MS)
+		return (IdgenCause){0};
+
+	wait_event = pgstat_get_wait_event(worker->wait_event_info);
+	return (IdgenCause){
+		psprintf(
+			"The lease keeper, process %d, has been stalled for %.0f s, with wait event %s.",
+			worker->pid, idgen_seconds(stalled_ms),
+			wait_event != NULL ? wait_event : "none"),
+		"Check that the disk under the WAL answers, and that the process is not suspended."};
 }
 
 void
 idgen_refuse_no_lease(void)
 {
-	IdgenObstacle obstacle;
+	IdgenCause cause = idgen_find_lasting_cause();
+	IdgenLeaseReport report;
 
-	if (!idgen_find_lasting_obstacle(&obstacle))
-	{
-		IdgenLeaseReport report;
-
-		idgen_read_report(&report);
-		obstacle = registry_obstacle(&report);
-	}
+	idgen_read_report(&report);
+	if (cause.detail == NULL)
+		cause = idgen_find_worker_fault();
+	if (cause.detail == NULL)
+		cause = find_registry_failure(&report);
 
 	atomic_fetch_add(&idgen_shared->lease_refusals, 1);
 	ereport(ERROR, errcode(ERRCODE_IDGEN_NO_LEASE),
 			errmsg("could not make an ID: no worker ID is leased"),
-			errdetail_internal("%s", obstacle.detail),
-			errhint("%s", obstacle.hint));
-}
-
-int
-idgen_errhint_clock_behind(void)
-{
-	return errhint(
-		"IDs resume when the clock catches up. If it is right now and was ahead before, call idgen_accept_clock().");
+			errdetail_internal("%s", cause.detail),
+			cause.hint != NULL ? errhint("%s", cause.hint) : 0);
 }
 
 /* timestamptz_to_str reuses its buffer */
@@ -145,5 +226,5 @@ idgen_refuse_clock(IdgenVerdict verdict, const IdgenDraw *draw)
 			errdetail("The clock is %.3f s behind %s, the latest time used.",
 					  idgen_seconds(draw->behind_ms),
 					  format_ms(draw->clock_ms + draw->behind_ms)),
-			idgen_errhint_clock_behind());
+			errhint(IDGEN_CLOCK_BEHIND_HINT));
 }

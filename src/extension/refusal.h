@@ -11,17 +11,25 @@
 #define ERRCODE_IDGEN_CLOCK_BEHIND MAKE_SQLSTATE('I', 'D', '0', '0', '2')
 #define ERRCODE_IDGEN_TIME_OUT_OF_RANGE MAKE_SQLSTATE('I', 'D', '0', '0', '3')
 
-typedef struct IdgenObstacle
+#define IDGEN_CLOCK_BEHIND_HINT                                                \
+	"IDs resume when the clock catches up. To go on through such a step, set \"idgen.max_clock_lead\". If the clock is right now and was ahead before, call idgen_accept_clock()."
+
+/* Why there is no lease, and the cure.  A NULL detail means no cause is known.
+ */
+typedef struct IdgenCause
 {
 	const char *detail;
 	const char *hint;
-} IdgenObstacle;
+} IdgenCause;
 
 extern bool idgen_awaiting_promotion(void);
-extern bool idgen_find_lasting_obstacle(IdgenObstacle *obstacle);
+extern const char *idgen_registry_hint(const IdgenLeaseReport *report,
+									   const char *embedded_hint);
+extern IdgenCause idgen_find_setting_error(void);
+extern IdgenCause idgen_find_lasting_cause(void);
+extern IdgenCause idgen_find_worker_fault(void);
 extern void idgen_refuse_no_lease(void);
 extern void idgen_refuse_clock(IdgenVerdict verdict, const IdgenDraw *draw);
-extern int idgen_errhint_clock_behind(void);
 extern int idgen_errdetail_time_range(TimestampTz time);
 
 #endif /* IDGEN_REFUSAL_H */

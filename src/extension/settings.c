@@ -12,12 +12,20 @@
 char *idgen_database = NULL;
 int idgen_sequence_bits = IDGEN_DEFAULT_SEQUENCE_BITS;
 int idgen_max_clock_wait_ms = IDGEN_DEFAULT_CLOCK_WAIT_MS;
+int idgen_max_clock_lead_ms = 0;
 int idgen_lease_wait_ms = IDGEN_DEFAULT_LEASE_WAIT_MS;
+bool idgen_require_shared = false;
 
 void
 idgen_define_settings(void)
 {
 	idgen_define_registry_setting();
+
+	DefineCustomBoolVariable(
+		"idgen.require_shared",
+		"Refuses to make IDs rather than use the embedded registry.",
+		"Guards a member of a fleet against an idgen.registry that is missing or misspelled.",
+		&idgen_require_shared, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
 
 	DefineCustomStringVariable(
 		"idgen.database", "Sets the database that holds the embedded registry.",
@@ -38,6 +46,13 @@ idgen_define_settings(void)
 		"If it is further behind, the call fails at once.",
 		&idgen_max_clock_wait_ms, IDGEN_DEFAULT_CLOCK_WAIT_MS, 0,
 		IDGEN_MAX_CLOCK_WAIT_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+
+	DefineCustomIntVariable(
+		"idgen.max_clock_lead",
+		"Sets how far IDs may run ahead of a clock that has stepped back.",
+		"0 makes calls fail until the clock catches up.",
+		&idgen_max_clock_lead_ms, 0, 0, IDGEN_MAX_CLOCK_LEAD_MS, PGC_SIGHUP,
+		GUC_UNIT_MS, NULL, NULL, NULL);
 
 	DefineCustomIntVariable(
 		"idgen.lease_wait",

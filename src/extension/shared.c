@@ -80,10 +80,10 @@ idgen_require_preload(void)
 void
 idgen_wake_worker(void)
 {
-	Latch *latch = atomic_load(&idgen_shared->worker_latch);
+	PGPROC *worker = atomic_load(&idgen_shared->worker);
 
-	if (latch != NULL)
-		SetLatch(latch);
+	if (worker != NULL)
+		SetLatch(&worker->procLatch);
 }
 
 /* Returns whether the report's grant came from the embedded registry. */
@@ -99,13 +99,26 @@ idgen_read_report(IdgenLeaseReport *report)
 	return embedded;
 }
 
+char *
+idgen_read_embedded_hint(void)
+{
+	char *hint = palloc(IDGEN_DETAIL_SIZE);
+
+	LWLockAcquire(idgen_shared->lock, LW_SHARED);
+	strlcpy(hint, idgen_shared->embedded_hint, IDGEN_DETAIL_SIZE);
+	LWLockRelease(idgen_shared->lock);
+	return hint;
+}
+
 void
-idgen_publish_report(const IdgenLeaseReport *report, bool embedded)
+idgen_publish_report(const IdgenLeaseReport *report, bool embedded,
+					 const char *embedded_hint)
 {
 	LWLockAcquire(idgen_shared->lock, LW_EXCLUSIVE);
 	if (report->claims != idgen_shared->report.claims)
 		idgen_shared->embedded_grant = embedded;
 	idgen_shared->report = *report;
+	strlcpy(idgen_shared->embedded_hint, embedded_hint, IDGEN_DETAIL_SIZE);
 	LWLockRelease(idgen_shared->lock);
 	ConditionVariableBroadcast(&idgen_shared->worker_news);
 }

@@ -6,8 +6,8 @@
 #define IDGEN_SHARED_H
 
 #include "storage/condition_variable.h"
-#include "storage/latch.h"
 #include "storage/lwlock.h"
+#include "storage/proc.h"
 
 #include "core/lease.h"
 
@@ -25,15 +25,21 @@ typedef struct IdgenShared
 {
 	IdgenGenerator generator;
 
-	Latch *_Atomic worker_latch; /* NULL while there is no worker */
+	PGPROC *_Atomic worker;			 /* NULL while there is none */
+	_Atomic int64_t worker_awake_at; /* on the monotonic clock */
 	ConditionVariable worker_news;
 	_Atomic int64_t accept_clock_by; /* a request's monotonic deadline, or 0 */
 	_Atomic bool worker_connecting;
 	_Atomic int64_t lease_refusals;
 
-	LWLock *lock; /* protects the two fields below */
+	/* From one background worker to the next, so it needs no lock */
+	IdgenHandover handover;
+	bool handover_is_embedded;
+
+	LWLock *lock; /* protects the three fields below */
 	IdgenLeaseReport report;
 	bool embedded_grant;
+	char embedded_hint[IDGEN_DETAIL_SIZE]; /* of the last request's error */
 
 	IdgenCounter ids_issued[FLEXIBLE_ARRAY_MEMBER]; /* by backend */
 } IdgenShared;
@@ -45,6 +51,8 @@ extern void idgen_request_shared(void);
 extern void idgen_require_preload(void);
 extern void idgen_wake_worker(void);
 extern bool idgen_read_report(IdgenLeaseReport *report);
-extern void idgen_publish_report(const IdgenLeaseReport *report, bool embedded);
+extern char *idgen_read_embedded_hint(void);
+extern void idgen_publish_report(const IdgenLeaseReport *report, bool embedded,
+								 const char *embedded_hint);
 
 #endif /* IDGEN_SHARED_H */

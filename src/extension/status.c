@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "extension/citus.h"
 #include "extension/id_time.h"
 #include "extension/refusal.h"
 #include "extension/settings.h"
@@ -70,17 +71,25 @@ add_counters(Row *row, const IdgenLeaseReport *report)
 		add_column(row, true, Int64GetDatum(counters[i]));
 }
 
-/* An obstacle that the worker never gets to meet has no time. */
-static void
-add_last_error(Row *row, bool leased, const IdgenLeaseReport *report)
+/* Return a reason for having no lease that is not in the worker's report. */
+static const char *
+find_unreported_cause(const IdgenLeaseReport *report)
 {
-	IdgenObstacle obstacle;
-	bool unmet =
-		!leased && !report->hopeless && idgen_find_lasting_obstacle(&obstacle);
+	const char *detail;
 
-	add_text(row, unmet ? obstacle.detail : report->last_error);
+	if (report->hopeless)
+		return NULL;
+	detail = idgen_find_lasting_cause().detail;
+	return detail != NULL ? detail : idgen_find_worker_fault().detail;
+}
+
+/* Add last_error and last_error_at.  A cause that we found has no time. */
+static void
+add_last_error(Row *row, const char *cause, const IdgenLeaseReport *report)
+{
+	add_text(row, cause != NULL ? cause : report->last_error);
 	add_column(
-		row, !unmet && report->last_error[0] != '\0',
+		row, cause == NULL && report->last_error[0] != '\0',
 		TimestampTzGetDatum(idgen_ms_to_timestamp(report->last_error_ms)));
 }
 
@@ -90,6 +99,7 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	IdgenGeneratorView view;
 	IdgenLeaseReport report;
 	bool embedded;
+	const char *cause = NULL;
 	TupleDesc row_type;
 	Row row = {0};
 
@@ -103,6 +113,15 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	if (!view.leased || report.registry[0] == '\0')
 		embedded = idgen_registry_is_embedded();
 
+	/* A Citus worker does not use its embedded lease. */
+	if (embedded && idgen_citus_is_loaded() && idgen_on_citus_worker())
+	{
+		view = (IdgenGeneratorView){.verdict = IDGEN_VERDICT_NO_LEASE};
+		cause = IDGEN_CITUS_WORKER_DETAIL;
+	}
+	else if (!view.leased)
+		cause = find_unreported_cause(&report);
+
 	add_text(&row, !view.leased && idgen_awaiting_promotion()
 					   ? "standby"
 					   : idgen_verdict_name(view.verdict));
@@ -114,7 +133,7 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	add_interval(&row, report.skew_known && !embedded, report.skew_ms);
 	add_interval(&row, true, view.behind_ms);
 	add_counters(&row, &report);
-	add_last_error(&row, view.leased, &report);
+	add_last_error(&row, cause, &report);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(row_type), row.values, row.nulls)));

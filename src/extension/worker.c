@@ -3,14 +3,17 @@
  *		The background worker that keeps the lease.
  *
  * It always exits with 1, since a worker that exits with 0 is not restarted.
- * Should it die without releasing, the generator runs on to its ceiling, and
- * the next worker replaces that grant with a new one.
+ * Only a shutdown or a move to another registry releases the lease.  After any
+ * other exit the generator stays open, and the next worker takes the lease
+ *over.
  */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker_internals.h"
+#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
@@ -27,12 +30,13 @@
 #define PROMOTION_POLL_MS 200
 #define RECONNECT_PAUSE_MS 30000
 
-bool idgen_worker_registered = false;
-
 static IdgenKeeper keeper;
 
 /* Where our embedded registry is, or NULL if the registries are shared. */
 static char *embedded_database = NULL;
+
+/* Whether the postmaster sent the SIGTERM, and so the server is stopping */
+static volatile sig_atomic_t server_stopping = false;
 
 void
 idgen_register_worker(void)
@@ -47,33 +51,61 @@ idgen_register_worker(void)
 		.bgw_library_name = "idgen",
 		.bgw_function_name = "idgen_worker_main",
 	};
-	const void *newest = BackgroundWorkerList.head.next;
 
 	/* Nothing may be leased or written while pg_upgrade runs the server. */
-	if (IsBinaryUpgrade)
-		return;
-
-	/* A lack of slots is only logged; the list shows whether we got one. */
-	RegisterBackgroundWorker(&worker);
-	idgen_worker_registered = BackgroundWorkerList.head.next != newest;
+	if (!IsBinaryUpgrade)
+		RegisterBackgroundWorker(&worker);
 }
 
 static void
 log_notice(void *argument, const IdgenNotice *notice)
 {
-	bool server_scope =
-		notice->kind == IDGEN_NOTICE_LEASED && embedded_database != NULL;
+	const char *detail = NULL;
+	const char *hint = NULL;
+	int sqlerrcode = 0;
 
-	ereport(
-		idgen_notice_is_alert(notice) ? WARNING : LOG,
-		errmsg("idgen: %s", notice->message),
-		server_scope ? errdetail("IDs are unique within this server only.") : 0,
-		server_scope
-			? errhint(
-				  "For IDs that are unique across servers, set \"idgen.registry\".")
-			: 0,
-		notice->kind == IDGEN_NOTICE_CLOCK_BEHIND ? idgen_errhint_clock_behind()
-												  : 0);
+	if (notice->kind == IDGEN_NOTICE_CLOCK_BEHIND)
+		hint = IDGEN_CLOCK_BEHIND_HINT;
+	else if (notice->kind == IDGEN_NOTICE_REGISTRY_FAILED)
+	{
+		sqlerrcode = idgen_embedded_error.sqlerrcode;
+		hint = idgen_registry_hint(&keeper.lease.report,
+								   idgen_embedded_error.hint);
+	}
+	else if (notice->kind == IDGEN_NOTICE_LEASED && embedded_database != NULL)
+	{
+		detail =
+			"IDs are unique within this server only, and the standbys that succeed it.";
+		hint =
+			"For IDs that are unique across servers, set \"idgen.registry\".";
+	}
+
+	ereport(idgen_notice_is_alert(notice) ? WARNING : LOG,
+			sqlerrcode != 0 ? errcode(sqlerrcode) : 0,
+			errmsg("idgen: %s", notice->message),
+			detail != NULL ? errdetail_internal("%s", detail) : 0,
+			hint != NULL ? errhint("%s", hint) : 0);
+}
+
+/* Say so, once, if a failover of this cluster would leave no registry usable.
+ */
+static void
+warn_of_own_cluster(void)
+{
+	static bool warned = false;
+	bool own_cluster =
+		(uint64) keeper.lease.report.common_cluster == GetSystemIdentifier();
+
+	if (own_cluster && !warned)
+		ereport(
+			WARNING,
+			errmsg(
+				"idgen: every registry of this server is in its own cluster"),
+			errdetail(
+				"After a failover, the new primary may have no lease until the registry's quarantine ends, for up to a minute."),
+			errhint(
+				"For one cluster, leave \"idgen.registry\" empty. For several, list a second registry, in another cluster."));
+	warned = own_cluster;
 }
 
 static void
@@ -99,6 +131,7 @@ sleep_until_event(const IdgenWait *wait)
 	FreeWaitEventSet(set);
 
 	ResetLatch(MyLatch);
+	atomic_store(&idgen_shared->worker_awake_at, idgen_monotonic_ms());
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)
 	{
@@ -150,11 +183,13 @@ connection_outdated(void)
 static IdgenEventKind
 next_event(void)
 {
-	if (keeper.lease.stopping || ShutdownRequestPending ||
-		connection_outdated())
+	if (keeper.lease.stopping || server_stopping || connection_outdated())
 		return IDGEN_EVENT_STOP;
+	if (ShutdownRequestPending)
+		proc_exit(1);
 
-	keeper.lease.clock_watch.max_wait_ms = idgen_max_clock_wait_ms;
+	idgen_keeper_set_clock_limits(&keeper, idgen_max_clock_wait_ms,
+								  idgen_max_clock_lead_ms);
 	if (embedded_database == NULL &&
 		idgen_keeper_use_list(&keeper, &idgen_registry->list))
 		for (int i = 0; i < idgen_registry->list.count; i++)
@@ -168,30 +203,73 @@ next_event(void)
 	return IDGEN_EVENT_TICK;
 }
 
+/*
+ * At exit, leave the lease for the next worker.  No exit can interrupt a step
+ * of the lease, so it agrees with the generator here.
+ */
+static void
+hand_over_lease(int code, Datum argument)
+{
+	idgen_shared->handover = idgen_lease_hand_over(&keeper.lease);
+	idgen_shared->handover_is_embedded = embedded_database != NULL;
+}
+
+/* Go on with the last worker's lease, if it is from the right kind of registry.
+ */
+static void
+take_over_lease(void)
+{
+	IdgenHandover *handover = &idgen_shared->handover;
+
+	if (idgen_shared->handover_is_embedded != (embedded_database != NULL))
+	{
+		idgen_generator_close(&idgen_shared->generator, false);
+		handover->holding = false;
+	}
+	idgen_lease_take_over(&keeper.lease, handover);
+	before_shmem_exit(hand_over_lease, 0);
+}
+
 static void
 start_keeper(void)
 {
 	idgen_keeper_init(&keeper, &idgen_shared->generator, log_notice, NULL);
-
-	/* The counters and the last error carry on from the previous worker. */
-	idgen_read_report(&keeper.lease.report);
+	idgen_keeper_set_clock_limits(&keeper, idgen_max_clock_wait_ms,
+								  idgen_max_clock_lead_ms);
+	take_over_lease();
 
 	if (embedded_database != NULL)
 	{
 		idgen_embedded_pin_settings();
 		idgen_keeper_use_local(&keeper, "embedded", idgen_embedded_call);
 	}
-	else if (idgen_registry->error[0] != '\0')
-		ereport(
-			WARNING,
-			errmsg("idgen: refusing to make IDs: %s", idgen_registry->error),
-			errhint("Correct \"idgen.registry\" and reload."));
+	else if (idgen_registry->list.count == 0)
+	{
+		IdgenCause cause = idgen_find_setting_error();
+
+		ereport(WARNING, errmsg("idgen: refusing to make IDs"),
+				errdetail_internal("%s", cause.detail),
+				errhint("%s", cause.hint));
+	}
 }
 
 static void
-withdraw_latch(int code, Datum argument)
+withdraw_worker(int code, Datum argument)
 {
-	atomic_store(&idgen_shared->worker_latch, NULL);
+	atomic_store(&idgen_shared->worker, NULL);
+}
+
+/* As SignalHandlerForShutdownRequest, but noting who sent the signal. */
+static void
+handle_sigterm(int signal_number, siginfo_t *sender, void *context)
+{
+	int saved_errno = errno;
+
+	if (sender->si_pid == PostmasterPid)
+		server_stopping = true;
+	ShutdownRequestPending = true;
+	SetLatch(MyLatch);
+	errno = saved_errno;
 }
 
 void
@@ -201,11 +279,15 @@ idgen_worker_main(Datum argument)
 	IdgenWait wait;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	sigaction(SIGTERM,
+			  &(struct sigaction){.sa_sigaction = handle_sigterm,
+								  .sa_flags = SA_SIGINFO | SA_RESTART},
+			  NULL);
 	BackgroundWorkerUnblockSignals();
 
-	before_shmem_exit(withdraw_latch, 0);
-	atomic_store(&idgen_shared->worker_latch, MyLatch);
+	before_shmem_exit(withdraw_worker, 0);
+	atomic_store(&idgen_shared->worker_awake_at, idgen_monotonic_ms());
+	atomic_store(&idgen_shared->worker, MyProc);
 
 	connect_worker();
 	start_keeper();
@@ -220,7 +302,9 @@ idgen_worker_main(Datum argument)
 		MemoryContextReset(round_context);
 
 		running = idgen_keeper_run(&keeper, next_event(), &wait);
-		idgen_publish_report(&keeper.lease.report, embedded_database != NULL);
+		idgen_publish_report(&keeper.lease.report, embedded_database != NULL,
+							 idgen_embedded_error.hint);
+		warn_of_own_cluster();
 		if (!running)
 			proc_exit(1);
 		sleep_until_event(&wait);

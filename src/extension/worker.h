@@ -5,8 +5,6 @@
 #ifndef IDGEN_WORKER_H
 #define IDGEN_WORKER_H
 
-extern bool idgen_worker_registered;
-
 extern void idgen_register_worker(void);
 extern PGDLLEXPORT void idgen_worker_main(Datum argument);
 

@@ -4,7 +4,9 @@
  */
 #include "registry/keeper.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "registry/clock.h"
@@ -28,11 +30,23 @@ read_moment(const IdgenGenerator *generator)
 	return now;
 }
 
+/* From the kernel, since a copy of our memory has any seed that we keep. */
+static int64_t
+draw_nonce(void)
+{
+	int64_t nonce = 0;
+
+	while (getrandom(&nonce, sizeof(nonce), 0) < 0 && errno == EINTR)
+		;
+	return nonce | 1;
+}
+
 static void
-step(IdgenKeeper *keeper, const IdgenEvent *event)
+step(IdgenKeeper *keeper, IdgenEvent *event)
 {
 	IdgenWork *work = &keeper->work;
 
+	event->nonce = draw_nonce();
 	idgen_lease_step(&keeper->lease, event,
 					 read_moment(keeper->lease.generator), work);
 
@@ -104,21 +118,11 @@ idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
 					   IdgenLocalRegistry local)
 {
 	IdgenRegistryChange change = {
-		.count = 1, .names = {name}, .old_position = {-1}};
+		.count = 1, .names = {name}, .embedded = true};
 
 	keeper->local = local;
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
-}
-
-/* By name, so that a new password does not cost the lease. */
-static int
-find_link(const IdgenKeeper *keeper, const IdgenListEntry *entry)
-{
-	for (int i = 0; i < keeper->link_count; i++)
-		if (strcmp(keeper->links[i].dialer.entry.name, entry->name) == 0)
-			return i;
-	return -1;
 }
 
 /* Returns false, having done nothing, if this list is already in use. */
@@ -131,7 +135,6 @@ idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 	for (int i = 0; i < list->count; i++)
 	{
 		change.names[i] = list->entries[i].name;
-		change.old_position[i] = find_link(keeper, &list->entries[i]);
 		same = same && strcmp(keeper->links[i].dialer.entry.conninfo,
 							  list->entries[i].conninfo) == 0;
 	}
@@ -141,7 +144,8 @@ idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 	close_links(keeper);
 	keeper->link_count = list->count;
 	for (int i = 0; i < list->count; i++)
-		keeper->links[i] = (IdgenLink){.dialer.entry = list->entries[i]};
+		keeper->links[i] = (IdgenLink){.dialer.entry = list->entries[i],
+									   .format = IDGEN_REGISTRY_FORMAT};
 
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});

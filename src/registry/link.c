@@ -10,6 +10,7 @@
  */
 #include "registry/link.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "core/notice.h"
@@ -30,21 +31,32 @@
 /* A session that never ends would block the registry's smart shutdown. */
 #define MAX_SESSION_MS 60000
 
+#define UNDEFINED_FUNCTION "42883"
+
 /*
- * Overrides the defaults of the role and the database.  It is sent with every
- * call because, behind a pooler, each may land in another session.  The idle
- * timeout frees the advisory lock of a holder that vanished without a word.
+ * Overrides the defaults of the role and the database, for one transaction:
+ * behind a pooler, the session goes on to other clients.
  */
 static const char *const preamble[] = {
 	"BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE",
-	"SET statement_timeout = 0",
-	"SET search_path = pg_catalog, pg_temp",
-	"SELECT set_config(name, value, false) FROM (VALUES "
+	"SET LOCAL statement_timeout = 0",
+	"SET LOCAL search_path = pg_catalog, pg_temp",
+	"SELECT set_config(name, value, true) FROM (VALUES "
 	"('client_min_messages', 'warning'), ('lock_timeout', '1s'), "
-	"('idle_session_timeout', '15s'), ('transaction_timeout', '0'), "
+	"('transaction_timeout', '0'), "
 	"('idle_in_transaction_session_timeout', '5s')) pins (name, value) "
 	"WHERE current_setting(name, true) IS NOT NULL",
 };
+
+/*
+ * A session of our own holds the lease's advisory lock, which an idle timeout
+ * frees if we vanish.  A pooler gives itself away by reporting a process ID
+ * that is not the server's; the registry then takes no lock.
+ */
+static const char *const session_setup =
+	"SELECT CASE WHEN pg_backend_pid() = $1::int8 "
+	"THEN set_config('idle_session_timeout', '15s', false) "
+	"ELSE set_config('idgen_registry.pooled', 'true', true) END";
 
 static void
 disconnect(IdgenLink *link)
@@ -126,6 +138,7 @@ static void
 submit_call(IdgenLink *link)
 {
 	IdgenStatement statement;
+	char pid[16];
 	bool sent = PQsetnonblocking(link->connection, true) == 0 &&
 				PQenterPipelineMode(link->connection);
 
@@ -135,10 +148,11 @@ submit_call(IdgenLink *link)
 	link->trouble[0] = '\0';
 	idgen_reply_fail(&link->reply, &link->call, "the registry returned no row");
 
-	idgen_statement_build(&statement, &link->call);
+	idgen_statement_build(&statement, &link->call, link->format);
+	snprintf(pid, sizeof(pid), "%d", PQbackendPID(link->connection));
 	for (size_t i = 0; i < sizeof(preamble) / sizeof(preamble[0]); i++)
 		sent = sent && queue(link, preamble[i], 0, NULL);
-	if (!sent ||
+	if (!sent || !queue(link, session_setup, 1, (const char *[]){pid}) ||
 		!queue(link, statement.sql, statement.count, statement.parameters) ||
 		!queue(link, "COMMIT", 0, NULL) || !PQpipelineSync(link->connection) ||
 		!flush(link))
@@ -174,12 +188,20 @@ take_result(IdgenLink *link, const PGresult *result)
 		link->doublings = 0;
 	}
 	else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
+	{
+		const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+		/* It has gone back to format 1, or has not told us its format yet. */
+		if (sqlstate != NULL && strcmp(sqlstate, UNDEFINED_FUNCTION) == 0)
+			link->format = 1;
 		note_result(link, result);
+	}
 	else if (PQntuples(result) == 1 && PQnfields(result) == IDGEN_REPLY_COLUMNS)
 	{
 		for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 			columns[i] = PQgetvalue(result, 0, i);
 		idgen_reply_parse(&link->reply, &link->call, columns);
+		link->format = link->reply.format;
 	}
 }
 

@@ -15,13 +15,14 @@ typedef enum IdgenLinkState
 	IDGEN_LINK_ANSWERED
 } IdgenLinkState;
 
-/* Zero it and set its dialer's entry.  It must not move while connected. */
+/* Zero it, then set its entry and format.  It must not move while connected. */
 typedef struct IdgenLink
 {
 	IdgenDialer dialer;
 	IdgenLinkState state;
 	PGconn *connection;
 	short awaited_events;
+	int format;	   /* the registry's, as it last said */
 	int doublings; /* of the next call's timeout */
 
 	/* On the monotonic clock */

@@ -13,10 +13,13 @@
 
 #include "core/notice.h"
 
-/* By name, so that a later registry may add columns. */
-#define SELECT_REPLY                                                           \
+/* By name, and through JSON for the columns that format 1 lacks. */
+#define SELECT_REPLY(call)                                                     \
 	"SELECT outcome, detail, worker_id, token, floor_ms, ceiling_ms, "         \
-	"datacenter_mask, created_ms, clock_ms FROM "
+	"datacenter_mask, created_ms, clock_ms, "                                  \
+	"to_jsonb(reply) ->> 'format_version', "                                   \
+	"to_jsonb(reply) ->> 'system_identifier' "                                 \
+	"FROM idgen_registry." call " reply"
 
 enum
 {
@@ -28,13 +31,16 @@ enum
 	COLUMN_CEILING,
 	COLUMN_DATACENTERS,
 	COLUMN_CREATED,
-	COLUMN_CLOCK
+	COLUMN_CLOCK,
+	COLUMN_FORMAT,
+	COLUMN_SYSTEM_IDENTIFIER
 };
 
 static const char *const outcome_names[IDGEN_OUTCOME_FAILED] = {
 	[IDGEN_OUTCOME_OK] = "ok",
 	[IDGEN_OUTCOME_LOST] = "lost",
 	[IDGEN_OUTCOME_CLOCK_BEHIND] = "clock_behind",
+	[IDGEN_OUTCOME_COPIED] = "copied",
 	[IDGEN_OUTCOME_FULL] = "full",
 	[IDGEN_OUTCOME_QUARANTINED] = "quarantined",
 	[IDGEN_OUTCOME_SKEWED] = "skewed",
@@ -64,18 +70,30 @@ add_number(IdgenStatement *statement, int64_t number)
 }
 
 static void
-build_claim(IdgenStatement *statement, const IdgenCall *call)
+add_host(IdgenStatement *statement)
 {
 	struct utsname machine = {0};
 
 	uname(&machine);
-	statement->sql = SELECT_REPLY
-		"idgen_registry.claim($1::int8, $2::int4, $3::int8, $4::pg_catalog.text, "
-		"$5::int4, $6::int4, $7::boolean, $8::boolean)";
+	add_text(statement, machine.nodename);
+}
+
+static void
+add_layout_and_clock(IdgenStatement *statement, const IdgenCall *call)
+{
 	add_number(statement, IDGEN_EPOCH_MS);
 	add_number(statement, call->sequence_bits);
 	add_number(statement, call->clock_ms);
-	add_text(statement, machine.nodename);
+}
+
+static void
+build_claim(IdgenStatement *statement, const IdgenCall *call)
+{
+	statement->sql =
+		SELECT_REPLY("claim($1::int8, $2::int4, $3::int8, $4::text, "
+					 "$5::int4, $6::int4, $7::boolean, $8::boolean)");
+	add_layout_and_clock(statement, call);
+	add_host(statement);
 	add_number(statement, getpid());
 	add_number(statement, call->avoid_worker_id);
 	add_number(statement, call->accept_clock);
@@ -83,8 +101,11 @@ build_claim(IdgenStatement *statement, const IdgenCall *call)
 }
 
 void
-idgen_statement_build(IdgenStatement *statement, const IdgenCall *call)
+idgen_statement_build(IdgenStatement *statement, const IdgenCall *call,
+					  int format)
 {
+	bool counted = format > 1;
+
 	statement->count = 0;
 	if (call->kind == IDGEN_CALL_PROBE || call->kind == IDGEN_CALL_CLAIM)
 	{
@@ -96,14 +117,60 @@ idgen_statement_build(IdgenStatement *statement, const IdgenCall *call)
 	add_text(statement, call->grant.token);
 	if (call->kind == IDGEN_CALL_RENEW)
 	{
-		statement->sql = SELECT_REPLY
-			"idgen_registry.renew($1::int4, $2::uuid, $3::int8, $4::int8)";
+		statement->sql =
+			counted
+				? SELECT_REPLY(
+					  "renew($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8, $6::int8)")
+				: SELECT_REPLY("renew($1::int4, $2::uuid, $3::int8, $4::int8)");
 		add_number(statement, call->clock_ms);
 	}
 	else
 		statement->sql =
-			SELECT_REPLY "idgen_registry.release($1::int4, $2::uuid, $3::int8)";
+			counted
+				? SELECT_REPLY(
+					  "release($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8)")
+				: SELECT_REPLY("release($1::int4, $2::uuid, $3::int8)");
 	add_number(statement, call->grant.ceiling_ms);
+
+	if (counted)
+	{
+		add_number(statement, call->grant.counter);
+		add_number(statement, call->grant.nonce);
+	}
+}
+
+void
+idgen_statement_build_embedded(IdgenStatement *statement, const IdgenCall *call,
+							   int promotions)
+{
+	/* No copy can reach this registry, so a release needs no counter. */
+	if (call->kind == IDGEN_CALL_RELEASE)
+	{
+		idgen_statement_build(statement, call, 1);
+		return;
+	}
+
+	statement->count = 0;
+	add_layout_and_clock(statement, call);
+	add_number(statement, call->last_id_ms);
+	if (call->kind == IDGEN_CALL_RENEW)
+	{
+		statement->sql = SELECT_REPLY(
+			"renew_embedded($1::int8, $2::int4, $3::int8, $4::int8, $5::int4, $6::uuid, $7::int8, $8::text)");
+		add_number(statement, call->grant.worker_id);
+		add_text(statement, call->grant.token);
+		add_number(statement, call->grant.ceiling_ms);
+		add_host(statement);
+		return;
+	}
+
+	statement->sql = SELECT_REPLY(
+		"claim_embedded($1::int8, $2::int4, $3::int8, $4::int8, $5::int4, $6::int4, $7::text, $8::boolean, $9::boolean)");
+	add_number(statement, call->max_lead_ms);
+	add_number(statement, promotions);
+	add_host(statement);
+	add_number(statement, call->accept_clock);
+	add_number(statement, call->kind == IDGEN_CALL_PROBE);
 }
 
 void
@@ -167,4 +234,10 @@ idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,
 					  columns[COLUMN_TOKEN]);
 	if (!parse_numbers(reply, call, columns))
 		idgen_reply_fail(reply, call, "the registry's reply is malformed");
+
+	reply->grant.counter = 1;
+	reply->format =
+		(int) idgen_max(1, strtol(columns[COLUMN_FORMAT], NULL, 10));
+	reply->system_identifier =
+		strtoll(columns[COLUMN_SYSTEM_IDENTIFIER], NULL, 10);
 }

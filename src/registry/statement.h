@@ -7,9 +7,9 @@
 
 #include "core/call.h"
 
-#define IDGEN_MAX_PARAMETERS 8
+#define IDGEN_MAX_PARAMETERS 9
 #define IDGEN_PARAMETER_SIZE 256
-#define IDGEN_REPLY_COLUMNS 9
+#define IDGEN_REPLY_COLUMNS 11
 
 /* Tokens travel as parameters: other sessions can see a statement's text. */
 typedef struct IdgenStatement
@@ -21,7 +21,12 @@ typedef struct IdgenStatement
 } IdgenStatement;
 
 extern void idgen_statement_build(IdgenStatement *statement,
-								  const IdgenCall *call);
+								  const IdgenCall *call, int format);
+
+/* "promotions" counts the timelines before the server's own. */
+extern void idgen_statement_build_embedded(IdgenStatement *statement,
+										   const IdgenCall *call,
+										   int promotions);
 
 /* A null column is an empty string. */
 extern void idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,

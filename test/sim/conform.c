@@ -21,14 +21,14 @@
 #define DEFAULT_SEEDS 40
 #define CALLS 200
 #define SESSIONS 3
-#define BITS 15
-#define CLAIM_PID_PARAMETER 4
+#define NONCES 3
 
 static PGconn *sessions[SESSIONS];
 static uint64_t seed;
 static Model model;
 static int64_t clock_ms;
-static int lineage;
+static int bits;
+static int promotions;
 static IdgenGrant grants[CALLS];
 static int grant_count;
 static int outcomes[IDGEN_OUTCOME_FAILED + 1];
@@ -68,7 +68,7 @@ static void
 set_surroundings(int session)
 {
 	execute(session, "SET test.clock = %" PRId64 "; SET test.lineage = %d",
-			clock_ms, lineage);
+			clock_ms, promotions);
 }
 
 static void
@@ -81,11 +81,16 @@ end_session(int session)
 static void
 start_afresh(void)
 {
-	model_init(&model, 1, 1, BITS);
-	model.embedded = between(0, 3) == 0;
-	model.lease_ms = between(1000, 60000);
-	model.grace_ms = between(0, 1) * 5000;
-	model.created_ms = clock_ms = INT64_C(200000000000);
+	bool embedded = between(0, 2) == 0;
+
+	bits = embedded ? (int) between(12, 16) : 15;
+	model_init(&model, !embedded, 1, bits);
+	model.embedded = embedded;
+	model.lease_ms = embedded ? MODEL_EMBEDDED_LEASE_MS : between(1000, 120000);
+	model.grace_ms = embedded ? 0 : between(0, 1) * 5000;
+	model.lineage = promotions;
+	model.lineage_since_ms = model.created_ms = clock_ms =
+		INT64_C(200000000000);
 	grant_count = 0;
 
 	for (int session = 0; session < SESSIONS; session++)
@@ -95,13 +100,15 @@ start_afresh(void)
 				between(0, 1000000000));
 	}
 	set_surroundings(0);
-	execute(0,
-			"TRUNCATE idgen_registry.settings, idgen_registry.workers; "
-			"SELECT idgen_registry.init('{1}', %d, '%" PRId64 " ms', '%" PRId64
-			" ms', to_timestamp(%" PRId64 " / 1000.0)); "
-			"UPDATE idgen_registry.settings SET embedded = %d = 1",
-			BITS, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS,
-			model.embedded);
+	execute(0, "TRUNCATE idgen_registry.settings, idgen_registry.workers");
+	if (embedded)
+		execute(0, "SELECT idgen_registry.open_embedded(%" PRId64 ", %d)",
+				IDGEN_EPOCH_MS, bits);
+	else
+		execute(0,
+				"SELECT idgen_registry.init('{1}', %d, '%" PRId64
+				" ms', '%" PRId64 " ms', to_timestamp(%" PRId64 " / 1000.0))",
+				bits, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS);
 }
 
 static IdgenCall
@@ -112,20 +119,29 @@ random_call(void)
 										grant_count > 0 ? IDGEN_CALL_RELEASE
 														: IDGEN_CALL_CLAIM),
 		.clock_ms = clock_ms + between(-6, 6) * 1000 + between(-1, 1),
-		.sequence_bits = BITS,
+		.last_id_ms = between(0, 1) * (clock_ms + between(-9, 3) * 1000),
+		.max_lead_ms = (int) between(0, 1) * 5000,
+		.sequence_bits = bits,
 		.avoid_worker_id = (int) between(3, 8),
 		.accept_clock = between(0, 5) == 0,
 	};
+	const ModelRow *row;
 
 	if (grant_count == 0)
 		return call;
 	call.grant =
 		grants[between(grant_count > 4 ? grant_count - 4 : 0, grant_count - 1)];
-	if (call.kind == IDGEN_CALL_RELEASE && between(0, 1) == 0)
+	if (call.kind == IDGEN_CALL_RELEASE && between(0, 2) > 0)
 		call.kind = IDGEN_CALL_RENEW;
 
+	row = &model.rows[call.grant.worker_id - model.first_worker];
+	call.grant.counter = idgen_max(0, row->counter + between(-1, 3));
+	call.grant.nonce = between(1, NONCES);
+	if (between(0, 1) == 0)
+		call.grant.ceiling_ms = idgen_max(row->ceiling_ms, call.grant.floor_ms);
+
 	/* On and around every boundary that the registry tests. */
-	switch (between(0, 7))
+	switch (between(0, 15))
 	{
 		case 0:
 			call.grant.ceiling_ms = call.clock_ms + between(-1, 1);
@@ -137,6 +153,10 @@ random_call(void)
 			call.grant.ceiling_ms += between(-15000, 15000);
 			break;
 		case 3:
+			call.grant.ceiling_ms =
+				clock_ms + model.lease_ms + 2 * MODEL_MAX_SKEW_MS + 1;
+			break;
+		case 4:
 			if (model.rows[0].ceiling_ms > 0)
 				call.clock_ms = clock_ms =
 					model.rows[0].ceiling_ms + model.grace_ms + between(0, 1);
@@ -154,15 +174,22 @@ call_registry(int session, const IdgenCall *call, IdgenReply *reply)
 	const char *columns[IDGEN_REPLY_COLUMNS];
 	PGresult *result;
 
-	/* The embedded registry serves only its own backend. */
-	idgen_statement_build(&statement, call);
-	snprintf(statement.storage[CLAIM_PID_PARAMETER], IDGEN_PARAMETER_SIZE, "%d",
-			 PQbackendPID(sessions[session]));
+	if (model.embedded)
+		idgen_statement_build_embedded(&statement, call, promotions);
+	else
+		idgen_statement_build(&statement, call, IDGEN_REGISTRY_FORMAT);
 
 	set_surroundings(session);
-	result =
-		checked(PQexecParams(sessions[session], statement.sql, statement.count,
-							 NULL, statement.parameters, NULL, NULL, 0));
+	result = PQexecParams(sessions[session], statement.sql, statement.count,
+						  NULL, statement.parameters, NULL, NULL, 0);
+	if (strstr(PQresultErrorMessage(result), "is beyond any lease") != NULL)
+	{
+		idgen_reply_fail(reply, call, "out of bounds");
+		PQclear(result);
+		return;
+	}
+
+	checked(result);
 	for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 		columns[i] = PQgetvalue(result, 0, i);
 	idgen_reply_parse(reply, call, columns);
@@ -185,7 +212,8 @@ same_rows(void)
 {
 	PGresult *result = checked(PQexec(
 		sessions[0],
-		"SELECT concat_ws(' ', floor_ms, ceiling_ms, coalesce(seen_ms, 0), "
+		"SELECT concat_ws(' ', floor_ms, ceiling_ms, coalesce(seen_ms, -1), claimed_ms, written_ms, "
+		"held_until_ms, coalesce(copy_detected_ms, -1), counter, "
 		"(token_hash IS NOT NULL)::int, coalesce(l.pid, 0)) "
 		"FROM idgen_registry.workers LEFT JOIN pg_locks l "
 		"ON locktype = 'advisory' AND objid = worker_id ORDER BY worker_id"));
@@ -194,17 +222,23 @@ same_rows(void)
 	for (int i = 0; same && i < model.row_count; i++)
 	{
 		const ModelRow *row = &model.rows[i];
-		char expected[128];
+		int64_t columns[] = {row->floor_ms,
+							 row->ceiling_ms,
+							 idgen_max(row->seen_ms, -1),
+							 row->claimed_ms,
+							 row->written_ms,
+							 row->held_until_ms,
+							 idgen_max(row->copy_detected_ms, -1),
+							 row->counter,
+							 row->token[0] != '\0',
+							 row->locked_by != MODEL_NO_SESSION
+								 ? PQbackendPID(sessions[row->locked_by - 1])
+								 : 0};
+		char *text = PQgetvalue(result, i, 0);
 
-		snprintf(expected, sizeof(expected),
-				 "%" PRId64 " %" PRId64 " %" PRId64 " %d %d", row->floor_ms,
-				 row->ceiling_ms,
-				 row->seen_ms == MODEL_NEVER_SEEN ? 0 : row->seen_ms,
-				 row->token[0] != '\0',
-				 row->locked_by != MODEL_NO_SESSION
-					 ? PQbackendPID(sessions[row->locked_by - 1])
-					 : 0);
-		same = strcmp(expected, PQgetvalue(result, i, 0)) == 0;
+		for (size_t column = 0; column < sizeof(columns) / sizeof(columns[0]);
+			 column++)
+			same = same && strtoll(text, &text, 10) == columns[column];
 	}
 	PQclear(result);
 	return same;
@@ -221,16 +255,20 @@ one_call_agrees(void)
 	clock_ms += between(-1000, 3000);
 	if (between(0, 4) == 0)
 		end_session((int) between(0, SESSIONS - 1));
-	if (between(0, 150) == 0)
+	if (between(0, 70) == 0)
+		promotions++;
+	if (model.embedded && between(0, 50) == 0)
 	{
-		lineage++;
-		model.lineage_changed = true;
+		execute(0, "TRUNCATE idgen_registry.workers");
+		model_empty_rows(&model);
+		execute(0, "SELECT idgen_registry.open_embedded(%" PRId64 ", %d)",
+				IDGEN_EPOCH_MS, bits);
 	}
 
 	call = random_call();
 	call_registry(session, &call, &real);
 	model_call(&model, &call,
-			   &(ModelContext){session + 1, clock_ms,
+			   &(ModelContext){session + 1, clock_ms, promotions,
 							   real.grant.worker_id > 0 ? real.grant.worker_id
 														: model.first_worker,
 							   real.grant.token},
@@ -272,8 +310,8 @@ main(int argc, char **argv)
 	}
 
 	CHECK(disagreements == 0);
-	for (int outcome = 0; outcome < IDGEN_OUTCOME_MISMATCH; outcome++)
-		CHECK(outcomes[outcome] >= 20);
+	for (int outcome = 0; outcome <= IDGEN_OUTCOME_FAILED; outcome++)
+		CHECK(outcomes[outcome] >= 20 || outcome == IDGEN_OUTCOME_MISMATCH);
 	for (int session = 0; session < SESSIONS; session++)
 		PQfinish(sessions[session]);
 	return tap_finish();

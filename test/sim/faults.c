@@ -2,11 +2,7 @@
  * faults.c
  *		What goes wrong, and when it stops.
  */
-#include <string.h>
-
 #include "sim/world.h"
-
-#define DAY_MS INT64_C(86400000)
 
 static int64_t
 a_while_from_now(World *world)
@@ -20,7 +16,7 @@ wrong_clock(World *world, int64_t far_ms)
 {
 	if (!world->wild_clocks)
 		return between(world, -2000, 2000);
-	if (chance(world, 10) && !world->sites[0].model.embedded)
+	if (chance(world, 10))
 		return chance(world, 50) ? far_ms : -far_ms;
 	if (chance(world, 30))
 		return 0;
@@ -29,22 +25,45 @@ wrong_clock(World *world, int64_t far_ms)
 }
 
 static void
-copy_model(Model *to, const Model *from)
-{
-	ModelRow *rows = to->rows;
-
-	*to = *from;
-	to->rows = memcpy(rows, from->rows, from->row_count * sizeof(ModelRow));
-}
-
-static void
 fail_over(World *world, Site *site)
 {
-	copy_model(&site->model, &site->standby);
-	site->model.lineage_changed = true;
+	model_copy(&site->model, &site->standby);
+	site->promotions++;
 	for (int i = 0; i < site->model.row_count; i++)
 		site->model.rows[i].locked_by = MODEL_NO_SESSION;
 	world->totals->failovers++;
+}
+
+/*
+ * Promote the latest primary's standby, with whatever it has received and a
+ * clock of its own.  The old primary may live on.  Each bank is used once.
+ */
+static const char *
+promote_standby(World *world)
+{
+	int number = world->server_count;
+	Site *parent = &world->sites[number - 1];
+	Site *site = &world->sites[number];
+	Server *server = &world->servers[number];
+
+	if (number ==
+		(world->sequence_bits == IDGEN_MAX_SEQUENCE_BITS ? 2 : MAX_SITES))
+		return "is spared";
+
+	model_copy(&site->model, &parent->standby);
+	model_copy(&site->standby, &parent->standby);
+	site->promotions = parent->promotions + 1;
+	world->site_count = ++world->server_count;
+	world->totals->promotions++;
+
+	server[-1].fenced = chance(world, 50);
+	*server = (Server){.home = number,
+					   .tick_at = INT64_MAX,
+					   .max_lead_ms = server[-1].max_lead_ms,
+					   .clock_offset_ms = wrong_clock(world, 365 * DAY_MS)};
+	start_server(world, server);
+	schedule(world, world->now_at, EVENT_DRAW, number);
+	return "sees the latest standby promoted";
 }
 
 static const char *
@@ -59,9 +78,11 @@ break_site(World *world, Site *site)
 			site->clock_offset_ms = wrong_clock(world, 200 * DAY_MS);
 			return "steps its clock";
 		case 2:
-			copy_model(&site->standby, &site->model);
+			model_copy(&site->standby, &site->model);
 			return "lets its standby catch up";
 		default:
+			if (world->embedded)
+				return promote_standby(world);
 			if (world->wild_clocks)
 				return "is spared";
 			fail_over(world, site);
@@ -76,20 +97,18 @@ disturb_keeper(World *world, Server *server)
 		server->lease.stopping)
 		return "is spared";
 
-	switch (between(world, 0, 4))
+	switch (between(world, 0, 3))
 	{
 		case 0:
 			server->give_up_at = world->now_at + 1000;
 			step_keeper(world, server, &(IdgenEvent){.kind = IDGEN_EVENT_STOP});
 			return "restarts cleanly";
 		case 1:
-			start_server(world, server);
-			return "crashes";
-		case 2:
-			start_keeper(world, server);
+			replace_keeper(world, server);
 			return "loses its keeper";
-		case 3:
-			reload_registries(world, server, chance(world, 50));
+		case 2:
+			reload_registries(world, server,
+							  !world->embedded && chance(world, 50));
 			return "reloads its list";
 		default:
 			step_keeper(world, server,
@@ -98,10 +117,25 @@ disturb_keeper(World *world, Server *server)
 	}
 }
 
+/* The copy takes the place of a server that has the same home. */
+static const char *
+copy_memory(World *world, Server *server)
+{
+	Server *copy = server + world->site_count;
+
+	if (!world->copies_memory || copy >= world->servers + world->server_count)
+		return disturb_keeper(world, server);
+	resume_copy(world, copy, server);
+	return "has its memory copied";
+}
+
 static const char *
 break_server(World *world, Server *server)
 {
-	switch (between(world, 0, 7))
+	if (server->fenced)
+		return "is gone";
+
+	switch (between(world, 0, 8))
 	{
 		case 0:
 			server->keeper_paused_until_at = a_while_from_now(world);
@@ -117,6 +151,11 @@ break_server(World *world, Server *server)
 		case 3:
 			server->clock_offset_ms = wrong_clock(world, 365 * DAY_MS);
 			return "steps its clock";
+		case 4:
+			start_server(world, server);
+			return "crashes";
+		case 5:
+			return copy_memory(world, server);
 		default:
 			return disturb_keeper(world, server);
 	}

@@ -1,7 +1,8 @@
 /*
  * ledger.c
- *		The checks: grants never overlap, every ID lies in a grant of its maker,
- *		carries the true time, and is above the one before.
+ *		The checks: leases never overlap; every ID lies in a lease of its maker,
+ *		carries the true time give or take the lead, and is above the one
+ *		before; and of two copies of one lease, one stops.
  */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -46,7 +47,7 @@ check_overlap(World *world, const Entry *entry)
 		 other = other->earlier)
 		if (other != entry && grant->floor_ms < other->grant.ceiling_ms &&
 			other->grant.floor_ms < grant->ceiling_ms)
-			violate(world, "grants overlap on worker ID %d", grant->worker_id);
+			violate(world, "leases overlap on worker ID %d", grant->worker_id);
 }
 
 static void
@@ -55,11 +56,58 @@ record_claim(World *world, int server, const IdgenGrant *grant)
 	Entry **latest = &world->ledger[grant->worker_id];
 	Entry *entry = malloc(sizeof(Entry));
 
-	*entry = (Entry){.grant = *grant, .server = server, .earlier = *latest};
+	*entry = (Entry){.grant = *grant,
+					 .server = server,
+					 .highest_ceiling_ms = grant->ceiling_ms,
+					 .earlier = *latest};
 	world->totals->grants++;
 	world->totals->reused_workers += *latest != NULL;
 	*latest = entry;
 	check_overlap(world, entry);
+}
+
+static Entry *
+find_entry(const World *world, const IdgenGrant *grant)
+{
+	Entry *entry = world->ledger[grant->worker_id];
+
+	while (strcmp(entry->grant.token, grant->token) != 0)
+		entry = entry->earlier;
+	return entry;
+}
+
+static int
+count_failovers(const World *world)
+{
+	int promotions = 0;
+
+	for (int i = 0; i < world->site_count; i++)
+		promotions += world->sites[i].promotions;
+	return promotions;
+}
+
+/*
+ * Has another copy surely taken the lease from this server?  Both may confirm a
+ * renewal that was under way, and more if a failover forgets the other's.
+ */
+static bool
+is_overtaken(const World *world, const Entry *entry, int server)
+{
+	for (int other = 0; entry->copied && other < world->server_count; other++)
+		if (other != server && entry->renewals[other] > 1 &&
+			count_failovers(world) == entry->failovers_at_copy)
+			return true;
+	return false;
+}
+
+static void
+record_release(World *world, Entry *entry, const IdgenCall *call)
+{
+	entry->released = true;
+	entry->grant.ceiling_ms = call->grant.ceiling_ms;
+	if (!entry->copied && entry->last_id_ms > entry->grant.ceiling_ms)
+		violate(world, "worker ID %d was released below an ID",
+				call->grant.worker_id);
 }
 
 /* Called as the registry commits, whether or not its reply will arrive. */
@@ -69,6 +117,8 @@ record_call(World *world, int server, const IdgenCall *call,
 {
 	Entry *entry;
 
+	if (reply->outcome == IDGEN_OUTCOME_FAILED)
+		violate(world, "an honest request was out of bounds");
 	if (reply->outcome != IDGEN_OUTCOME_OK || call->kind == IDGEN_CALL_PROBE)
 		return;
 	if (call->kind == IDGEN_CALL_CLAIM)
@@ -77,25 +127,84 @@ record_call(World *world, int server, const IdgenCall *call,
 		return;
 	}
 
-	entry = world->ledger[call->grant.worker_id];
-	while (strcmp(entry->grant.token, call->grant.token) != 0)
-		entry = entry->earlier;
-	if (entry->released)
-		return;
-
+	entry = find_entry(world, &call->grant);
+	if (is_overtaken(world, entry, server))
+		violate(world, "two copies both hold worker ID %d",
+				call->grant.worker_id);
 	if (call->kind == IDGEN_CALL_RELEASE)
 	{
-		entry->released = true;
-		entry->grant.ceiling_ms = call->grant.ceiling_ms;
-		if (entry->last_id_ms > entry->grant.ceiling_ms)
-			violate(world, "worker ID %d was released below an ID",
-					call->grant.worker_id);
+		if (!entry->released)
+			record_release(world, entry, call);
+		return;
 	}
-	else if (reply->grant.ceiling_ms > entry->grant.ceiling_ms)
+
+	/* Only an embedded lease can shrink, once its holder has trimmed it. */
+	entry->highest_ceiling_ms =
+		idgen_max(entry->highest_ceiling_ms, reply->grant.ceiling_ms);
+	if (!entry->released &&
+		(world->embedded || reply->grant.ceiling_ms > entry->grant.ceiling_ms))
 	{
 		entry->grant.ceiling_ms = reply->grant.ceiling_ms;
+		if (entry->last_id_ms > entry->grant.ceiling_ms && !entry->copied)
+			violate(world, "worker ID %d was renewed below an ID",
+					call->grant.worker_id);
 		check_overlap(world, entry);
 	}
+}
+
+/* Called as a keeper is about to see a reply. */
+void
+record_reply(World *world, const Server *server, const IdgenReply *reply)
+{
+	const IdgenRosterEntry *registry =
+		&server->lease.roster.entries[reply->registry];
+	const IdgenCall *call = &registry->call;
+	Entry *entry;
+
+	if (!registry->busy || reply->serial != call->serial ||
+		call->kind != IDGEN_CALL_RENEW)
+		return;
+	entry = find_entry(world, &call->grant);
+	if (!entry->copied && reply->outcome == IDGEN_OUTCOME_COPIED)
+		violate(world, "the only holder of worker ID %d was taken for a copy",
+				call->grant.worker_id);
+	if (!entry->copied)
+		return;
+	entry->renewals[number_of(world, server)] +=
+		reply->outcome == IDGEN_OUTCOME_OK;
+	entry->told_to_stop[number_of(world, server)] |=
+		reply->outcome == IDGEN_OUTCOME_COPIED;
+}
+
+static void
+mark_copied(World *world, const IdgenGrant *grant, int server)
+{
+	Entry *entry = find_entry(world, grant);
+
+	entry->copied = true;
+	entry->failovers_at_copy = count_failovers(world);
+	entry->told_to_stop[server] = false;
+	memset(entry->renewals, 0, sizeof(entry->renewals));
+}
+
+/* Called when a server has become a copy of another. */
+void
+record_copy(World *world, const Server *copy)
+{
+	world->totals->copies++;
+	if (copy->lease.holding)
+		mark_copied(world, &copy->lease.grant, number_of(world, copy));
+}
+
+/* A copy may run on to the ceiling that it knows, until it is told to stop. */
+static bool
+may_use(const Entry *entry, int server, int64_t ms)
+{
+	if (ms <= entry->grant.floor_ms)
+		return false;
+	if (entry->copied)
+		return ms <= entry->highest_ceiling_ms && !entry->told_to_stop[server];
+	return entry->server == server && ms <= entry->grant.ceiling_ms;
 }
 
 void
@@ -103,10 +212,11 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 		   int64_t clock_ms)
 {
 	int64_t last = draw->first + draw->count - 1;
-	int worker_id = idgen_id_worker(draw->first, world->sequence_bits);
-	Entry *entry = world->ledger[worker_id];
+	int64_t ms = idgen_id_ms(last);
+	Entry *entry =
+		server->lease.holding ? find_entry(world, &server->lease.grant) : NULL;
 
-	if (idgen_id_ms(draw->first) != clock_ms ||
+	if (ms < clock_ms || ms > clock_ms + server->max_lead_ms ||
 		last >> world->sequence_bits != draw->first >> world->sequence_bits)
 		violate(world, "ID %" PRId64 " has the wrong time or worker ID", last);
 	if (draw->first <= server->last_id)
@@ -114,11 +224,10 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 	server->last_id = last;
 	world->totals->ids += draw->count;
 
-	while (entry != NULL && (clock_ms <= entry->grant.floor_ms ||
-							 clock_ms > entry->grant.ceiling_ms))
-		entry = entry->earlier;
-	if (entry == NULL || &world->servers[entry->server] != server)
-		violate(world, "ID %" PRId64 " lies in no grant of its maker", last);
-	else if (clock_ms > entry->last_id_ms)
-		entry->last_id_ms = clock_ms;
+	if (entry == NULL ||
+		entry->grant.worker_id != idgen_id_worker(last, world->sequence_bits) ||
+		!may_use(entry, number_of(world, server), ms))
+		violate(world, "ID %" PRId64 " lies in no lease of its maker", last);
+	else
+		entry->last_id_ms = idgen_max(entry->last_id_ms, ms);
 }

@@ -1,24 +1,25 @@
 /*
  * model.c
- *		sql/registry.sql, restated in C for the simulation.
+ *		The shared registry, restated in C.  Each function follows the SQL
+ *		routine of the same name.
  */
 #include "sim/model.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_SKEW_MS 5000
-
-static int64_t
-least(int64_t a, int64_t b)
+void
+model_empty_rows(Model *model)
 {
-	return a < b ? a : b;
-}
-
-static int64_t
-greatest(int64_t a, int64_t b)
-{
-	return a > b ? a : b;
+	for (int i = 0; i < model->row_count; i++)
+		model->rows[i] = (ModelRow){.floor_ms = -1,
+									.ceiling_ms = -1,
+									.seen_ms = MODEL_NULL,
+									.claimed_ms = -1,
+									.written_ms = -1,
+									.held_until_ms = -1,
+									.copy_detected_ms = MODEL_NULL,
+									.locked_by = model->rows[i].locked_by};
 }
 
 void
@@ -35,9 +36,18 @@ model_init(Model *model, int first_datacenter, int datacenter_count,
 		.row_count = datacenter_count * machines,
 	};
 	model->rows = calloc(model->row_count, sizeof(ModelRow));
-	for (int i = 0; i < model->row_count; i++)
-		model->rows[i] = (ModelRow){
-			.floor_ms = -1, .ceiling_ms = -1, .seen_ms = MODEL_NEVER_SEEN};
+	model_empty_rows(model);
+}
+
+/* Copy a model into another, which has its own rows or none yet. */
+void
+model_copy(Model *to, const Model *from)
+{
+	ModelRow *rows =
+		to->rows != NULL ? to->rows : calloc(from->row_count, sizeof(ModelRow));
+
+	*to = *from;
+	to->rows = memcpy(rows, from->rows, from->row_count * sizeof(ModelRow));
 }
 
 void
@@ -48,8 +58,8 @@ model_end_session(Model *model, int session)
 			model->rows[i].locked_by = MODEL_NO_SESSION;
 }
 
-static void
-set_lock(ModelRow *row, int session, bool wanted)
+void
+model_set_lock(ModelRow *row, int session, bool wanted)
 {
 	if (wanted && row->locked_by == MODEL_NO_SESSION)
 		row->locked_by = session;
@@ -57,33 +67,76 @@ set_lock(ModelRow *row, int session, bool wanted)
 		row->locked_by = MODEL_NO_SESSION;
 }
 
-static int64_t
-reach_ms(const Model *model, int64_t age_ms)
+/* Record a lease whose worker ID and span are set, and give it its token. */
+void
+model_start_lease(ModelRow *row, const ModelContext *context, IdgenGrant *grant)
 {
-	return least(greatest(10000, 4 * age_ms), model->lease_ms);
+	row->floor_ms = grant->floor_ms;
+	row->ceiling_ms = grant->ceiling_ms;
+	row->claimed_ms = row->written_ms = context->clock_ms;
+	row->counter = row->nonce = row->previous_nonce = 0;
+	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
+	memcpy(grant->token, context->new_token, IDGEN_TOKEN_SIZE);
+	model_set_lock(row, context->session, true);
 }
 
-static const ModelRow *
-latest_seen(const Model *model)
+static int64_t
+term_ms(const Model *model, int64_t age_ms)
 {
-	const ModelRow *latest = &model->rows[0];
+	return idgen_min(idgen_max(10000, 4 * (age_ms - 10000)), model->lease_ms);
+}
 
-	for (const ModelRow *row = latest; row < model->rows + model->row_count;
+static int64_t
+taken_until_ms(const Model *model, const ModelRow *row)
+{
+	return idgen_max(row->ceiling_ms +
+						 (row->token[0] != '\0' ? model->grace_ms : 0),
+					 row->held_until_ms);
+}
+
+static int64_t
+lost_term_ms(const Model *model, int64_t claimed_ms, int64_t now_ms)
+{
+	if (claimed_ms > now_ms + MODEL_MAX_SKEW_MS)
+		return MODEL_MAX_SKEW_MS + model->lease_ms;
+	return MODEL_MAX_SKEW_MS +
+		   term_ms(model, now_ms - claimed_ms + 2 * MODEL_MAX_SKEW_MS);
+}
+
+static void
+check_lineage(Model *model, const ModelContext *context)
+{
+	int64_t now_ms = context->clock_ms;
+	int64_t last_write_ms = model->lineage_since_ms;
+
+	if (model->lineage == context->promotions)
+		return;
+
+	for (int i = 0; i < model->row_count; i++)
+		last_write_ms = idgen_max(last_write_ms, model->rows[i].written_ms);
+	for (ModelRow *row = model->rows; row < model->rows + model->row_count;
 		 row++)
-		if (row->seen_ms > latest->seen_ms ||
-			(row->seen_ms == latest->seen_ms &&
-			 row->floor_ms > latest->floor_ms))
-			latest = row;
-	return latest;
+	{
+		int64_t live_until_ms = idgen_max(row->ceiling_ms, row->held_until_ms) +
+								model->grace_ms + MODEL_MAX_SKEW_MS;
+
+		if (row->token[0] != '\0' && live_until_ms >= last_write_ms)
+			row->held_until_ms = idgen_max(
+				row->held_until_ms,
+				now_ms + lost_term_ms(model, row->claimed_ms, now_ms));
+	}
+
+	model->quarantine_until_ms =
+		idgen_max(model->quarantine_until_ms,
+				  now_ms + lost_term_ms(model, last_write_ms, now_ms));
+	model->lineage = context->promotions;
+	model->lineage_since_ms = now_ms;
 }
 
 static ModelRow *
-pick_row(Model *model, const IdgenCall *call, const ModelContext *context)
+pick_free_worker(Model *model, const IdgenCall *call,
+				 const ModelContext *context, int64_t now_ms)
 {
-	int64_t free_before_ms =
-		least(call->clock_ms, context->clock_ms) - model->grace_ms;
-	int avoided = model->embedded ? (int) (latest_seen(model) - model->rows)
-								  : call->avoid_worker_id - model->first_worker;
 	ModelRow *last_resort = NULL;
 
 	for (int step = 0; step < model->row_count; step++)
@@ -92,12 +145,12 @@ pick_row(Model *model, const IdgenCall *call, const ModelContext *context)
 				model->row_count;
 		ModelRow *row = &model->rows[i];
 
-		if (row->ceiling_ms >= free_before_ms ||
-			(call->kind == IDGEN_CALL_CLAIM && !model->embedded &&
+		if (taken_until_ms(model, row) >= now_ms ||
+			(call->kind == IDGEN_CALL_CLAIM &&
 			 row->locked_by != context->session &&
 			 row->locked_by != MODEL_NO_SESSION))
 			continue;
-		if (i != avoided)
+		if (model->first_worker + i != call->avoid_worker_id)
 			return row;
 		last_resort = row;
 	}
@@ -108,59 +161,80 @@ static IdgenOutcome
 claim(Model *model, const IdgenCall *call, const ModelContext *context,
 	  IdgenGrant *grant)
 {
+	int64_t earlier_ms = idgen_min(call->clock_ms, context->clock_ms);
 	ModelRow *row;
 
-	if (least(call->clock_ms, context->clock_ms) <= model->quarantine_until_ms)
+	if (earlier_ms <= model->quarantine_until_ms)
 		return IDGEN_OUTCOME_QUARANTINED;
-	if (model->embedded && !call->accept_clock &&
-		call->clock_ms < latest_seen(model)->seen_ms)
-	{
-		grant->floor_ms = latest_seen(model)->seen_ms;
-		return IDGEN_OUTCOME_CLOCK_BEHIND;
-	}
-
-	row = pick_row(model, call, context);
+	row = pick_free_worker(model, call, context, earlier_ms);
 	if (row == NULL)
 		return IDGEN_OUTCOME_FULL;
 	if (call->kind == IDGEN_CALL_PROBE)
 		return IDGEN_OUTCOME_OK;
 
-	for (int i = 0;
-		 model->embedded && call->accept_clock && i < model->row_count; i++)
-		model->rows[i].seen_ms = MODEL_NEVER_SEEN;
-
-	row->floor_ms = row->seen_ms = call->clock_ms;
-	row->ceiling_ms = call->clock_ms + reach_ms(model, 0);
-	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
-	set_lock(row, context->session, true);
-
-	*grant = (IdgenGrant){.worker_id =
-							  model->first_worker + (int) (row - model->rows),
-						  .floor_ms = row->floor_ms,
-						  .ceiling_ms = row->ceiling_ms};
-	memcpy(grant->token, row->token, IDGEN_TOKEN_SIZE);
+	grant->worker_id = model->first_worker + (int) (row - model->rows);
+	grant->floor_ms = call->clock_ms;
+	grant->ceiling_ms = call->clock_ms + term_ms(model, 0);
+	model_start_lease(row, context, grant);
 	return IDGEN_OUTCOME_OK;
+}
+
+/* FAILED stands for the error that a ceiling out of bounds raises. */
+static IdgenOutcome
+check_holder(const Model *model, ModelRow *row, const IdgenGrant *held,
+			 int64_t now_ms)
+{
+	bool current = strcmp(row->token, held->token) == 0;
+	bool retry = held->counter == row->counter && held->nonce == row->nonce;
+
+	if (current &&
+		(held->counter == 0 || held->counter > row->counter || retry))
+		return held->ceiling_ms >
+					   idgen_max(idgen_max(row->ceiling_ms, row->held_until_ms),
+								 now_ms + model->lease_ms +
+									 2 * MODEL_MAX_SKEW_MS)
+				   ? IDGEN_OUTCOME_FAILED
+				   : IDGEN_OUTCOME_OK;
+	if (held->counter == 0 ||
+		(!current && strcmp(row->released_token, held->token) != 0))
+		return IDGEN_OUTCOME_LOST;
+
+	if (held->nonce != row->previous_nonce && held->nonce != row->nonce &&
+		held->nonce != row->released_nonce)
+		row->copy_detected_ms = now_ms;
+	return IDGEN_OUTCOME_COPIED;
 }
 
 static IdgenOutcome
 renew(Model *model, const IdgenCall *call, const ModelContext *context,
 	  IdgenGrant *grant)
 {
-	ModelRow *row = &model->rows[call->grant.worker_id - model->first_worker];
-	int64_t held_ms = greatest(row->ceiling_ms, call->grant.ceiling_ms);
-	int64_t wanted_ms =
-		call->clock_ms + reach_ms(model, call->clock_ms - row->floor_ms);
-	bool valid = strcmp(row->token, call->grant.token) == 0 &&
-				 call->clock_ms <= call->grant.ceiling_ms &&
-				 context->clock_ms <= call->grant.ceiling_ms + model->grace_ms;
+	const IdgenGrant *held = &call->grant;
+	ModelRow *row = &model->rows[held->worker_id - model->first_worker];
+	int64_t age_ms = idgen_min(context->clock_ms - row->claimed_ms,
+							   call->clock_ms - row->floor_ms);
+	IdgenOutcome outcome = check_holder(model, row, held, context->clock_ms);
 
-	set_lock(row, context->session, valid);
-	if (!valid)
-		return IDGEN_OUTCOME_LOST;
+	if (outcome == IDGEN_OUTCOME_FAILED)
+		return outcome;
+	if (outcome == IDGEN_OUTCOME_OK &&
+		(call->clock_ms > held->ceiling_ms ||
+		 context->clock_ms > held->ceiling_ms + model->grace_ms))
+		outcome = IDGEN_OUTCOME_LOST;
+	model_set_lock(row, context->session, outcome == IDGEN_OUTCOME_OK);
+	if (outcome != IDGEN_OUTCOME_OK)
+		return outcome;
 
-	row->ceiling_ms = greatest(held_ms, wanted_ms);
-	row->seen_ms = greatest(row->seen_ms, call->clock_ms);
-	grant->worker_id = call->grant.worker_id;
+	row->ceiling_ms = idgen_max(row->ceiling_ms, held->ceiling_ms);
+	row->ceiling_ms =
+		idgen_max(row->ceiling_ms, call->clock_ms + term_ms(model, age_ms));
+	row->written_ms = context->clock_ms;
+	row->counter = idgen_max(row->counter, held->counter);
+	if (row->nonce != held->nonce)
+		row->previous_nonce = row->nonce;
+	row->nonce = held->nonce;
+
+	grant->worker_id = held->worker_id;
 	grant->ceiling_ms = row->ceiling_ms;
 	return IDGEN_OUTCOME_OK;
 }
@@ -168,16 +242,24 @@ renew(Model *model, const IdgenCall *call, const ModelContext *context,
 static IdgenOutcome
 release(Model *model, const IdgenCall *call, const ModelContext *context)
 {
-	ModelRow *row = &model->rows[call->grant.worker_id - model->first_worker];
+	IdgenGrant held = call->grant;
+	ModelRow *row = &model->rows[held.worker_id - model->first_worker];
+	IdgenOutcome outcome;
 
-	if (strcmp(row->token, call->grant.token) != 0)
-		return IDGEN_OUTCOME_LOST;
+	if (model->embedded)
+		held.counter = held.nonce = 0;
+	outcome = check_holder(model, row, &held, context->clock_ms);
+	if (outcome != IDGEN_OUTCOME_FAILED)
+		model_set_lock(row, context->session, false);
+	if (outcome != IDGEN_OUTCOME_OK)
+		return outcome;
 
-	row->ceiling_ms = greatest(row->floor_ms, call->grant.ceiling_ms);
-	if (row->seen_ms != MODEL_NEVER_SEEN)
-		row->seen_ms = greatest(row->seen_ms, call->grant.ceiling_ms);
+	row->ceiling_ms = idgen_max(row->floor_ms, held.ceiling_ms);
+	if (row->seen_ms != MODEL_NULL)
+		row->seen_ms = idgen_max(row->seen_ms, held.ceiling_ms);
+	memcpy(row->released_token, row->token, IDGEN_TOKEN_SIZE);
+	row->released_nonce = held.nonce;
 	row->token[0] = '\0';
-	set_lock(row, context->session, false);
 	return IDGEN_OUTCOME_OK;
 }
 
@@ -185,31 +267,40 @@ static IdgenOutcome
 dispatch(Model *model, const IdgenCall *call, const ModelContext *context,
 		 IdgenGrant *grant)
 {
+	bool renewal = call->kind == IDGEN_CALL_RENEW;
+
 	if (call->kind == IDGEN_CALL_RELEASE)
 		return release(model, call, context);
-	if (!model->embedded &&
-		llabs(call->clock_ms - context->clock_ms) > MAX_SKEW_MS)
+	if (model->embedded)
+		return (renewal ? model_renew_embedded
+						: model_claim_embedded)(model, call, context, grant);
+	if (llabs(call->clock_ms - context->clock_ms) > MODEL_MAX_SKEW_MS)
 		return IDGEN_OUTCOME_SKEWED;
 
-	if (!model->embedded && model->lineage_changed)
-	{
-		model->lineage_changed = false;
-		model->quarantine_until_ms =
-			greatest(model->quarantine_until_ms,
-					 greatest(call->clock_ms, context->clock_ms) +
-						 model->lease_ms + MAX_SKEW_MS);
-	}
-	return call->kind == IDGEN_CALL_RENEW ? renew(model, call, context, grant)
-										  : claim(model, call, context, grant);
+	check_lineage(model, context);
+	return (renewal ? renew : claim)(model, call, context, grant);
 }
 
 void
 model_call(Model *model, const IdgenCall *call, const ModelContext *context,
 		   IdgenReply *reply)
 {
-	*reply = (IdgenReply){.registry = call->registry, .serial = call->serial};
+	Model before = {0};
+
+	/* An error rolls back a quarantine that the same request began. */
+	if (!model->embedded && model->lineage != context->promotions)
+		model_copy(&before, model);
+
+	*reply = (IdgenReply){
+		.registry = call->registry, .serial = call->serial, .grant.counter = 1};
 	reply->outcome = dispatch(model, call, context, &reply->grant);
-	reply->datacenters = model->datacenters;
-	reply->created_ms = model->created_ms;
-	reply->clock_ms = context->clock_ms;
+	if (reply->outcome != IDGEN_OUTCOME_FAILED)
+	{
+		reply->datacenters = model->datacenters;
+		reply->created_ms = model->created_ms;
+		reply->clock_ms = context->clock_ms;
+	}
+	else if (before.rows != NULL)
+		model_copy(model, &before);
+	free(before.rows);
 }

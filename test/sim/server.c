@@ -6,6 +6,7 @@
 
 #define CALL_TIMEOUT_MS 2000
 #define HALF_OPEN_MS 15000
+#define LOCK_TIMEOUT_MS 250
 
 static int64_t wall_ms;
 
@@ -13,12 +14,6 @@ static IdgenInstant
 read_clock(void)
 {
 	return (IdgenInstant){.ms = wall_ms};
-}
-
-static int
-number_of(const World *world, const Server *server)
-{
-	return (int) (server - world->servers);
 }
 
 static IdgenMoment
@@ -76,12 +71,14 @@ drop_session(World *world, Server *server, int site)
 	server->sessions[site] = (int) ++world->counter;
 }
 
-static void
-send_call(World *world, Server *server, const IdgenCall *call)
+/* Describe a request, with the reply that its timeout would bring. */
+static Event
+call_event(World *world, Server *server, const IdgenCall *call, EventKind kind)
 {
-	int site = (server->home + call->registry) % world->site_count;
-	Event event = {
-		.kind = EVENT_CALL,
+	int site = site_of(world, server, call->registry);
+
+	return (Event){
+		.kind = kind,
 		.server = number_of(world, server),
 		.site = site,
 		.session = server->sessions[site],
@@ -91,22 +88,48 @@ send_call(World *world, Server *server, const IdgenCall *call)
 				  .serial = call->serial,
 				  .outcome = IDGEN_OUTCOME_FAILED},
 	};
+}
+
+static void
+send_call(World *world, Server *server, const IdgenCall *call)
+{
+	Event event = call_event(world, server, call, EVENT_CALL);
 
 	transmit(world, &event);
 	event.kind = EVENT_DEADLINE;
 	schedule_copy(world, world->now_at + CALL_TIMEOUT_MS, &event);
 }
 
+/* The keeper waits for an embedded registry, which may be locked or slow. */
+static void
+call_embedded(World *world, Server *server, const IdgenCall *call)
+{
+	Event event = call_event(world, server, call, EVENT_REPLY);
+	bool stalled = !world->calm && chance(world, world->mishap_percent);
+
+	server->keeper_paused_until_at =
+		world->now_at + between(world, 0, stalled ? 12000 : 20);
+	if (world->sites[event.site].down_until_at > world->now_at)
+		server->keeper_paused_until_at += LOCK_TIMEOUT_MS;
+	else
+		call_registry(world, &event, &event.reply);
+	schedule_copy(world, server->keeper_paused_until_at, &event);
+}
+
 void
 step_keeper(World *world, Server *server, const IdgenEvent *event)
 {
 	static IdgenWork work;
+	IdgenEvent with_nonce = *event;
 	int64_t last_ms = idgen_generator_last_ms(&server->generator);
 	bool may_rewind =
 		event->kind == IDGEN_EVENT_REPLY &&
 		server->lease.roster.entries[event->reply->registry].call.accept_clock;
 
-	idgen_lease_step(&server->lease, event, moment(world, server), &work);
+	if (event->kind == IDGEN_EVENT_REPLY)
+		record_reply(world, server, event->reply);
+	with_nonce.nonce = (int64_t) ++world->counter;
+	idgen_lease_step(&server->lease, &with_nonce, moment(world, server), &work);
 	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
 		server->last_id = -1;
 
@@ -114,7 +137,8 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 		trace(world, "server %d: %s", number_of(world, server),
 			  work.notices.items[i].message);
 	for (int i = 0; i < work.call_count; i++)
-		send_call(world, server, &work.calls[i]);
+		(world->embedded ? call_embedded : send_call)(world, server,
+													  &work.calls[i]);
 	if (work.tick_at <= world->now_at)
 		violate(world, "the keeper would spin");
 	tick_by(world, server, work.tick_at);
@@ -123,32 +147,44 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 		start_server(world, server);
 }
 
+/* Give the keeper its list.  Under other names, it takes them for new ones. */
 void
-reload_registries(World *world, Server *server, bool known)
+reload_registries(World *world, Server *server, bool renamed)
 {
-	static const char *const names[MAX_SITES] = {"0", "1", "2", "3"};
-	IdgenRegistryChange change = {.count = world->site_count};
+	static const char *const names[2][MAX_SITES] = {{"0", "1", "2", "3"},
+													{"a", "b", "c", "d"}};
+	IdgenRegistryChange change = {.count =
+									  world->embedded ? 1 : world->site_count,
+								  .embedded = world->embedded};
 
-	for (int i = 0; i < world->site_count; i++)
+	for (int i = 0; i < change.count; i++)
 	{
-		change.names[i] = names[(server->home + i) % world->site_count];
-		change.old_position[i] = known ? i : -1;
-		drop_session(world, server, i);
+		change.names[i] = names[renamed][site_of(world, server, i)];
+		drop_session(world, server, site_of(world, server, i));
 	}
 	step_keeper(
 		world, server,
 		&(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
-/* A new keeper finds the generator as the last one left it. */
-void
-start_keeper(World *world, Server *server)
+static void
+start_keeper(World *world, Server *server, const IdgenHandover *handover)
 {
 	server->keeper_life++;
 	server->give_up_at = INT64_MAX;
 	idgen_lease_init(&server->lease, &server->generator,
 					 idgen_random_next(&world->random), moment(world, server));
+	idgen_lease_take_over(&server->lease, handover);
 	reload_registries(world, server, false);
+}
+
+/* A new keeper finds the generator as the last one left it. */
+void
+replace_keeper(World *world, Server *server)
+{
+	IdgenHandover handover = idgen_lease_hand_over(&server->lease);
+
+	start_keeper(world, server, &handover);
 }
 
 void
@@ -156,7 +192,33 @@ start_server(World *world, Server *server)
 {
 	server->last_id = -1;
 	idgen_generator_init(&server->generator, world->sequence_bits);
-	start_keeper(world, server);
+	atomic_store(&server->generator.max_lead_ms, server->max_lead_ms);
+	start_keeper(world, server, &(IdgenHandover){0});
+}
+
+/* Replace a server with a snapshot of another's memory, less its connections.
+ */
+void
+resume_copy(World *world, Server *copy, const Server *original)
+{
+	copy->generator = original->generator;
+	copy->lease = original->lease;
+	copy->lease.generator = &copy->generator;
+	copy->max_lead_ms = original->max_lead_ms;
+	copy->last_id = original->last_id;
+	copy->give_up_at = original->give_up_at;
+	copy->keeper_life++;
+	record_copy(world, copy);
+
+	for (int i = 0; i < world->site_count; i++)
+	{
+		const IdgenRosterEntry *entry = &copy->lease.roster.entries[i];
+		Event timeout = call_event(world, copy, &entry->call, EVENT_DEADLINE);
+
+		drop_session(world, copy, i);
+		if (entry->busy)
+			schedule_copy(world, world->now_at, &timeout);
+	}
 }
 
 static void
@@ -192,6 +254,8 @@ handle_server_event(World *world, const Event *event)
 {
 	Server *server = &world->servers[event->server];
 
+	if (server->fenced)
+		return;
 	if (event->kind == EVENT_DRAW)
 	{
 		/* The edges of a grant are where a mistake would show. */

@@ -2,8 +2,8 @@
  * sim.c
  *		Usage: sim [FIRST_SEED [COUNT]]
  *
- * Runs one world for each seed: a minute of faults, then a recovery.  A run of
- * a single seed prints a trace.
+ * Runs one world for each seed: a minute or two of faults, then a recovery.  A
+ * run of a single seed prints a trace.
  */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@
 #define FAULTY_MS 60000
 
 /* The longest pause, clock error, lease, grace and quarantine, end to end. */
-#define RECOVERY_MS 150000
+#define RECOVERY_MS 400000
 #define STEADY_MS 10000
 
 #define HUGE_FLEET 1024
@@ -23,7 +23,7 @@
 
 /* Each registry has about twice as many worker IDs as it is home to servers. */
 static void
-build_sites(World *world, bool embedded)
+build_sites(World *world)
 {
 	int homed =
 		(world->server_count + world->site_count - 1) / world->site_count;
@@ -32,49 +32,69 @@ build_sites(World *world, bool embedded)
 
 	for (int i = 0; i < world->site_count; i++)
 	{
-		Site *site = &world->sites[i];
-		int64_t lease_ms = between(world, 1000, 30000);
-		int64_t grace_ms =
-			world->wild_clocks && (embedded || chance(world, 60)) ? 0 : 5000;
-		Model *models[] = {&site->model, &site->standby};
+		Model *model = &world->sites[i].model;
 
-		for (int m = 0; m < 2; m++)
-		{
-			model_init(models[m], i * datacenters, datacenters,
-					   world->sequence_bits);
-			models[m]->embedded = embedded;
-			models[m]->lease_ms = lease_ms;
-			models[m]->grace_ms = grace_ms;
-		}
+		model_init(model, i * datacenters, datacenters, world->sequence_bits);
+		model->embedded = world->embedded;
+		model->lease_ms =
+			world->embedded
+				? MODEL_EMBEDDED_LEASE_MS
+				: between(world, 1000, chance(world, 50) ? 30000 : 120000);
+		model->grace_ms =
+			world->embedded || (world->wild_clocks && chance(world, 60)) ? 0
+																		 : 5000;
+		model->lineage_since_ms = WALL_AT_START_MS;
+		model_copy(&world->sites[i].standby, model);
 	}
+}
+
+static void
+choose_shape(World *world, uint64_t seed)
+{
+	world->site_count = world->server_count = 1;
+	if (seed % HUGE_EVERY == 0)
+	{
+		world->sequence_bits = 8;
+		world->site_count = (int) between(world, 2, MAX_SITES);
+		world->server_count = HUGE_FLEET;
+	}
+	else if (chance(world, 25))
+	{
+		world->embedded = true;
+		world->sequence_bits = (int) between(world, 12, 16);
+	}
+	else
+	{
+		world->sequence_bits = (int) between(world, 15, 16);
+		world->site_count =
+			(int) between(world, 1, chance(world, 50) ? 2 : MAX_SITES);
+		world->server_count = (int) between(world, 1, 6);
+		world->copies_memory = chance(world, 30);
+	}
+	world->wild_clocks = world->embedded || chance(world, 50);
+	world->mishap_percent = chance(world, 30) ? 0 : (int) between(world, 1, 25);
 }
 
 static void
 build_world(World *world, uint64_t seed)
 {
-	bool huge = seed % HUGE_EVERY == 0;
-	bool embedded = !huge && chance(world, 10);
-
-	world->wild_clocks = embedded || chance(world, 60);
-	world->mishap_percent = chance(world, 30) ? 0 : (int) between(world, 1, 25);
-	world->sequence_bits = huge ? 8 : (int) between(world, 15, 16);
-	world->site_count =
-		embedded ? 1 : (int) between(world, huge ? 2 : 1, MAX_SITES);
-	world->server_count = embedded ? 1
-						  : huge   ? HUGE_FLEET
-								   : (int) between(world, 1, 6);
+	choose_shape(world, seed);
 	if (world->server_count > world->totals->most_servers)
 		world->totals->most_servers = world->server_count;
 
-	build_sites(world, embedded);
+	build_sites(world);
 	world->ledger =
 		calloc(idgen_max_worker(world->sequence_bits) + 1, sizeof(Entry *));
-	world->servers =
-		aligned_alloc(alignof(Server), world->server_count * sizeof(Server));
+	world->servers = aligned_alloc(alignof(Server),
+								   idgen_max(world->server_count, MAX_SITES) *
+									   sizeof(Server));
 	for (int i = 0; i < world->server_count; i++)
 	{
-		world->servers[i] =
-			(Server){.home = i % world->site_count, .tick_at = INT64_MAX};
+		world->servers[i] = (Server){
+			.home = i % world->site_count,
+			.tick_at = INT64_MAX,
+			.max_lead_ms =
+				chance(world, 60) ? 0 : (int) between(world, 1, 30000)};
 		start_server(world, &world->servers[i]);
 		schedule(world, 0, EVENT_DRAW, i);
 	}
@@ -108,7 +128,8 @@ destroy_world(World *world)
 static void
 run_until(World *world, int64_t end_at)
 {
-	while (world->queue[0].at <= end_at && world->violation[0] == '\0')
+	while (world->queued > 0 && world->queue[0].at <= end_at &&
+		   world->violation[0] == '\0')
 	{
 		Event *event = next_event(world);
 
@@ -125,6 +146,43 @@ run_until(World *world, int64_t end_at)
 	world->now_at = end_at;
 }
 
+/*
+ * Has a clock that was a year ahead used up a server's whole bank?  Then it
+ * rightly refuses, and only an operator can help it.
+ */
+static bool
+bank_is_used_up(const World *world, const Server *server)
+{
+	const Site *site = &world->sites[server->home];
+	const ModelRow *bank =
+		&site->model
+			 .rows[model_bank_start(site->promotions, world->sequence_bits)];
+
+	for (int i = 0; i < model_bank_size(world->sequence_bits); i++)
+		if (bank[i].ceiling_ms < WALL_AT_START_MS + 100 * DAY_MS)
+			return false;
+	return true;
+}
+
+/* Do as an operator would for servers that made IDs with a clock far ahead. */
+static void
+attend_to_servers(World *world)
+{
+	for (int i = 0; world->embedded && i < world->server_count; i++)
+	{
+		Server *server = &world->servers[i];
+
+		if (server->fenced || server->keeper_paused_until_at > world->now_at)
+			continue;
+		if (world->now_at > 2 * FAULTY_MS && bank_is_used_up(world, server))
+			server->fenced = true;
+		else if (idgen_generator_last_ms(&server->generator) >
+				 WALL_AT_START_MS + DAY_MS)
+			step_keeper(world, server,
+						&(IdgenEvent){.kind = IDGEN_EVENT_ACCEPT_CLOCK});
+	}
+}
+
 /* Is every server running on a lease from its home, and refusing nobody? */
 static bool
 recovered(const World *world)
@@ -133,9 +191,10 @@ recovered(const World *world)
 	{
 		const Server *server = &world->servers[i];
 
-		if (server->lease.registry != 0 ||
-			idgen_id_ms(server->last_id) <
-				WALL_AT_START_MS + world->now_at - STEADY_MS / 2)
+		if (!server->fenced &&
+			(server->lease.registry != 0 ||
+			 idgen_id_ms(server->last_id) <
+				 WALL_AT_START_MS + world->now_at - STEADY_MS / 2))
 			return false;
 	}
 	return world->now_at - world->last_refusal_at >= STEADY_MS;
@@ -147,11 +206,15 @@ run_seed(uint64_t seed, bool traced, Totals *totals)
 	World world = {.random = seed, .trace = traced, .totals = totals};
 
 	build_world(&world, seed);
-	run_until(&world, FAULTY_MS);
+
+	/* Leases must grow long before a failover can lose much of one. */
+	run_until(&world, world.wild_clocks ? FAULTY_MS : 2 * FAULTY_MS);
 	stop_faults(&world);
 	do
+	{
+		attend_to_servers(&world);
 		run_until(&world, world.now_at + STEADY_MS);
-	while (!recovered(&world) && world.now_at < FAULTY_MS + RECOVERY_MS);
+	} while (!recovered(&world) && world.now_at < FAULTY_MS + RECOVERY_MS);
 	if (!recovered(&world))
 		violate(&world, "the fleet did not recover");
 
@@ -175,10 +238,12 @@ main(int argc, char **argv)
 		passed++;
 
 	printf("# %" PRIu64 " seeds, up to %d generators: %" PRId64
-		   " faults, %" PRId64 " failovers, %" PRId64 " grants (%" PRId64
+		   " faults, %" PRId64 " failovers, %" PRId64 " promotions, %" PRId64
+		   " copies, %" PRId64 " leases (%" PRId64
 		   " on a used worker ID), %" PRId64 " IDs\n",
 		   passed, totals.most_servers, totals.faults, totals.failovers,
-		   totals.grants, totals.reused_workers, totals.ids);
+		   totals.promotions, totals.copies, totals.grants,
+		   totals.reused_workers, totals.ids);
 	CHECK(count > 0 && passed == count);
 	CHECK(totals.ids > 0);
 	return tap_finish();

@@ -2,6 +2,9 @@
  * world.h
  *		A simulated fleet: the real core, model registries, and a network.
  *
+ * A world is either a fleet on shared registries, or a primary with an embedded
+ * registry and the standbys that succeed it.  There, server i has site i.
+ *
  * Everything follows from the seed.  Times named *_at are simulated time, which
  * is also every machine's monotonic clock.
  */
@@ -13,6 +16,8 @@
 #include "sim/model.h"
 
 #define MAX_SITES 4
+#define MAX_COPIES 8 /* of one lease; fleets that copy memory are smaller */
+#define DAY_MS INT64_C(86400000)
 #define WALL_AT_START_MS INT64_C(200000000000)
 
 /* A generator, its keeper, and the machine that they run on. */
@@ -21,6 +26,8 @@ typedef struct Server
 	IdgenGenerator generator;
 	IdgenLease lease;
 	int home;
+	int max_lead_ms;
+	bool fenced;	 /* an old primary that is gone for good */
 	int keeper_life; /* counts starts of the keeper */
 	int64_t last_id;
 	int64_t tick_at;
@@ -38,6 +45,7 @@ typedef struct Site
 {
 	Model model;
 	Model standby;
+	int promotions;
 	int64_t clock_offset_ms;
 	int64_t down_until_at;
 } Site;
@@ -71,7 +79,7 @@ typedef struct Queued
 	Event *event;
 } Queued;
 
-/* A grant as it truly is, whatever a failover has made its registry forget. */
+/* A lease as it truly is, whatever a failover has made its registry forget. */
 typedef struct Entry
 {
 	IdgenGrant grant;
@@ -79,6 +87,13 @@ typedef struct Entry
 	bool released;
 	int64_t last_id_ms;
 	struct Entry *earlier; /* on the same worker ID */
+
+	/* Once a holder's memory has been copied; the arrays go by server. */
+	bool copied;
+	int64_t highest_ceiling_ms;
+	int failovers_at_copy;
+	int renewals[MAX_COPIES]; /* confirmed since the latest copy */
+	bool told_to_stop[MAX_COPIES];
 } Entry;
 
 typedef struct Totals
@@ -88,6 +103,8 @@ typedef struct Totals
 	int64_t reused_workers;
 	int64_t faults;
 	int64_t failovers;
+	int64_t promotions;
+	int64_t copies;
 	int most_servers;
 } Totals;
 
@@ -104,6 +121,7 @@ typedef struct World
 	int queue_size;
 	uint64_t counter; /* orders events, and names sessions and tokens */
 
+	bool embedded;
 	int sequence_bits;
 	int server_count;
 	Server *servers;
@@ -111,8 +129,9 @@ typedef struct World
 	Site sites[MAX_SITES];
 	Entry **ledger; /* the latest grant on each worker ID */
 
-	bool calm;			/* the faults have stopped */
-	bool wild_clocks;	/* or else registries fail over; see docs/design.md */
+	bool calm;		  /* the faults have stopped */
+	bool wild_clocks; /* or else shared registries fail over */
+	bool copies_memory;
 	int mishap_percent; /* of messages */
 	int64_t last_refusal_at;
 } World;
@@ -129,6 +148,19 @@ chance(World *world, int percent)
 	return between(world, 0, 99) < percent;
 }
 
+static inline int
+number_of(const World *world, const Server *server)
+{
+	return (int) (server - world->servers);
+}
+
+/* The site of a position in a server's list */
+static inline int
+site_of(const World *world, const Server *server, int registry)
+{
+	return (server->home + registry) % world->site_count;
+}
+
 /* queue.c */
 extern Event *schedule(World *world, int64_t at, EventKind kind, int server);
 extern void schedule_copy(World *world, int64_t at, const Event *event);
@@ -136,14 +168,16 @@ extern Event *next_event(World *world);
 
 /* server.c */
 extern void start_server(World *world, Server *server);
-extern void start_keeper(World *world, Server *server);
-extern void reload_registries(World *world, Server *server, bool known);
+extern void replace_keeper(World *world, Server *server);
+extern void resume_copy(World *world, Server *copy, const Server *original);
+extern void reload_registries(World *world, Server *server, bool renamed);
 extern void step_keeper(World *world, Server *server, const IdgenEvent *event);
 extern void drop_session(World *world, Server *server, int site);
 extern void handle_server_event(World *world, const Event *event);
 
 /* network.c */
 extern void transmit(World *world, const Event *message);
+extern void call_registry(World *world, const Event *event, IdgenReply *reply);
 extern void handle_call(World *world, const Event *event);
 
 /* faults.c */
@@ -153,6 +187,9 @@ extern void stop_faults(World *world);
 /* ledger.c */
 extern void record_call(World *world, int server, const IdgenCall *call,
 						const IdgenReply *reply);
+extern void record_reply(World *world, const Server *server,
+						 const IdgenReply *reply);
+extern void record_copy(World *world, const Server *copy);
 extern void record_ids(World *world, Server *server, const IdgenDraw *draw,
 					   int64_t clock_ms);
 extern void violate(World *world, const char *format, ...) IDGEN_PRINTF(2, 3);

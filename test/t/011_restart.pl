@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Node;
 use Idgen::Util qw(ascending duplicates wait_for);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = Idgen::Node->create('restart', fake_clock => 1, conf => 'synchronous_commit = off');
@@ -72,23 +73,37 @@ subtest 'a crashed backend' => sub {
 subtest 'a terminated worker' => sub {
 	my $before = $node->next_id;
 	my $pid = $node->keeper_pid;
+	my $lease = $node->status('worker_id, claims');
 
 	$node->sql("SELECT pg_terminate_backend($pid, 60000)");
-	cmp_ok($node->next_id, '>', $before, 'a call waits for its successor');
-	isnt($node->keeper_pid, $pid, 'which is running');
+	cmp_ok($node->sql('SET idgen.lease_wait = 0; SELECT idgen_next()'), '>', $before, 'stops no ID');
+	isnt($node->keeper_pid, $pid, 'and its successor');
+	$node->wait_until("pid = @{[ $node->keeper_pid ]} AND connected FROM idgen_registry.leases WHERE worker_id = (SELECT worker_id FROM idgen_status)");
+	is($node->status('worker_id, claims'), $lease, 'goes on with the lease');
+};
+
+subtest 'a worker terminated during a smart shutdown' => sub {
+	my $session = $node->background_psql('postgres');
+	my $pid = $node->keeper_pid;
+	my $offset = $node->log_size;
+
+	system_or_bail(qw(pg_ctl stop --mode=smart --no-wait -D), $node->data_dir);
+	$node->wait_for_log(qr/smart shutdown request/, $offset);
+	$session->query_safe("SET idgen.lease_wait = 0; SELECT pg_terminate_backend($pid, 60000)");
+	ok(ascending(split /\n/, $session->query_safe('SELECT idgen_next() FROM generate_series(1, 10)')), 'stops no ID');
+	$node->stop;
+	$session->{run}->kill_kill;
+	$node->start;
 };
 
 subtest 'a role that holds every advisory lock' => sub {
-	my $pid = $node->keeper_pid;
+	my $session = $node->background_psql('postgres');
+	my $renewals = $node->status('renewals');
 
-	like(
-		$node->sql(
-			"SELECT count(pg_try_advisory_lock(idgen_registry.lock_space(), w)) FROM generate_series(0, 31) w;
-			 SELECT pg_terminate_backend($pid, 60000);
-			 SELECT pg_try_advisory_lock(idgen_registry.lock_space(), w) FROM generate_series(0, 31) w ORDER BY 1 LIMIT 1;
-			 SELECT idgen_next()"),
-		qr/^32\nt\nt\n\d+$/,
-		'does not keep the server from a lease');
+	$session->query_safe("SELECT pg_terminate_backend(@{[ $node->keeper_pid ]}, 60000);
+	                      SELECT pg_advisory_lock(idgen_registry.lock_space(), w) FROM generate_series(0, 31) w");
+	ok($node->wait_until("idgen_next() > 0 AND renewals > $renewals + 1 FROM idgen_status"), 'does not keep the server from its lease');
+	$session->quit;
 };
 
 subtest 'a suspension longer than the lease' => sub {
@@ -101,19 +116,10 @@ subtest 'a suspension longer than the lease' => sub {
 	$node->set_clock('+60');
 	$node->thaw;
 	cmp_ok($node->next_id, '>', $before + (60_000 << 22), 'the first call succeeds');
-	cmp_ok($node->status('claims'), '>', $claims, 'under a new grant');
+	is($node->status('claims'), $claims, 'under the same lease, renewed');
 };
 
-subtest 'a dropped registry' => sub {
-	my $before = $node->next_id;
-	my $claims = $node->status('claims');
-
-	$node->sql('DROP EXTENSION idgen_registry');
-	$node->wait_for_status("claims > $claims");
-	ok(ascending($before, $node->ids(2)), 'is made again');
-};
-
-subtest 'a new split' => sub {
+subtest 'more sequence bits' => sub {
 	my $before = $node->next_id;
 
 	$node->append_conf('postgresql.conf', 'idgen.sequence_bits = 16');

@@ -35,14 +35,31 @@ refuses('no preload', qr/55000.*shared_preload_libraries.*HINT:  Add idgen/s);
 like($node->error_of("SELECT $_"), qr/55000/, "no preload: $_")
   for '* FROM idgen_status', 'idgen_next_batch(1)', 'idgen_last()', 'idgen_accept_clock()';
 
-restart_with("shared_preload_libraries = 'idgen'\nmax_worker_processes = 1");
+restart_with("shared_preload_libraries = 'idgen'\nmax_worker_processes = 1\nidgen.lease_wait = 0");
 refuses('no worker slot', qr/ID001.*worker slot.*HINT:.*max_worker_processes/s);
 
-restart_with("max_worker_processes = 8\nidgen.database = 'Not Yet'");
+restart_with("max_worker_processes = 8\nidgen.lease_wait = '1h'\nidgen.database = 'Not Yet'");
 refuses('no database', qr/ID001.*"Not Yet".*does not exist.*HINT:.*idgen.database/s);
 like($node->status('state, last_error'), qr/^no_lease.*Not Yet/, 'no database: in the status too');
 $node->sql('CREATE DATABASE "Not Yet"');
 like($node->next_id, qr/^\d+$/, 'creating it is the whole cure');
+
+$node->sql('ALTER DATABASE "Not Yet" ALLOW_CONNECTIONS false');
+$node->restart;
+refuses('a closed database', qr/ID001.*"Not Yet".*does not accept connections.*HINT:.*ALLOW_CONNECTIONS true/s);
+$node->sql('ALTER DATABASE "Not Yet" ALLOW_CONNECTIONS true');
+like($node->next_id, qr/^\d+$/, 'opening it is the whole cure');
+
+restart_with("idgen.require_shared = on\nidgen.registy = 'host=/nowhere'");
+refuses('a misspelled idgen.registry', qr/ID001.*require_shared.*lists no registry.*HINT:.*spelling/s);
+is($node->status('state, worker_id'), 'no_lease|', 'a misspelled idgen.registry: no embedded lease');
+$node->adjust_conf('postgresql.conf', 'idgen.registy', undef);
+restart_with('idgen.require_shared = off');
+$node->next_id;
+$node->append_conf('postgresql.conf', 'idgen.require_shared = on');
+$node->reload;
+ok($node->wait_for_status(q{state = 'no_lease' AND last_error LIKE '%require_shared%'}), 'a reload ends an embedded lease');
+$node->append_conf('postgresql.conf', 'idgen.require_shared = off');
 
 $node->stop;
 IPC::Run::run([ 'postgres', '--single', '-D', $node->data_dir, 'postgres' ],
@@ -66,7 +83,9 @@ $node->sql(
 	'statement_timeout = 1', 'session_replication_role = replica', 'role = weak');
 $node->append_conf('postgresql.conf', 'idgen.database = hostile');
 $node->reload;
-$node->wait_for_status(q{claims = 2 AND renewals > 0 AND state = 'ready'});
+$node->wait_for_status(q{claims = 2 AND state = 'ready'});
+$node->next_id;
+$node->wait_for_status('renewals > 0');
 is($node->sql(q{SELECT datname FROM pg_stat_activity WHERE backend_type = 'idgen lease keeper'}),
 	'hostile', 'a reload moves the embedded registry');
 is($node->status('registry_failures'), 0, 'whose database defaults do not reach it');

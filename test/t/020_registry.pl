@@ -23,7 +23,7 @@ sub as_generator
 }
 
 is( $registry->operate('SELECT format_version, datacenters, lease, grace, worker_ids, in_use FROM idgen_registry.status'),
-	'1|{1}|00:01:00|00:00:00|2|0', 'an owner who is no superuser set it up');
+	'2|{1}|00:01:00|00:00:00|2|0', 'an owner who is no superuser set it up');
 
 subtest 'bad input' => sub {
 	like(error_as('owner', "SELECT idgen_registry.$_->[0]"), $_->[1], $_->[0])
@@ -32,14 +32,14 @@ subtest 'bad input' => sub {
 	  [ q{configure(lease => '10 ms')}, qr/22023: lease must be between/ ],
 	  [ q{configure(grace => '-1 s')}, qr/22023: grace must be between/ ],
 	  [ 'configure(sequence_bits => 17)', qr/22023.*between 8 and 16/ ];
-	like($registry->error_of(slurp_file('sql/registry.sql'), 'registry'), qr/already has a schema/, 'a second install');
+	like($registry->error_of(slurp_file('build/idgen-registry.sql'), 'registry'), qr/already has a schema/, 'a second install');
 	is($registry->operate('SELECT count(*) FROM idgen_registry.workers'), 2, 'loses nothing');
 };
 
 subtest 'the role of the generators' => sub {
 	like(error_as('generator', $_), qr/42501/, $_)
 	  for map({ "TABLE idgen_registry.$_" } qw(workers settings leases)),
-	  map({ "SELECT idgen_registry.$_" } 'lift_quarantine()', q{add_datacenters('{9}')}, 'try_resplit(8)');
+	  map({ "SELECT idgen_registry.$_" } 'lift_quarantine()', q{add_datacenters('{9}')}, 'change_sequence_bits(16, 8)', 'free_worker(2)', q{reserve('me')});
 };
 
 subtest 'claim, renew, release' => sub {

@@ -29,7 +29,7 @@ like($node->sql($check), qr/^ready[|]fleet[|][123][|]/, 'a server leases from th
 
 my $spare = $registries[0];
 $spare->sql('CREATE DATABASE replacement');
-$spare->safe_psql('replacement', slurp_file('sql/registry.sql') . $replacement);
+$spare->safe_psql('replacement', slurp_file('build/idgen-registry.sql') . $replacement);
 is($spare->safe_psql('replacement', q{SELECT quarantined_until > now() + '14 min' FROM idgen_registry.status}),
 	't', 'a replacement waits out the old grants');
 

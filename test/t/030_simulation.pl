@@ -10,47 +10,85 @@ use Test::More;
 command_like([ 'build/sim', 1, 5000 ], qr/^# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
 command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitizers');
 
+# Each is a name, a file, the right text, the wrong text, and what must be reported.
+my $overlap = qr/leases overlap/;
+my $outside = qr/lies in no lease/;
 my @mistakes = (
 	[
-		'renew lowering a ceiling', 'test/sim/model.c',
-		'greatest(held_ms, wanted_ms)' => 'wanted_ms',
-		qr/grants overlap/
+		'a renewal that lowers a ceiling', 'test/sim/model.c',
+		'idgen_max(row->ceiling_ms, call->clock_ms + term_ms(model, age_ms))' => 'call->clock_ms + term_ms(model, age_ms)',
+		$overlap
 	],
 	[
-		'release before close', 'src/core/lease.c',
+		'a release before the close', 'src/core/lease.c',
 		'idgen_generator_close(lease->generator, replacing)' => 'idgen_generator_last_ms(lease->generator)',
-		qr/released below an ID|lies in no grant/
+		qr/released below an ID|$outside/
+	],
+	[ 'an ignored floor', 'src/core/generator.c', 'if (start_ms < floor_ms)' => 'if (false)', $outside ],
+	[ 'a lead that ignores the ceiling', 'src/core/generator.c', 'next_ms > ceiling_ms ||' => '', $outside ],
+	[
+		'a lead without a limit', 'src/core/generator.c',
+		'next_ms - now_ms > atomic_load(&generator->max_lead_ms)' => 'false',
+		qr/wrong time/
 	],
 	[
-		'a floor ignored', 'src/core/generator.c',
-		'if (start_ms < floor_ms)' => 'if (false)',
-		qr/lies in no grant/
+		'a promoted standby in the same bank', 'test/sim/model_embedded.c',
+		'model_bank_start(context->promotions,' => 'model_bank_start(0,', $overlap
 	],
 	[
-		'no quarantine after a failover', 'test/sim/faults.c',
-		'lineage_changed = true' => 'lineage_changed = false',
-		qr/grants overlap/
+		'an embedded floor below the old ceiling', 'test/sim/model_embedded.c',
+		'idgen_max(best->ceiling_ms, after_ms);' => 'after_ms;', $overlap
+	],
+	[
+		'a lease trimmed in the registry alone', 'src/core/lease.c',
+		'grant->floor_ms, grant->ceiling_ms); idgen_roster_hurry' => 'grant->floor_ms, IDGEN_MAX_MS); idgen_roster_hurry',
+		qr/renewed below an ID|$outside/
+	],
+	[ 'no quarantine', 'test/sim/model.c', 'earlier_ms <= model->quarantine_until_ms' => 'false', $overlap ],
+	[
+		'a quarantine that ignores how much was lost', 'test/sim/model.c',
+		'lost_term_ms(model, last_write_ms, now_ms)' => 'lost_term_ms(model, now_ms, now_ms)', $overlap
+	],
+	[ 'no hold on live leases', 'test/sim/model.c', 'live_until_ms >= last_write_ms' => 'false', $overlap ],
+	[
+		'a renewal that does not check the lineage', 'test/sim/model.c',
+		'check_lineage(model, context);' => 'if (!renewal) check_lineage(model, context);', $overlap
+	],
+	[ 'a nonce that is not compared', 'test/sim/model.c', '&& held->nonce == row->nonce' => '', qr/two copies both hold/ ],
+	[ 'a retry taken for a copy', 'test/sim/model.c', '|| retry)' => ')', qr/taken for a copy/ ],
+	[
+		'a copy that goes on', 'src/core/lease.c',
+		'not released */ retire_grant(lease, false);' => 'not released */', $outside
+	],
+	[
+		'a release that ignores the counter', 'test/sim/model.c',
+		'if (model->embedded) held.counter' => 'held.counter', qr/two copies both hold/
 	]);
-my @sources = grep { !/conform/ } glob 'src/core/*.c test/sim/*.c';
+
+my $directory = PostgreSQL::Test::Utils::tempdir();
+my @compile = qw(gcc -std=c11 -O1 -D_GNU_SOURCE -DIDGEN_EPOCH_MS=0 -Isrc -Itest);
+my %objects = map { $_ => "$directory/" . tr{/}{_}r . '.o' } grep { !/conform/ } glob 'src/core/*.c test/sim/*.c';
+system_or_bail(@compile, '-c', $_, '-o', $objects{$_}) for keys %objects;
 
 for my $mistake (@mistakes)
 {
 	my ($name, $file, $correct, $wrong, $expected) = @$mistake;
-	my $directory = PostgreSQL::Test::Utils::tempdir();
+	my $pattern = join '\s*', map { quotemeta } split ' ', $correct;
 	my $text = slurp_file($file);
 
-	$text =~ s/\Q$correct\E/$wrong/ or die "$file no longer has \"$correct\"";
+	$text =~ s/$pattern/$wrong/ or die "$file no longer has \"$correct\"";
+	unlink "$directory/mutant.c";
 	append_to_file("$directory/mutant.c", $text);
-	system_or_bail(qw(gcc -std=c11 -O1 -D_GNU_SOURCE -DIDGEN_EPOCH_MS=0 -Isrc -Itest -o),
-		"$directory/sim", "$directory/mutant.c", grep { $_ ne $file } @sources);
+	system_or_bail(@compile, '-o', "$directory/sim", "$directory/mutant.c", @objects{ grep { $_ ne $file } keys %objects });
 
-	my ($report) = run_command([ "$directory/sim", 1, 2000 ]);
+	my ($report) = run_command([ "$directory/sim", 1, 20_000 ]);
 	my ($seed, $violation) = $report =~ /^# seed (\d+): (.*)/m;
 	like($violation, $expected, "catches $name") or next;
 	like((run_command([ "$directory/sim", $seed ]))[0], qr/^# seed $seed: \Q$violation\E$/m, "seed $seed replays it");
 }
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
+$registry->operate(slurp_file('sql/registry/embedded.sql'));
 passes_tap([ 'build/asan/conform', $registry->connstr('registry') ], 'the model and the SQL agree');
 
 done_testing();

@@ -54,8 +54,7 @@ sub registry_opens
 	my $stored_grants = $registry->operate($grants, 'stored') or die 'the stored registry has no grant';
 
 	my $format = $registry->operate('SELECT idgen_registry.format_version()', 'stored');
-	my $current = $registry->operate('SELECT idgen_registry.format_version()');
-	$registry->operate(slurp_file(sprintf 'sql/registry--%d--%d.sql', $_ - 1, $_), 'stored') for $format + 1 .. $current;
+	$registry->operate(slurp_file('build/idgen-registry-upgrade.sql'), 'stored') for 1 .. 2;
 	is_deeply(definitions($registry, 'stored'), definitions($registry, 'registry'), "shared registry, format $format");
 	is($registry->operate($grants, 'stored'), $stored_grants, 'with its grants');
 

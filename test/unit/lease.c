@@ -81,7 +81,7 @@ draws_on(void)
 static void
 start(void)
 {
-	IdgenRegistryChange change = {2, {"home", "away"}, {-1, -1}};
+	IdgenRegistryChange change = {2, {"home", "away"}, false};
 
 	elapsed_ms = 0;
 	idgen_generator_init(&generator, IDGEN_DEFAULT_SEQUENCE_BITS);

@@ -26,7 +26,7 @@ sub add_registry
 	my ($self, $database, $arguments) = @_;
 
 	$self->sql("CREATE DATABASE $database OWNER owner");
-	$self->operate(slurp_file('sql/registry.sql'), $database);
+	$self->operate(slurp_file('build/idgen-registry.sql'), $database);
 	$self->operate("SELECT idgen_registry.init($arguments), idgen_registry.allow('generator')", $database);
 	return $self->conninfo($database);
 }

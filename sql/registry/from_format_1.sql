@@ -1,0 +1,37 @@
+--
+-- From format 1: what replacing the routines cannot do.
+--
+
+-- In the order in which calls take them.
+LOCK TABLE idgen_registry.workers, idgen_registry.settings;
+
+-- No write is dated yet, so a failover that format 1 has not noticed still gets
+-- the longest quarantine.
+ALTER TABLE idgen_registry.settings ADD IF NOT EXISTS lineage_since_ms bigint NOT NULL DEFAULT -1;
+ALTER TABLE idgen_registry.workers
+    ADD IF NOT EXISTS reserved boolean NOT NULL DEFAULT false,
+    ADD IF NOT EXISTS claimed_ms bigint NOT NULL DEFAULT -1,
+    ADD IF NOT EXISTS written_ms bigint NOT NULL DEFAULT -1,
+    ADD IF NOT EXISTS held_until_ms bigint NOT NULL DEFAULT -1,
+    ADD IF NOT EXISTS copy_detected_ms bigint,
+    ADD IF NOT EXISTS counter bigint NOT NULL DEFAULT 0,
+    ADD IF NOT EXISTS nonce bigint NOT NULL DEFAULT 0,
+    ADD IF NOT EXISTS previous_nonce bigint NOT NULL DEFAULT 0,
+    ADD IF NOT EXISTS released_token_hash bytea,
+    ADD IF NOT EXISTS released_nonce bigint NOT NULL DEFAULT 0;
+
+DO $$
+BEGIN
+    IF idgen_registry.format_version() = 1 THEN
+        ALTER TYPE idgen_registry.reply ADD ATTRIBUTE format_version int, ADD ATTRIBUTE system_identifier text;
+
+        -- renew and release come back with more arguments, which have defaults.
+        DROP FUNCTION idgen_registry.renew, idgen_registry.release, idgen_registry.check_lineage,
+            idgen_registry.try_resplit, idgen_registry.mismatch, idgen_registry.skew_complaint,
+            idgen_registry.full_complaint, idgen_registry.pick_worker, idgen_registry.reach_ms;
+
+        -- These are now open to all.
+        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM pg_monitor;
+    END IF;
+END
+$$;

@@ -1,0 +1,248 @@
+--
+-- The requests of generators: claim, renew and release
+--
+
+CREATE OR REPLACE FUNCTION idgen_registry.explain_skew(skew_ms bigint) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN abs(skew_ms) > idgen_registry.max_skew_ms() THEN
+    format('the generator''s clock is %s %s the registry''s, and the limit is %s s',
+           idgen_registry.seconds(abs(skew_ms)), CASE WHEN skew_ms > 0 THEN 'ahead of' ELSE 'behind' END,
+           idgen_registry.max_skew_ms() / 1000)
+END;
+COMMENT ON FUNCTION idgen_registry.explain_skew IS 'internal: why a clock is refused, or null';
+
+CREATE OR REPLACE FUNCTION idgen_registry.explain_mismatch(
+    s idgen_registry.settings, epoch_unix_ms bigint, sequence_bits int) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN epoch_unix_ms <> (s).epoch_unix_ms THEN
+        format('the generator''s epoch is %s, the registry''s %s (Unix time in ms)', epoch_unix_ms, (s).epoch_unix_ms)
+    WHEN sequence_bits <> (s).sequence_bits THEN
+        format('the generator has %s sequence bits, the registry %s', sequence_bits, (s).sequence_bits)
+END;
+COMMENT ON FUNCTION idgen_registry.explain_mismatch IS 'internal: why a generator does not fit this registry, or null';
+
+CREATE OR REPLACE FUNCTION idgen_registry.explain_full(s idgen_registry.settings, now_ms bigint) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT format('all %s worker IDs are taken', count(*))
+            || coalesce(', ' || nullif(count(*) FILTER (WHERE held_until_ms >= now_ms), 0) || ' of them held since a failover', '')
+            || coalesce('; unless it is renewed, the first comes free in '
+                        || idgen_registry.seconds(min(until_ms) FILTER (WHERE until_ms >= now_ms) - now_ms + 1),
+                        '; one comes free when its holder''s session ends')
+        FROM idgen_registry.workers w, idgen_registry.taken_until_ms(w, (s).grace_ms) until_ms);
+COMMENT ON FUNCTION idgen_registry.explain_full IS 'internal: says when a worker ID will be free';
+
+-- Returns a worker ID that is free at now_ms, its row and its advisory lock held
+-- until commit, or null.  Locking in the WHERE clause would take every lock.
+CREATE OR REPLACE FUNCTION idgen_registry.pick_free_worker(s idgen_registry.settings, now_ms bigint, avoid_worker_id int)
+RETURNS int
+LANGUAGE plpgsql AS $$
+DECLARE
+    candidate int;
+BEGIN
+    FOR candidate IN
+        SELECT worker_id FROM idgen_registry.workers w
+        WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
+        ORDER BY worker_id IS NOT DISTINCT FROM avoid_worker_id, random()
+    LOOP
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock(idgen_registry.lock_space(), candidate);
+
+        -- The list may be stale by now; this test, under the row lock, decides.
+        PERFORM FROM idgen_registry.workers w
+        WHERE worker_id = candidate AND idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            RETURN candidate;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.pick_free_worker IS 'internal: chooses a free worker ID at random';
+
+CREATE OR REPLACE FUNCTION idgen_registry.start_lease(
+    s idgen_registry.settings, worker_id int, floor_ms bigint, ceiling_ms bigint, host text, pid int)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql AS $$
+DECLARE
+    token constant uuid := gen_random_uuid();
+    now_ms constant bigint := idgen_registry.clock_ms(s.epoch_unix_ms);
+BEGIN
+    UPDATE idgen_registry.workers w
+    SET floor_ms = start_lease.floor_ms, ceiling_ms = start_lease.ceiling_ms, token_hash = sha256(uuid_send(token)),
+        host = left(start_lease.host, 255), pid = start_lease.pid, claimed_ms = now_ms, written_ms = now_ms,
+        counter = 0, nonce = 0, previous_nonce = 0
+    WHERE w.worker_id = start_lease.worker_id;
+    RETURN idgen_registry.answer(s, 'ok', '', worker_id, token, floor_ms, ceiling_ms);
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.start_lease IS 'internal: records a new lease on a free worker ID';
+
+-- Only the server's own library may claim from an embedded registry.  Its first
+-- release does so through these routines, and knows no banks.
+CREATE OR REPLACE FUNCTION idgen_registry.claim(
+    epoch_unix_ms bigint, sequence_bits int, clock_ms bigint, host text, pid int,
+    avoid_worker_id int DEFAULT -1, accept_clock boolean DEFAULT false, dry_run boolean DEFAULT false)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s idgen_registry.settings;
+    earlier_ms bigint;
+    refusal text;
+    chosen int;
+BEGIN
+    IF pid = pg_backend_pid() AND to_regproc('idgen_registry.claim_embedded') IS NOT NULL THEN
+        RETURN idgen_registry.claim_embedded(epoch_unix_ms, sequence_bits, clock_ms, clock_ms, 0, NULL, host,
+                                             accept_clock, dry_run);
+    END IF;
+
+    s := idgen_registry.read_settings();
+    refusal := CASE WHEN s.embedded THEN 'this is a server''s embedded registry, not a shared one'
+                    ELSE idgen_registry.explain_mismatch(s, epoch_unix_ms, sequence_bits) END;
+    IF refusal IS NOT NULL THEN
+        RETURN idgen_registry.answer(s, 'mismatch', refusal);
+    END IF;
+
+    -- A claim that waits for a dead synchronous standby outlives its connection.
+    -- Make the caller's retries time out behind it, not pile up beside it.
+    PERFORM pg_advisory_xact_lock(idgen_registry.lock_space() + 1, hashtext(host || pid));
+
+    refusal := idgen_registry.explain_skew(clock_ms - idgen_registry.clock_ms(s.epoch_unix_ms));
+    IF refusal IS NOT NULL THEN
+        RETURN idgen_registry.answer(s, 'skewed', refusal);
+    END IF;
+
+    s := idgen_registry.check_lineage(s);
+    earlier_ms := least(clock_ms, idgen_registry.clock_ms(s.epoch_unix_ms));
+    IF earlier_ms <= s.quarantine_until_ms THEN
+        RETURN idgen_registry.answer(s, 'quarantined',
+            'in quarantine for another ' || idgen_registry.seconds(s.quarantine_until_ms - earlier_ms));
+    END IF;
+
+    IF dry_run THEN
+        SELECT worker_id INTO chosen FROM idgen_registry.workers w
+        WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < earlier_ms LIMIT 1;
+    ELSE
+        chosen := idgen_registry.pick_free_worker(s, earlier_ms, avoid_worker_id);
+    END IF;
+    IF chosen IS NULL THEN
+        RETURN idgen_registry.answer(s, 'full', idgen_registry.explain_full(s, earlier_ms));
+    ELSIF dry_run THEN
+        RETURN idgen_registry.answer(s, 'ok');
+    END IF;
+
+    -- The old ceiling is behind the caller's clock, so that is the floor.
+    PERFORM idgen_registry.set_lock(chosen, true);
+    RETURN idgen_registry.start_lease(s, chosen, clock_ms, clock_ms + idgen_registry.term_ms(0, s.lease_ms), host, pid);
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.claim IS 'grants a span of time on a free worker ID; a dry run only says whether it could';
+
+-- Locks a worker ID's row, and answers null if the caller holds its lease.
+--
+-- A restored snapshot of a generator's memory has the token too.  So each request
+-- carries a counter, which the holder raises after every confirmed renewal, and
+-- a random nonce drawn for that counter.  A lower counter, or the same one with
+-- another nonce, is a second copy.  Counter 0 is a generator that keeps none.
+CREATE OR REPLACE FUNCTION idgen_registry.check_holder(
+    s idgen_registry.settings, worker_id int, token uuid, counter bigint, nonce bigint, ceiling_ms bigint)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql AS $$
+DECLARE
+    hash constant bytea := sha256(uuid_send(token));
+    w idgen_registry.workers;
+    now_ms bigint;
+BEGIN
+    SELECT * INTO w FROM idgen_registry.workers r WHERE r.worker_id = check_holder.worker_id FOR NO KEY UPDATE;
+    now_ms := idgen_registry.clock_ms(s.epoch_unix_ms);
+
+    IF w.token_hash = hash AND (counter = 0 OR counter > w.counter OR (counter, nonce) = (w.counter, w.nonce)) THEN
+        -- A failover may have lost renewals, but none that reached further.
+        IF ceiling_ms > greatest(w.ceiling_ms, w.held_until_ms, now_ms + s.lease_ms + 2 * idgen_registry.max_skew_ms()) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('time %s is beyond any lease that worker ID %s can have', ceiling_ms, worker_id);
+        END IF;
+        RETURN NULL;
+    ELSIF counter = 0 OR (hash IN (w.token_hash, w.released_token_hash)) IS NOT TRUE THEN
+        RETURN idgen_registry.answer(s, 'lost', 'the registry does not know it');
+    END IF;
+
+    -- A nonce that we have seen may be the holder's own request, arriving late.
+    IF nonce NOT IN (w.previous_nonce, w.nonce, w.released_nonce) THEN
+        UPDATE idgen_registry.workers r SET copy_detected_ms = now_ms WHERE r.worker_id = w.worker_id;
+    END IF;
+    RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator holds worker ID %s', worker_id));
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.check_holder IS 'internal: the refusal for a caller that does not hold a lease, or null';
+
+-- The holder brings its own ceiling, since a failover may have lost renewals.
+-- Every success writes, even if nothing changes: only a commit that wrote waits
+-- for the synchronous standby.
+CREATE OR REPLACE FUNCTION idgen_registry.renew(
+    worker_id int, token uuid, clock_ms bigint, ceiling_ms bigint, counter bigint DEFAULT 0, nonce bigint DEFAULT 0)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s idgen_registry.settings := idgen_registry.read_settings();
+    skew constant text := idgen_registry.explain_skew(clock_ms - idgen_registry.clock_ms(s.epoch_unix_ms));
+    refusal idgen_registry.reply;
+    now_ms bigint;
+BEGIN
+    IF s.embedded THEN
+        RETURN idgen_registry.renew_embedded(s.epoch_unix_ms, s.sequence_bits, clock_ms, clock_ms,
+                                             worker_id, token, ceiling_ms, NULL);
+    ELSIF skew IS NOT NULL THEN
+        RETURN idgen_registry.answer(s, 'skewed', skew);
+    END IF;
+
+    s := idgen_registry.check_lineage(s);
+    refusal := idgen_registry.check_holder(s, worker_id, token, counter, nonce, ceiling_ms);
+    now_ms := idgen_registry.clock_ms(s.epoch_unix_ms);
+
+    -- Past the grace, the worker ID may have gone to a claim that a failover lost.
+    IF refusal IS NULL AND (clock_ms > ceiling_ms OR now_ms > ceiling_ms + s.grace_ms) THEN
+        refusal := idgen_registry.answer(s, 'lost', 'it has expired');
+    END IF;
+    PERFORM idgen_registry.set_lock(worker_id, refusal IS NULL);
+    IF refusal.outcome IS NOT NULL THEN
+        RETURN refusal;
+    END IF;
+
+    -- A quarantine relies on the age by our clock.  A lease that began under
+    -- format 1 has only its floor to go by.
+    UPDATE idgen_registry.workers w
+    SET ceiling_ms = greatest(w.ceiling_ms, renew.ceiling_ms,
+            clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), s.lease_ms)),
+        written_ms = now_ms, counter = greatest(w.counter, renew.counter), nonce = renew.nonce,
+        previous_nonce = CASE WHEN w.nonce = renew.nonce THEN w.previous_nonce ELSE w.nonce END
+    WHERE w.worker_id = renew.worker_id
+    RETURNING w.ceiling_ms INTO STRICT ceiling_ms;
+    RETURN idgen_registry.answer(s, 'ok', worker_id => worker_id, ceiling_ms => ceiling_ms);
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.renew IS 'raises the ceiling of a grant';
+
+-- The token's hash is kept, so that a copy which renews it is told to stop.
+CREATE OR REPLACE FUNCTION idgen_registry.release(
+    worker_id int, token uuid, last_ms bigint, counter bigint DEFAULT 0, nonce bigint DEFAULT 0)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s constant idgen_registry.settings := idgen_registry.read_settings();
+    refusal constant idgen_registry.reply := idgen_registry.check_holder(s, worker_id, token, counter, nonce, last_ms);
+BEGIN
+    PERFORM idgen_registry.set_lock(worker_id, false);
+    IF refusal.outcome IS NOT NULL THEN
+        RETURN refusal;
+    END IF;
+
+    UPDATE idgen_registry.workers w
+    SET ceiling_ms = greatest(w.floor_ms, last_ms),
+        seen_ms = CASE WHEN w.seen_ms IS NOT NULL THEN greatest(w.seen_ms, last_ms) END,
+        token_hash = NULL, released_token_hash = w.token_hash, released_nonce = release.nonce
+    WHERE w.worker_id = release.worker_id;
+    RETURN idgen_registry.answer(s, 'ok');
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.release IS 'ends a grant at the time of its last ID';

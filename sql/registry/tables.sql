@@ -1,0 +1,83 @@
+--
+-- Tables
+--
+-- A lease is the span (floor, ceiling] of ID time on one worker ID.  A ceiling
+-- is durable before its holder hears of it, falls only when the holder gives it
+-- up, and is not above the next floor.  So spans never overlap; clocks and
+-- advisory locks decide only who gets a worker ID and how soon.
+--
+-- Times named *_ms count milliseconds from the epoch of the IDs.
+--
+
+CREATE SCHEMA idgen_registry;
+COMMENT ON SCHEMA idgen_registry IS 'leases of idgen worker IDs';
+
+CREATE TABLE idgen_registry.settings (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    embedded boolean NOT NULL DEFAULT false,
+    epoch_unix_ms bigint NOT NULL,
+    sequence_bits int NOT NULL,
+    lease_ms bigint NOT NULL DEFAULT 0,
+    grace_ms bigint NOT NULL DEFAULT 0,
+    datacenter_mask bigint NOT NULL DEFAULT 0,
+    created_ms bigint NOT NULL,  -- of two owners of a datacenter, generators refuse the younger
+    lineage text NOT NULL,
+    auto_quarantine boolean NOT NULL DEFAULT true,
+    quarantine_until_ms bigint NOT NULL DEFAULT -1,
+    lineage_since_ms bigint NOT NULL DEFAULT -1
+);
+COMMENT ON TABLE idgen_registry.settings IS 'the one row of settings; change it through the functions only';
+
+-- Room on each page and no index but the key keep renewals HOT, so the table
+-- holds its size without vacuum.
+CREATE TABLE idgen_registry.workers (
+    worker_id int PRIMARY KEY,
+    floor_ms bigint NOT NULL DEFAULT -1,
+    ceiling_ms bigint NOT NULL DEFAULT -1,
+    seen_ms bigint,    -- embedded: the last ID's time; null once an earlier clock is accepted
+    token_hash bytea,  -- null once released
+    host text,
+    pid int,
+    reserved boolean NOT NULL DEFAULT false,
+
+    -- On the registry's clock
+    claimed_ms bigint NOT NULL DEFAULT -1,
+    written_ms bigint NOT NULL DEFAULT -1,     -- the latest claim or renewal
+    held_until_ms bigint NOT NULL DEFAULT -1,  -- after a failover; no release lowers it
+    copy_detected_ms bigint,
+
+    -- What tells the holder from a copy of it
+    counter bigint NOT NULL DEFAULT 0,
+    nonce bigint NOT NULL DEFAULT 0,
+    previous_nonce bigint NOT NULL DEFAULT 0,
+    released_token_hash bytea,
+    released_nonce bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 25);
+COMMENT ON TABLE idgen_registry.workers IS 'the latest grant on each worker ID; change it through the functions only';
+
+-- A publication FOR ALL TABLES must not carry one registry's rows into another.
+CREATE FUNCTION idgen_registry.ignore_change() RETURNS trigger
+LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+COMMENT ON FUNCTION idgen_registry.ignore_change IS 'internal: drops changes that arrive by logical replication';
+
+CREATE TRIGGER ignore_replication BEFORE INSERT OR UPDATE OR DELETE ON idgen_registry.settings
+    FOR EACH ROW EXECUTE FUNCTION idgen_registry.ignore_change();
+CREATE TRIGGER ignore_replication BEFORE INSERT OR UPDATE OR DELETE ON idgen_registry.workers
+    FOR EACH ROW EXECUTE FUNCTION idgen_registry.ignore_change();
+ALTER TABLE idgen_registry.settings ENABLE REPLICA TRIGGER ignore_replication;
+ALTER TABLE idgen_registry.workers ENABLE REPLICA TRIGGER ignore_replication;
+
+CREATE TYPE idgen_registry.reply AS (
+    outcome text,  -- ok, lost, copied, clock_behind, full, quarantined, skewed or mismatch
+    detail text,
+    worker_id int,
+    token uuid,
+    floor_ms bigint,
+    ceiling_ms bigint,
+    datacenter_mask bigint,
+    created_ms bigint,
+    clock_ms bigint,
+    format_version int,
+    system_identifier text
+);
+COMMENT ON TYPE idgen_registry.reply IS 'the answer to claim, renew and release';

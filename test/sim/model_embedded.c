@@ -1,0 +1,138 @@
+/*
+ * model_embedded.c
+ *		The embedded registry, restated in C.  Each function follows the SQL
+ *		routine of the same name.
+ */
+#include <string.h>
+
+#include "sim/model.h"
+
+int
+model_bank_size(int sequence_bits)
+{
+	return (int) idgen_max(1,
+						   (1 << (IDGEN_DATACENTER_SHIFT - sequence_bits)) / 4);
+}
+
+int
+model_bank_start(int promotions, int sequence_bits)
+{
+	return ((promotions & 1) << 16 | (promotions & 2) << 14) >> sequence_bits;
+}
+
+static int64_t
+embedded_term_ms(const Model *model, int worker_id, int bank_size,
+				 int64_t age_ms, int64_t now_ms)
+{
+	int first = worker_id / bank_size * bank_size;
+	int others_free = 0;
+	int64_t limit_ms;
+
+	for (int other = first; other < first + bank_size; other++)
+		others_free +=
+			other != worker_id && model->rows[other].ceiling_ms <= now_ms;
+	limit_ms = (bank_size < 8 ? INT64_C(4000) : 750)
+			   << (5 * idgen_min(others_free, 4));
+	return idgen_min(idgen_max(120000, 4 * age_ms),
+					 idgen_min(model->lease_ms, limit_ms));
+}
+
+/* Return the time that new IDs must come after. */
+static int64_t
+time_on_record_ms(const Model *model, const IdgenCall *call, int first,
+				  int size)
+{
+	int64_t after_ms = idgen_max(0, call->last_id_ms);
+
+	for (int i = 0; i < model->row_count; i++)
+		if (model->rows[i].seen_ms != MODEL_NULL)
+			after_ms = idgen_max(
+				after_ms,
+				model->rows[i].seen_ms -
+					(i >= first && i < first + size ? 0 : MODEL_MAX_SKEW_MS));
+	return after_ms;
+}
+
+/* Order worker IDs as claim_embedded does: the lowest is the best. */
+static int64_t
+rank(const ModelRow *row, int64_t after_ms)
+{
+	return 2 * idgen_max(row->ceiling_ms, after_ms) +
+		   (row->ceiling_ms == after_ms);
+}
+
+IdgenOutcome
+model_claim_embedded(Model *model, const IdgenCall *call,
+					 const ModelContext *context, IdgenGrant *grant)
+{
+	int size = model_bank_size(call->sequence_bits);
+	int first = model_bank_start(context->promotions, call->sequence_bits);
+	int64_t after_ms = call->accept_clock
+						   ? call->clock_ms
+						   : time_on_record_ms(model, call, first, size);
+	int64_t free_by_ms =
+		call->clock_ms + (after_ms > call->clock_ms ? call->max_lead_ms : 0);
+	ModelRow *best = &model->rows[first + context->preferred_worker % size];
+	int64_t start_ms;
+
+	if (after_ms > call->clock_ms + call->max_lead_ms)
+	{
+		grant->floor_ms = after_ms;
+		return IDGEN_OUTCOME_CLOCK_BEHIND;
+	}
+
+	for (ModelRow *row = &model->rows[first]; row < &model->rows[first + size];
+		 row++)
+		if (rank(row, after_ms) < rank(best, after_ms))
+			best = row;
+	if (best->ceiling_ms > free_by_ms)
+	{
+		grant->floor_ms = call->clock_ms + best->ceiling_ms - free_by_ms;
+		return IDGEN_OUTCOME_FULL;
+	}
+	if (call->kind == IDGEN_CALL_PROBE)
+		return IDGEN_OUTCOME_OK;
+
+	for (int i = 0; call->accept_clock && i < model->row_count; i++)
+		model->rows[i].seen_ms = MODEL_NULL;
+	best->seen_ms = after_ms;
+
+	grant->worker_id = (int) (best - model->rows);
+	grant->floor_ms = idgen_max(best->ceiling_ms, after_ms);
+	start_ms = idgen_max(grant->floor_ms, call->clock_ms);
+	grant->ceiling_ms =
+		start_ms + embedded_term_ms(model, grant->worker_id, size, 0, start_ms);
+	model_start_lease(best, context, grant);
+	return IDGEN_OUTCOME_OK;
+}
+
+IdgenOutcome
+model_renew_embedded(Model *model, const IdgenCall *call,
+					 const ModelContext *context, IdgenGrant *grant)
+{
+	const IdgenGrant *held = &call->grant;
+	ModelRow *row = &model->rows[held->worker_id];
+	bool known = strcmp(row->token, held->token) == 0;
+	bool valid = known || row->ceiling_ms <= held->ceiling_ms;
+	int64_t start_ms = idgen_max(call->clock_ms, call->last_id_ms);
+	int64_t term_ms;
+
+	model_set_lock(row, context->session, valid);
+	if (!valid)
+		return IDGEN_OUTCOME_LOST;
+
+	if (!known)
+		row->claimed_ms = call->clock_ms - (held->ceiling_ms - start_ms) / 4;
+	row->claimed_ms = idgen_min(row->claimed_ms, call->clock_ms);
+	term_ms = embedded_term_ms(model, held->worker_id,
+							   model_bank_size(call->sequence_bits),
+							   call->clock_ms - row->claimed_ms, start_ms);
+
+	row->ceiling_ms = idgen_max(held->ceiling_ms, start_ms + term_ms);
+	row->seen_ms = idgen_max(row->seen_ms, call->last_id_ms);
+	memcpy(row->token, held->token, IDGEN_TOKEN_SIZE);
+
+	grant->worker_id = held->worker_id;
+	grant->ceiling_ms = row->ceiling_ms;
+	return IDGEN_OUTCOME_OK;
+}

@@ -1,0 +1,202 @@
+/*
+ * long_uptime.c
+ *		Hours in the life of a server with the embedded registry: the real core,
+ *		and the model that test/sim/conform.c holds to the SQL.
+ */
+#include <stdlib.h>
+
+#include "core/lease.h"
+#include "sim/model.h"
+#include "unit/tap.h"
+
+#define T INT64_C(200000000000)
+#define SECOND INT64_C(1000)
+#define HOUR (3600 * SECOND)
+
+static IdgenGenerator generator;
+static IdgenLease lease;
+static IdgenWork work;
+static Model model;
+static int64_t elapsed_ms;
+static int64_t clock_offset_ms;
+static bool locked;
+static int writes;
+
+static IdgenInstant
+read_clock(void)
+{
+	return (IdgenInstant){.ms = T + elapsed_ms + clock_offset_ms};
+}
+
+static IdgenMoment
+now(void)
+{
+	return (IdgenMoment){idgen_generator_last_ms(&generator), read_clock().ms,
+						 elapsed_ms};
+}
+
+/* Apply an event, and answer the requests that follow from it at once. */
+static void
+step(IdgenEvent event)
+{
+	idgen_lease_step(&lease, &event, now(), &work);
+	while (work.call_count > 0)
+	{
+		const IdgenCall *call = &work.calls[0];
+		char token[IDGEN_TOKEN_SIZE] = {0};
+		IdgenReply reply = {.serial = call->serial,
+							.outcome = IDGEN_OUTCOME_FAILED};
+
+		snprintf(token, sizeof(token), "%d", writes);
+		if (!locked)
+			model_call(&model, call,
+					   &(ModelContext){.clock_ms = read_clock().ms,
+									   .new_token = token},
+					   &reply);
+		writes +=
+			reply.outcome == IDGEN_OUTCOME_OK && call->kind != IDGEN_CALL_PROBE;
+		idgen_lease_step(
+			&lease, &(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &reply},
+			now(), &work);
+	}
+}
+
+static bool
+draws(void)
+{
+	IdgenDraw draw;
+	IdgenVerdict verdict = idgen_generator_draw(
+		&generator, read_clock, 1, IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
+
+	return verdict == IDGEN_VERDICT_READY || verdict == IDGEN_VERDICT_WAIT;
+}
+
+/* Let time pass, with a call at every tick if "busy"; count those that fail. */
+static int
+run_for(int64_t duration_ms, bool busy)
+{
+	int64_t end_ms = elapsed_ms + duration_ms;
+	int failures = 0;
+
+	while (elapsed_ms < end_ms)
+	{
+		elapsed_ms = idgen_min(work.tick_at, end_ms);
+		failures += busy && !draws();
+		step((IdgenEvent){.kind = IDGEN_EVENT_TICK});
+	}
+	return failures;
+}
+
+/* Start with new shared memory, as after a crash. */
+static void
+restart(int sequence_bits)
+{
+	IdgenRegistryChange change = {1, {"embedded"}, true};
+
+	idgen_generator_init(&generator, sequence_bits);
+	idgen_lease_init(&lease, &generator, 1, now());
+	step((IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
+}
+
+static void
+start(int sequence_bits)
+{
+	free(model.rows);
+	model_init(&model, 0, 1, sequence_bits);
+	model.embedded = true;
+	model.lease_ms = MODEL_EMBEDDED_LEASE_MS;
+	locked = false;
+	restart(sequence_bits);
+}
+
+static int
+failures_while_locked(int64_t uptime_ms, bool busy, int64_t locked_ms)
+{
+	start(IDGEN_DEFAULT_SEQUENCE_BITS);
+	run_for(uptime_ms, busy);
+	locked = true;
+	return run_for(locked_ms, true);
+}
+
+static void
+a_locked_registry_stops_no_id(void)
+{
+	for (int busy = 0; busy <= 1; busy++)
+	{
+		CHECK(failures_while_locked(20 * SECOND, busy, 45 * SECOND) == 0);
+		CHECK(failures_while_locked(HOUR, busy, HOUR) == 0);
+	}
+	CHECK(failures_while_locked(20 * SECOND, true, HOUR) > 0);
+}
+
+static void
+an_idle_server_hardly_writes(void)
+{
+	int before;
+
+	start(IDGEN_DEFAULT_SEQUENCE_BITS);
+	run_for(HOUR, true);
+	before = writes;
+	run_for(HOUR, false);
+	printf("# %d writes in an idle hour\n", writes - before);
+	CHECK(writes - before <= 3 && draws());
+}
+
+/* Return the longest wait for an ID after any of 50 crashes. */
+static int64_t
+longest_wait_ms(int sequence_bits, int64_t first_uptime_ms, int64_t uptime_ms)
+{
+	int64_t longest_ms = 0;
+
+	start(sequence_bits);
+	run_for(first_uptime_ms, true);
+	for (int crash = 0; crash < 50; crash++)
+	{
+		int64_t crashed_at = elapsed_ms;
+
+		restart(sequence_bits);
+		while (!draws())
+			run_for(1, false);
+		longest_ms = idgen_max(longest_ms, elapsed_ms - crashed_at);
+		run_for(uptime_ms, true);
+	}
+	return longest_ms;
+}
+
+static void
+a_crash_loop_uses_up_no_bank(void)
+{
+	for (int64_t uptime_ms = 1; uptime_ms <= HOUR; uptime_ms *= 7)
+	{
+		CHECK(longest_wait_ms(IDGEN_DEFAULT_SEQUENCE_BITS, 7 * HOUR,
+							  uptime_ms) <= SECOND);
+		CHECK(longest_wait_ms(IDGEN_MAX_SEQUENCE_BITS, 0,
+							  idgen_min(uptime_ms, 20 * SECOND)) <= 5 * SECOND);
+	}
+}
+
+static void
+a_fast_clock_leaves_no_trace_on_an_idle_server(void)
+{
+	start(IDGEN_MAX_SEQUENCE_BITS);
+	run_for(10 * SECOND, true);
+	clock_offset_ms = 2 * HOUR;
+	run_for(3 * SECOND, false);
+	clock_offset_ms = 0;
+	CHECK(run_for(2 * SECOND, true) == 0);
+
+	restart(IDGEN_MAX_SEQUENCE_BITS);
+	run_for(5 * SECOND, false);
+	CHECK(draws());
+}
+
+int
+main(void)
+{
+	a_locked_registry_stops_no_id();
+	an_idle_server_hardly_writes();
+	a_crash_loop_uses_up_no_bank();
+	a_fast_clock_leaves_no_trace_on_an_idle_server();
+	free(model.rows);
+	return tap_finish();
+}
