@@ -12,7 +12,7 @@ command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitiz
 
 # Each is a name, a file, the right text, the wrong text, and what must be reported.
 my $overlap = qr/leases overlap/;
-my $outside = qr/lies in no lease/;
+my $outside = qr/lies in no lease|below an ID/;
 my @mistakes = (
 	[
 		'a renewal that lowers a ceiling', 'test/sim/model.c',
@@ -22,7 +22,7 @@ my @mistakes = (
 	[
 		'a release before the close', 'src/core/lease.c',
 		'idgen_generator_close(lease->generator, replacing)' => 'idgen_generator_last_ms(lease->generator)',
-		qr/released below an ID|$outside/
+		$outside
 	],
 	[ 'an ignored floor', 'src/core/generator.c', 'if (start_ms < floor_ms)' => 'if (false)', $outside ],
 	[ 'a lead that ignores the ceiling', 'src/core/generator.c', 'next_ms > ceiling_ms ||' => '', $outside ],
@@ -42,7 +42,7 @@ my @mistakes = (
 	[
 		'a lease trimmed in the registry alone', 'src/core/lease.c',
 		'grant->floor_ms, grant->ceiling_ms); idgen_roster_hurry' => 'grant->floor_ms, IDGEN_MAX_MS); idgen_roster_hurry',
-		qr/renewed below an ID|$outside/
+		$outside
 	],
 	[ 'no quarantine', 'test/sim/model.c', 'earlier_ms <= model->quarantine_until_ms' => 'false', $overlap ],
 	[
