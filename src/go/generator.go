@@ -19,7 +19,16 @@ const MaxBatch = C.IDGEN_MAX_BATCH
 
 // A Generator makes IDs under a lease from a registry. It is safe for concurrent use.
 type Generator struct {
-	handle *C.idgen // freed by the finalizer, when no call can be using it
+	owner *handleOwner // shared by copies of the Generator
+}
+
+// A handleOwner has the finalizer that frees a handle, once no call can be using it.
+type handleOwner struct {
+	handle *C.idgen
+
+	// Go packs small objects that hold no Go pointer into shared blocks, and
+	// runs their finalizers only when the whole block is garbage.
+	_ *byte
 }
 
 // An Option changes one of the defaults of Open.
@@ -67,17 +76,17 @@ func Open(registries string, options ...Option) (*Generator, error) {
 	if err := errorOf(reply.status); err != nil {
 		return nil, err
 	}
-	g := &Generator{reply.handle}
+	owner := &handleOwner{handle: reply.handle}
 
 	// Closing can take a second, which must not hold up other finalizers.
-	runtime.SetFinalizer(g, func(g *Generator) { go C.idgen_close(g.handle) })
-	return g, nil
+	runtime.SetFinalizer(owner, func(owner *handleOwner) { go C.idgen_close(owner.handle) })
+	return &Generator{owner}, nil
 }
 
 // Next returns a new ID.
 func (g *Generator) Next() (int64, error) {
-	reply := C.call_next(g.handle)
-	runtime.KeepAlive(g)
+	reply := C.call_next(g.owner.handle)
+	runtime.KeepAlive(g.owner)
 	return int64(reply.id), errorOf(reply.status)
 }
 
@@ -87,8 +96,8 @@ func (g *Generator) NextBatch(count int) ([]int64, error) {
 		return nil, &callError{ErrArgument, fmt.Sprintf("count must be from 0 to %d, not %d", MaxBatch, count)}
 	}
 	ids := make([]int64, count)
-	status := C.call_next_batch(g.handle, (*C.int64_t)(unsafe.SliceData(ids)), C.size_t(count))
-	runtime.KeepAlive(g)
+	status := C.call_next_batch(g.owner.handle, (*C.int64_t)(unsafe.SliceData(ids)), C.size_t(count))
+	runtime.KeepAlive(g.owner)
 	if err := errorOf(status); err != nil {
 		return nil, err
 	}
@@ -100,7 +109,7 @@ func (g *Generator) NextBatch(count int) ([]int64, error) {
 //
 // Go runs nothing at exit, so defer it in main. Otherwise the worker ID stays taken until its lease expires.
 func (g *Generator) Close() error {
-	C.idgen_shutdown(g.handle)
-	runtime.KeepAlive(g)
+	C.idgen_shutdown(g.owner.handle)
+	runtime.KeepAlive(g.owner)
 	return nil
 }

@@ -140,6 +140,18 @@ func forget() {
 	}
 }
 
+// copyByValue uses a copy of a generator after the original has been collected.
+func copyByValue() {
+	duplicate := *must(idgen.Open(registries))
+	defer duplicate.Close()
+
+	for range 20 {
+		runtime.GC()
+		must(duplicate.NextBatch(20_000))
+	}
+	fmt.Println("alive")
+}
+
 func watch() {
 	generator := must(idgen.Open(registries))
 	for range time.Tick(10 * time.Millisecond) {
@@ -171,6 +183,7 @@ func main() {
 		"errors":   badInput,
 		"close":    closeInUse,
 		"forget":   forget,
+		"copy":     copyByValue,
 		"watch":    watch,
 		"messages": messages,
 		"overflow": overflow,
