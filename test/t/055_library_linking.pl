@@ -13,15 +13,37 @@ my $registry = Idgen::Registry->create('registry', q{'{1}'});
 
 passes_tap([ 'build/old_program', $registry->conninfo ], 'a program of version 1.0 runs');
 
+# Maps the name of each function that a shared object exports to its symbol version.
+sub exports
+{
+	my ($file) = @_;
+	my ($symbols) = run_command([ qw(nm -D --defined-only --with-symbol-versions), $file ]);
+
+	return $symbols =~ /^\w+ T (idgen_\w+)\@*(.*)$/gm;
+}
+
+# Databases of version 1.0 look these up in idgen.so by name, as its programs do in libidgen.
+my %extension = exports('idgen.so');
+my %library = exports('build/libidgen.so.1');
+is_deeply(
+	{ map { $_ => "$extension{$_} $library{$_}" } grep { exists $library{$_} } keys %extension },
+	{ map { ("idgen_$_" => 'IDGEN_EXTENSION IDGEN_1.0') } qw(next next_batch parts timestamp) },
+	'only the four names of version 1.0 are in both, under different symbol versions');
+
 my $module = abs_path('build/library_module.so');
 my $node = Idgen::Node->create('node');
 my $ids = sprintf q{SELECT (idgen_parts(library_id('%s'))).datacenter, (idgen_parts(idgen_next())).datacenter}, $registry->conninfo;
 
 $node->sql("CREATE FUNCTION library_id(text) RETURNS bigint AS '$module' LANGUAGE C");
-is($node->sql($ids), '1|0', 'a module loaded after the extension reaches the library');
+is($node->sql($ids), '1|0', 'a module loaded after the extension calls the library');
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = '$module, idgen'");
 $node->restart;
 is($node->sql($ids), '1|0', 'and so does one loaded before it');
+
+# The planner recognizes idgen_timestamp by its address, which must not be the library's.
+$node->sql('CREATE TABLE events (id bigint)');
+like($node->sql(q{EXPLAIN SELECT * FROM events WHERE idgen_timestamp(id) >= '2026-01-01'}),
+	qr/\(id >= /, 'the extension then still finds its own functions');
 
 done_testing();
