@@ -148,7 +148,7 @@ sub check_clock
 
 	for my $step (
 		[ 0, qr/\d+/ ],
-		[ -600, qr/clock_behind: system clock is \S+ s behind the last ID/ ],
+		[ -600, qr/clock_behind: system clock is \S+ s behind the last ID; .*/ ],
 		[ '2100-01-01 00:00:00', qr/time_range: system clock is outside the range of an ID/ ],
 		[ 0, qr/\d+/ ])
 	{

@@ -2,8 +2,11 @@
 
 BINDING_TOOLS = python>=3.11 pip setuptools gunicorn>=25.1 go-nocgo openjdk>=22
 BINDING_LINTERS = ruff mypy staticcheck biome
-BINDING_PACKAGES = $(TAP_PACKAGES) openssl maven libmaven-compiler-plugin-java libmaven-install-plugin-java \
+
+# The descriptions of Debian's Maven plugins import one from junit5.
+BINDING_PACKAGES = $(TAP_PACKAGES) openssl maven junit5 libmaven-compiler-plugin-java libmaven-install-plugin-java \
 	libmaven-jar-plugin-java libmaven-resources-plugin-java
+
 BINDING_TESTS = $(wildcard test/bindings/*.pl)
 
 test-bindings: ## install and test the Python, Go and Java libraries; needs micromamba
@@ -16,8 +19,8 @@ bench-bindings: ## measure those libraries against random UUIDs; needs micromamb
 	@rm -f build/results/bindings.tsv
 	@$(WITH_TOOLS) conda '$(BINDING_TOOLS)' $(SANDBOX) lib perl test/bench/bindings/bindings.pl
 
-lint-bindings: ## lint the code in Python, Go, Java and JavaScript; needs micromamba
-	@$(NEED) $(LINT_PACKAGES) checkstyle golang-github-google-uuid-dev
+lint-bindings: ## lint the code in Python, Go, Java, JavaScript and Ruby; needs micromamba
+	@$(NEED) $(LINT_PACKAGES) checkstyle golang-github-google-uuid-dev rubocop
 	@$(WITH_TOOLS) conda '$(BINDING_TOOLS) $(BINDING_LINTERS)' test/bindings/lint.sh
 
 lint: lint-bindings

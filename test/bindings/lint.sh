@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Lints the Python, Go and Java libraries, and the tests that are written in
-# those languages or in JavaScript.  The linters are in IDGEN_TOOLS.
+# those languages, JavaScript or Ruby.  The linters that Debian lacks are in
+# IDGEN_TOOLS.
 set -euo pipefail
 
 scratch=$(mktemp -d -t idgen-lint.XXXXXX)
@@ -47,11 +48,17 @@ lint_java() {
 		sed -E '/^(Starting audit|Audit done)/d' | fail_on_output
 }
 
+# Debian's RuboCop needs Debian's Ruby, whichever comes first on the path.
+lint_ruby() {
+	/usr/bin/ruby /usr/bin/rubocop --force-default-config --cache false --only Lint,Security --format quiet test/clients
+}
+
 # Go's linters take as long as all the others.
 lint_go &
 go_job=$!
 lint_python
 lint_java
+lint_ruby
 biome ci --error-on-warnings --indent-style=space --line-width=120 --colors=off test/clients
 wait "$go_job"
 echo "lint-bindings: clean"
