@@ -46,13 +46,13 @@ decode(const text *form)
 	const char *digits = VARDATA_ANY(form);
 	int length = VARSIZE_ANY_EXHDR(form);
 	uint64_t value;
-	const char *broken_rule = idgen_base32_decode(digits, length, &value);
+	const char *reason = idgen_base32_decode(digits, length, &value);
 
-	if (broken_rule != NULL)
+	if (reason != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 				errmsg("invalid text form of an ID: \"%.*s\"",
 					   pg_mbcharcliplen(digits, length, QUOTED_LENGTH), digits),
-				errdetail("It %s.", broken_rule));
+				errdetail("It %s.", reason));
 	return value;
 }
 
@@ -107,8 +107,7 @@ idgen_sql_hide(PG_FUNCTION_ARGS)
 Datum
 idgen_sql_reveal(PG_FUNCTION_ARGS)
 {
-	/* First, so that swapped arguments do not get the key quoted in an error.
-	 */
+	/* Check the key first, or swapped arguments would put it in an error. */
 	const IdgenFeistelKey *key = key_argument(fcinfo);
 
 	PG_RETURN_INT64(

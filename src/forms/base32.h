@@ -13,7 +13,7 @@
 /* Writes IDGEN_BASE32_LENGTH characters, and no terminator. */
 extern void idgen_base32_encode(uint64_t value, char *text);
 
-/* Returns NULL, or the rule that the text breaks, as the words after "it". */
+/* Reads a text form.  Returns NULL, or what is wrong, as "must ...". */
 extern const char *idgen_base32_decode(const char *text, size_t length,
 									   uint64_t *value);
 

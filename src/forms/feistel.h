@@ -16,10 +16,11 @@ typedef struct IdgenFeistelKey
 	unsigned char bytes[32];
 } IdgenFeistelKey;
 
-/* The caller has checked the size against IDGEN_MIN_KEY_SIZE. */
+/* Hashes the user's key, which must have at least IDGEN_MIN_KEY_SIZE bytes. */
 extern void idgen_feistel_derive_key(IdgenFeistelKey *key, const void *secret,
 									 size_t size);
 
+/* Each is the inverse of the other. */
 extern uint64_t idgen_feistel_encrypt(const IdgenFeistelKey *key,
 									  uint64_t value);
 extern uint64_t idgen_feistel_decrypt(const IdgenFeistelKey *key,

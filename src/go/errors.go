@@ -10,7 +10,7 @@ import (
 
 // The kinds of error, for errors.Is. An error's own text gives the cause.
 var (
-	// ErrNoLease means that no registry has granted a lease. A retry may work.
+	// ErrNoLease means that the generator has no lease. A retry may work.
 	ErrNoLease = errors.New("idgen: no lease")
 	// ErrClockBehind means that the clock is behind the last ID. IDs resume when it catches up.
 	ErrClockBehind = errors.New("idgen: clock behind")

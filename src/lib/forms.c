@@ -22,14 +22,14 @@ idgen_to_text(int64_t id, char text[IDGEN_TEXT_SIZE])
 idgen_result
 idgen_from_text(const char *text, size_t length, int64_t *id)
 {
-	const char *broken_rule;
+	const char *reason;
 
 	if ((text == NULL && length > 0) || id == NULL)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT, "text and id must not be NULL");
-	broken_rule = idgen_base32_decode(text, length, (uint64_t *) id);
-	if (broken_rule != NULL)
+	reason = idgen_base32_decode(text, length, (uint64_t *) id);
+	if (reason != NULL)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "invalid text form of an ID: it %s", broken_rule);
+						  "invalid text form of an ID: it %s", reason);
 	return IDGEN_OK;
 }
 

@@ -13,8 +13,9 @@ lacks_lease(const idgen *handle)
 			   .verdict == IDGEN_VERDICT_NO_LEASE;
 }
 
+/* Waits for a lease, up to lease_wait_ms.  Fails early if none can come. */
 static idgen_result
-await_lease(idgen *handle)
+wait_for_lease(idgen *handle)
 {
 	int64_t deadline_at = idgen_monotonic_ms() + handle->options.lease_wait_ms;
 	struct timespec deadline = {deadline_at / 1000,
@@ -29,14 +30,14 @@ await_lease(idgen *handle)
 		if (atomic_load(&handle->closing))
 			result = idgen_fail(IDGEN_ERROR_CLOSED, "the generator is closed");
 		else if (!report->hopeless && idgen_monotonic_ms() < deadline_at)
-			pthread_cond_clockwait(&handle->news, &handle->lock,
+			pthread_cond_clockwait(&handle->report_changed, &handle->lock,
 								   CLOCK_MONOTONIC, &deadline);
 		else
 			result =
 				idgen_fail(IDGEN_ERROR_NO_LEASE, "no worker ID is leased: %s",
 						   report->cause != IDGEN_OUTCOME_OK
 							   ? report->last_error
-							   : "no registry has granted one yet");
+							   : "no registry has provided a lease yet");
 	}
 	pthread_mutex_unlock(&handle->lock);
 
@@ -45,21 +46,21 @@ await_lease(idgen *handle)
 	return result;
 }
 
-/* A draw was declined: wait until another is worth trying, or fail. */
+/* Waits until the generator may be able to make IDs again, or fails. */
 __attribute__((noinline)) static idgen_result
 wait_or_refuse(idgen *handle, IdgenVerdict verdict, const IdgenDraw *draw)
 {
 	if (!handle->in_owner)
 		return idgen_check_handle(handle);
 	if (verdict == IDGEN_VERDICT_NO_LEASE)
-		return await_lease(handle);
+		return wait_for_lease(handle);
 	if (verdict == IDGEN_VERDICT_WAIT)
 	{
 		idgen_nap(draw->wait_ns);
 		return IDGEN_OK;
 	}
 
-	/* The thread raises the alert. */
+	/* Have the handle's thread log the alert. */
 	idgen_wake_thread(handle);
 	if (verdict == IDGEN_VERDICT_OUT_OF_RANGE)
 		return idgen_fail(IDGEN_ERROR_TIME_RANGE,
@@ -71,8 +72,9 @@ wait_or_refuse(idgen *handle, IdgenVerdict verdict, const IdgenDraw *draw)
 		idgen_seconds(draw->behind_ms));
 }
 
+/* Makes "count" IDs.  It is inlined so that idgen_next() loses the loops. */
 __attribute__((always_inline)) static inline idgen_result
-fill(idgen *handle, int64_t *ids, int count)
+make_ids(idgen *handle, int64_t *ids, int count)
 {
 	if (handle == NULL || (ids == NULL && count > 0))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
@@ -105,7 +107,7 @@ fill(idgen *handle, int64_t *ids, int count)
 idgen_result
 idgen_next(idgen *handle, int64_t *id)
 {
-	return fill(handle, id, 1);
+	return make_ids(handle, id, 1);
 }
 
 idgen_result
@@ -115,5 +117,5 @@ idgen_next_batch(idgen *handle, int64_t *ids, size_t count)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
 						  "a batch holds at most %d IDs, not %zu",
 						  IDGEN_MAX_BATCH, count);
-	return fill(handle, ids, (int) count);
+	return make_ids(handle, ids, (int) count);
 }

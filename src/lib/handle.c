@@ -38,19 +38,20 @@ read_options(idgen_options *options, const idgen_options *given)
 }
 
 static idgen_result
-system_error(const char *action, int number)
+system_error(const char *action, int error_number)
 {
 	char text[128];
 
 	return idgen_fail(IDGEN_ERROR_SYSTEM, "could not %s: %s", action,
-					  strerror_r(number, text, sizeof(text)));
+					  strerror_r(error_number, text, sizeof(text)));
 }
 
+/* Fills in a zeroed handle, and starts its thread. */
 static idgen_result
 set_up(idgen *handle, const char *registries, const idgen_options *options)
 {
 	char error[IDGEN_DETAIL_SIZE];
-	int number;
+	int error_number;
 
 	if (!idgen_list_parse(&handle->registries, registries, error,
 						  sizeof(error)))
@@ -65,17 +66,17 @@ set_up(idgen *handle, const char *registries, const idgen_options *options)
 	handle->options = *options;
 	handle->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
 	handle->shutdown_lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
-	handle->news = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
+	handle->report_changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
 
 	handle->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (handle->wakeup < 0)
 		return system_error("create an eventfd", errno);
 
-	number = idgen_start_thread(handle);
-	if (number == 0)
+	error_number = idgen_start_thread(handle);
+	if (error_number == 0)
 		return IDGEN_OK;
 	close(handle->wakeup);
-	return system_error("start a thread", number);
+	return system_error("start a thread", error_number);
 }
 
 idgen_result
@@ -122,7 +123,7 @@ idgen_close(idgen *handle)
 		if (handle->options.shutdown_at_exit)
 			idgen_remove_from_exit_list(handle);
 		close(handle->wakeup);
-		pthread_cond_destroy(&handle->news);
+		pthread_cond_destroy(&handle->report_changed);
 		pthread_mutex_destroy(&handle->lock);
 		pthread_mutex_destroy(&handle->shutdown_lock);
 	}

@@ -12,12 +12,12 @@
 
 /*
  * The kernel zeroes a handle's pages in a forked child, however it was forked.
- * A zeroed generator has no grant, so making an ID needs no test for a fork.
+ * A zeroed generator has no lease, so making an ID needs no test for a fork.
  */
 struct idgen
 {
 	IdgenGenerator generator;
-	bool in_owner; /* false in a child */
+	bool in_owner; /* false in a forked child */
 	idgen_options options;
 
 	pthread_t thread;
@@ -29,16 +29,19 @@ struct idgen
 	idgen *next_at_exit;
 
 	pthread_mutex_t lock; /* protects the report */
-	pthread_cond_t news;
+	pthread_cond_t report_changed;
 	IdgenLeaseReport report;
 
-	/* The thread's own */
+	/* Only the handle's thread uses these. */
 	IdgenRegistryList registries;
 	IdgenKeeper keeper;
 };
 
+/* Sets this thread's error message, and returns "result". */
 extern idgen_result idgen_fail(idgen_result result, const char *format, ...)
 	IDGEN_PRINTF(2, 3);
+
+/* These return IDGEN_OK, or fail as above. */
 extern idgen_result idgen_check_handle(const idgen *handle);
 extern idgen_result idgen_check_range(const char *name, int64_t value, int low,
 									  int high);

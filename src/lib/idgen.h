@@ -39,9 +39,9 @@ typedef struct idgen idgen;
 typedef enum idgen_result
 {
 	IDGEN_OK = 0,
-	IDGEN_ERROR_NO_LEASE = 1,	  /* may pass; as SQLSTATE ID001 */
-	IDGEN_ERROR_CLOCK_BEHIND = 2, /* may pass; as ID002 */
-	IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is absurd; as ID003 */
+	IDGEN_ERROR_NO_LEASE = 1,	  /* temporary; SQLSTATE ID001 */
+	IDGEN_ERROR_CLOCK_BEHIND = 2, /* temporary; SQLSTATE ID002 */
+	IDGEN_ERROR_TIME_RANGE = 3,	  /* the clock is wrong; ID003 */
 	IDGEN_ERROR_ARGUMENT = 4,
 	IDGEN_ERROR_FORKED = 5,
 	IDGEN_ERROR_SYSTEM = 6,
@@ -54,7 +54,10 @@ typedef enum idgen_level
 	IDGEN_LEVEL_ALERT = 1
 } idgen_level;
 
-/* Runs on the handle's thread: it must be brief, and not close the handle. */
+/*
+ * Receives a log message.  It runs on the handle's thread, so it must return
+ * quickly, and must not close the handle.
+ */
 typedef void (*idgen_log_function)(void *argument, idgen_level level,
 								   const char *message);
 
@@ -90,7 +93,7 @@ typedef struct idgen_status_report
 	int worker_id;	   /* -1 without a lease, as is the next */
 	int datacenter;
 	int64_t lease_remaining_ms;
-	int64_t clock_skew_ms; /* this clock less the registry's */
+	int64_t clock_skew_ms; /* this clock minus the registry's */
 	int64_t clock_behind_ms;
 	int64_t sequence_waits;
 	int64_t clock_waits;
@@ -100,18 +103,22 @@ typedef struct idgen_status_report
 	int64_t renewals;
 	int64_t registry_failures;
 	char registry[160];	   /* empty without a lease */
-	char last_error[1024]; /* the latest trouble with a registry, or empty */
+	char last_error[1024]; /* the latest error from a registry, or empty */
 	int64_t clock_lead_ms; /* how far IDs are running ahead of the clock */
 } idgen_status_report;
 
 /*
- * "registries" is libpq connection strings separated by ";", the nearest first.
- * "options" may be NULL.  Returns at once; the first ID waits for the lease.
+ * Opens a handle.  "registries" is libpq connection strings separated by ";",
+ * the nearest first.  "options" may be NULL.  It returns at once; the first
+ * call for an ID waits for the lease.
  */
 IDGEN_API idgen_result idgen_open(const char *registries,
 								  const idgen_options *options, idgen **handle);
 
-/* Releases the lease, waiting a second at most.  NULL is ignored. */
+/*
+ * Releases the lease, waiting a second at most, and frees the handle.  NULL is
+ * ignored.
+ */
 IDGEN_API void idgen_close(idgen *handle);
 
 /*
@@ -121,19 +128,21 @@ IDGEN_API void idgen_close(idgen *handle);
  */
 IDGEN_API void idgen_shutdown(idgen *handle);
 
+/* Makes one ID. */
 IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
 
-/* Up to 1,000,000 ascending IDs.  After an error, use none of them. */
+/* Makes up to 1,000,000 ascending IDs.  After an error, use none of them. */
 IDGEN_API idgen_result idgen_next_batch(idgen *handle, int64_t *ids,
 										size_t count);
 
-/* "size" is sizeof(*status). */
+/* Reports the state, the lease and the counters.  "size" is sizeof(*status). */
 IDGEN_API idgen_result idgen_status(idgen *handle, idgen_status_report *status,
 									size_t size);
 
-/* When an ID was made, in Unix milliseconds. */
+/* Returns the time at which an ID was made, in Unix milliseconds. */
 IDGEN_API int64_t idgen_timestamp(int64_t id);
 
+/* Decodes all the fields of an ID. */
 IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
 								   idgen_id_parts *parts);
 
@@ -148,11 +157,14 @@ IDGEN_API idgen_result idgen_to_text(int64_t id, char text[IDGEN_TEXT_SIZE]);
 IDGEN_API idgen_result idgen_from_text(const char *text, size_t length,
 									   int64_t *id);
 
-/* The hidden form shows neither time nor order to whoever lacks the key. */
+/* Writes the hidden form, which shows neither time nor order. */
 IDGEN_API idgen_result idgen_hide(int64_t id, const void *key, size_t key_size,
 								  char text[IDGEN_TEXT_SIZE]);
 
-/* A wrong key or a made-up text is no error: it gives some other number. */
+/*
+ * Reads the hidden form.  A wrong key or a made-up text is not an error: it
+ * gives some other number.
+ */
 IDGEN_API idgen_result idgen_reveal(const char *text, size_t length,
 									const void *key, size_t key_size,
 									int64_t *id);
@@ -160,6 +172,7 @@ IDGEN_API idgen_result idgen_reveal(const char *text, size_t length,
 /* Describes this thread's latest error, until its next one. */
 IDGEN_API const char *idgen_error_message(void);
 
+/* Returns the library's version, as "MAJOR.MINOR.PATCH". */
 IDGEN_API const char *idgen_version(void);
 
 #endif /* IDGEN_H */

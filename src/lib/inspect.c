@@ -42,8 +42,9 @@ idgen_parts(int64_t id, int sequence_bits, idgen_id_parts *parts)
 	return IDGEN_OK;
 }
 
+/* Fills in every field of a status.  The caller holds the handle's lock. */
 static void
-describe(idgen *handle, idgen_status_report *status)
+fill_status(idgen *handle, idgen_status_report *status)
 {
 	const IdgenGenerator *generator = &handle->generator;
 	const IdgenLeaseReport *report = &handle->report;
@@ -79,7 +80,7 @@ idgen_result
 idgen_status(idgen *handle, idgen_status_report *status, size_t size)
 {
 	idgen_result result = idgen_check_handle(handle);
-	idgen_status_report whole;
+	idgen_status_report full_status;
 
 	if (result != IDGEN_OK)
 		return result;
@@ -88,8 +89,8 @@ idgen_status(idgen *handle, idgen_status_report *status, size_t size)
 						  "status must not be NULL, and size must be its size");
 
 	pthread_mutex_lock(&handle->lock);
-	describe(handle, &whole);
+	fill_status(handle, &full_status);
 	pthread_mutex_unlock(&handle->lock);
-	memcpy(status, &whole, size);
+	memcpy(status, &full_status, size);
 	return IDGEN_OK;
 }

@@ -27,7 +27,7 @@ idgen_shutdown(idgen *handle)
 
 		/* Wake the calls that are waiting for a lease. */
 		pthread_mutex_lock(&handle->lock);
-		pthread_cond_broadcast(&handle->news);
+		pthread_cond_broadcast(&handle->report_changed);
 		pthread_mutex_unlock(&handle->lock);
 	}
 	pthread_mutex_unlock(&handle->shutdown_lock);

@@ -9,28 +9,28 @@
 #include "registry/deaf_thread.h"
 
 /*
- * Held while any keeper is inside libpq, and by fork().  A child then inherits
- * no lock of libpq or OpenSSL that nobody will ever release, and can open a
+ * Makes fork() wait while a handle's thread is inside libpq.  Otherwise a child
+ * could inherit a locked mutex of libpq or OpenSSL, and hang when it opened a
  * handle of its own.
  */
-static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static void
 before_fork(void)
 {
-	pthread_rwlock_wrlock(&fork_gate);
+	pthread_rwlock_wrlock(&fork_lock);
 }
 
 static void
 after_fork_in_parent(void)
 {
-	pthread_rwlock_unlock(&fork_gate);
+	pthread_rwlock_unlock(&fork_lock);
 }
 
 static void
 after_fork_in_child(void)
 {
-	fork_gate = (pthread_rwlock_t) PTHREAD_RWLOCK_INITIALIZER;
+	fork_lock = (pthread_rwlock_t) PTHREAD_RWLOCK_INITIALIZER;
 }
 
 static void
@@ -39,7 +39,7 @@ guard_forks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-/* The application's function may itself fork. */
+/* Calls the application's log function, unlocked, because that may fork. */
 static void
 deliver_notice(void *argument, const IdgenNotice *notice)
 {
@@ -47,20 +47,21 @@ deliver_notice(void *argument, const IdgenNotice *notice)
 
 	if (options->log == NULL)
 		return;
-	pthread_rwlock_unlock(&fork_gate);
+	pthread_rwlock_unlock(&fork_lock);
 	options->log(options->log_argument,
 				 idgen_notice_is_alert(notice) ? IDGEN_LEVEL_ALERT
 											   : IDGEN_LEVEL_INFO,
 				 notice->message);
-	pthread_rwlock_rdlock(&fork_gate);
+	pthread_rwlock_rdlock(&fork_lock);
 }
 
+/* Copies the lease's state for other threads, and wakes those that wait. */
 static void
 publish_report(idgen *handle)
 {
 	pthread_mutex_lock(&handle->lock);
 	handle->report = handle->keeper.lease.report;
-	pthread_cond_broadcast(&handle->news);
+	pthread_cond_broadcast(&handle->report_changed);
 	pthread_mutex_unlock(&handle->lock);
 }
 
@@ -72,12 +73,13 @@ sleep_until_event(const idgen *handle, const IdgenWait *wait)
 	eventfd_t wakeups;
 
 	memcpy(&files[1], wait->sockets, wait->socket_count * sizeof(files[0]));
-	pthread_rwlock_unlock(&fork_gate);
+	pthread_rwlock_unlock(&fork_lock);
 	poll(files, 1 + wait->socket_count, wait->timeout_ms);
-	pthread_rwlock_rdlock(&fork_gate);
+	pthread_rwlock_rdlock(&fork_lock);
 	eventfd_read(handle->wakeup, &wakeups);
 }
 
+/* Runs the handle's thread, until it has released the lease at shutdown. */
 static void *
 keep_lease(void *argument)
 {
@@ -85,7 +87,7 @@ keep_lease(void *argument)
 	IdgenKeeper *keeper = &handle->keeper;
 	IdgenWait wait;
 
-	pthread_rwlock_rdlock(&fork_gate);
+	pthread_rwlock_rdlock(&fork_lock);
 	idgen_keeper_init(keeper, &handle->generator, deliver_notice,
 					  &handle->options);
 	idgen_keeper_set_clock_limits(keeper, handle->options.max_clock_wait_ms,
@@ -100,11 +102,11 @@ keep_lease(void *argument)
 		publish_report(handle);
 		sleep_until_event(handle, &wait);
 	}
-	pthread_rwlock_unlock(&fork_gate);
+	pthread_rwlock_unlock(&fork_lock);
 	return NULL;
 }
 
-/* Returns an errno. */
+/* Starts the handle's thread.  Returns 0 or an errno. */
 int
 idgen_start_thread(idgen *handle)
 {

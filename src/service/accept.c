@@ -11,25 +11,29 @@
 
 #include "service/service.h"
 
-/* Half are for our own start, and half stay free for the registries. */
+/* Files beyond the connections: half for startup, half for the registries. */
 #define SPARE_FILES 64
 
 /* A flood of new connections must leave time for the open ones. */
-#define ACCEPTS_PER_TURN 32
+#define ACCEPT_BATCH_SIZE 32
 
 #define PAUSE_MS 100
 #define WARNING_INTERVAL_MS 60000
 
-static const char refusal[] = "HTTP/1.1 503 Service Unavailable\r\n"
-							  "Content-Type: application/json\r\n"
-							  "Cache-Control: no-store\r\n"
-							  "Retry-After: 1\r\n"
-							  "Connection: close\r\n"
-							  "\r\n"
-							  "{\"error\":\"too_many_connections\","
-							  "\"message\":\"too many connections\"}\n";
+static const char too_many_connections[] =
+	"HTTP/1.1 503 Service Unavailable\r\n"
+	"Content-Type: application/json\r\n"
+	"Cache-Control: no-store\r\n"
+	"Retry-After: 1\r\n"
+	"Connection: close\r\n"
+	"\r\n"
+	"{\"error\":\"too_many_connections\","
+	"\"message\":\"too many connections\"}\n";
 
-/* Takes all the files that we may have, since some may be inherited. */
+/*
+ * Raises the limit on open files as far as it goes, because inherited files
+ * count against it too.  Returns false if that is not enough.
+ */
 bool
 reserve_files(Service *service)
 {
@@ -43,7 +47,7 @@ reserve_files(Service *service)
 	getrlimit(RLIMIT_NOFILE, &limit);
 
 	files = limit.rlim_cur < INT_MAX ? (int) limit.rlim_cur : INT_MAX;
-	service->first_kept_file = files - SPARE_FILES / 2;
+	service->first_reserved_fd = files - SPARE_FILES / 2;
 	if (files < needed)
 		log_line(
 			"error",
@@ -52,13 +56,17 @@ reserve_files(Service *service)
 	return files >= needed;
 }
 
-/* Closing with unread input would reset the connection and lose our answer. */
+/*
+ * Answers with 503 and closes.  It reads the request first, because closing
+ * with unread input would reset the connection and lose the answer.
+ */
 static void
 refuse(Service *service, int socket)
 {
 	char request[MAX_HEADER_BYTES];
 
-	send(socket, refusal, sizeof(refusal) - 1, MSG_NOSIGNAL);
+	send(socket, too_many_connections, sizeof(too_many_connections) - 1,
+		 MSG_NOSIGNAL);
 	shutdown(socket, SHUT_WR);
 	recv(socket, request, sizeof(request), 0);
 	close(socket);
@@ -66,7 +74,7 @@ refuse(Service *service, int socket)
 }
 
 static void
-warn_seldom(Service *service, int error)
+warn_rate_limited(Service *service, int error)
 {
 	if (service->now_at < service->warn_again_at)
 		return;
@@ -74,10 +82,11 @@ warn_seldom(Service *service, int error)
 	log_line("warning", "could not accept a connection: %s", strerror(error));
 }
 
+/* Accepts waiting connections, and serves or refuses each. */
 void
 accept_clients(Service *service, int listener)
 {
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++)
+	for (int i = 0; i < ACCEPT_BATCH_SIZE; i++)
 	{
 		struct sockaddr_storage peer;
 		socklen_t length = sizeof(peer);
@@ -86,11 +95,10 @@ accept_clients(Service *service, int listener)
 
 		if (socket < 0)
 		{
-			/* The listener stays readable, so trying again at once would spin.
-			 */
+			/* Pause: the listener stays readable, so a retry would spin. */
 			if (errno != EAGAIN && errno != ECONNABORTED)
 			{
-				warn_seldom(service, errno);
+				warn_rate_limited(service, errno);
 				service->accept_again_at = service->now_at + PAUSE_MS;
 			}
 			return;
@@ -98,15 +106,15 @@ accept_clients(Service *service, int listener)
 
 		if (service->connections >= service->options.max_connections)
 			refuse(service, socket);
-		else if (socket >= service->first_kept_file)
+		else if (socket >= service->first_reserved_fd)
 		{
 			/* The kernel gives out the lowest free number, so few are left. */
-			warn_seldom(service, EMFILE);
+			warn_rate_limited(service, EMFILE);
 			refuse(service, socket);
 		}
 		else if (MHD_add_connection(service->http, socket,
 									(struct sockaddr *) &peer,
 									length) != MHD_YES)
-			warn_seldom(service, errno);
+			warn_rate_limited(service, errno);
 	}
 }

@@ -1,6 +1,6 @@
 /*
  * connections.c
- *		The HTTP server, and what each of its connections may cost.
+ *		The HTTP server, and the limits on each connection's time and memory.
  *
  * libmicrohttpd's own timeout starts again with every byte, so a client that
  * trickles would never meet it.  Here the time runs from one reply to the next.
@@ -19,18 +19,18 @@
 /* Room for a request's text, for its parsed headers, and for the reply's. */
 #define CONNECTION_MEMORY ((size_t) 2 * MAX_HEADER_BYTES)
 
-#define HANGUPS_PER_TURN 64
+#define HANGUP_BATCH_SIZE 64
 
 typedef struct Connection
 {
 	TAILQ_ENTRY(Connection) link;
 	int socket;
 	int64_t deadline_at;
-	bool late;	  /* it is being closed, and has left by_deadline */
-	bool hung_up; /* the client will send no more */
+	bool timed_out; /* it is being closed, and has left by_deadline */
+	bool hung_up;	/* the client will send no more */
 } Connection;
 
-/* All get the same time, so the newest deadline is the last. */
+/* Starts a connection's timeout.  All are equal, so the queue stays sorted. */
 static void
 set_deadline(Service *service, Connection *connection)
 {
@@ -40,7 +40,7 @@ set_deadline(Service *service, Connection *connection)
 }
 
 static Connection *
-track(Service *service, int socket)
+track_connection(Service *service, int socket)
 {
 	Connection *connection = calloc(1, sizeof(*connection));
 
@@ -69,14 +69,15 @@ on_connection(void *argument, struct MHD_Connection *http, void **context,
 	if (event == MHD_CONNECTION_NOTIFY_STARTED)
 	{
 		service->connections++;
-		*context = track(service, MHD_get_connection_info(
-									  http, MHD_CONNECTION_INFO_CONNECTION_FD)
-									  ->connect_fd);
+		*context = track_connection(
+			service,
+			MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)
+				->connect_fd);
 		return;
 	}
 
 	service->connections--;
-	if (connection != NULL && !connection->late)
+	if (connection != NULL && !connection->timed_out)
 		TAILQ_REMOVE(&service->by_deadline, connection, link);
 	free(connection);
 }
@@ -92,6 +93,7 @@ repeat_hangup(const Connection *connection)
 	shutdown(connection->socket, SHUT_RD);
 }
 
+/* Restarts a connection's timeout after each reply. */
 static void
 on_request_end(void *argument, struct MHD_Connection *http, void **started,
 			   enum MHD_RequestTerminationCode reason)
@@ -101,7 +103,7 @@ on_request_end(void *argument, struct MHD_Connection *http, void **started,
 		MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			->socket_context;
 
-	if (connection == NULL || connection->late)
+	if (connection == NULL || connection->timed_out)
 		return;
 	TAILQ_REMOVE(&service->by_deadline, connection, link);
 	set_deadline(service, connection);
@@ -109,12 +111,15 @@ on_request_end(void *argument, struct MHD_Connection *http, void **started,
 		repeat_hangup(connection);
 }
 
-/* Call this after MHD_run() has read what came before the hang-ups. */
+/*
+ * Tells libmicrohttpd which clients have hung up.  Call it after MHD_run() has
+ * read what they sent before that.
+ */
 void
-pass_on_hangups(Service *service)
+forward_hangups(Service *service)
 {
-	struct epoll_event events[HANGUPS_PER_TURN];
-	int count = epoll_wait(service->hangups, events, HANGUPS_PER_TURN, 0);
+	struct epoll_event events[HANGUP_BATCH_SIZE];
+	int count = epoll_wait(service->hangups, events, HANGUP_BATCH_SIZE, 0);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -125,9 +130,9 @@ pass_on_hangups(Service *service)
 	}
 }
 
-/* Ends the connections that are past their deadline; returns the next one. */
+/* Closes the connections that have timed out.  Returns the next deadline. */
 int64_t
-close_late_connections(Service *service)
+close_expired_connections(Service *service)
 {
 	Connection *first;
 
@@ -135,7 +140,7 @@ close_late_connections(Service *service)
 		   first->deadline_at <= service->now_at)
 	{
 		TAILQ_REMOVE(&service->by_deadline, first, link);
-		first->late = true;
+		first->timed_out = true;
 		service->connections_timed_out++;
 
 		/* The socket is libmicrohttpd's, which sees this and closes it. */

@@ -17,13 +17,13 @@
 
 #define UNIX_PREFIX "unix:"
 
-/* Like the two below, returns what went wrong, or NULL. */
+/* Binds and listens.  Like the listen_* functions, returns an error or NULL. */
 static const char *
 bind_listener(Listener *listener, const void *address, socklen_t length)
 {
 	int family = ((const struct sockaddr *) address)->sa_family;
 	int bound = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	const char *fault;
+	const char *error;
 
 	if (bound < 0)
 		return strerror(errno);
@@ -34,12 +34,12 @@ bind_listener(Listener *listener, const void *address, socklen_t length)
 		listener->socket = bound;
 		return NULL;
 	}
-	fault = strerror(errno);
+	error = strerror(errno);
 	close(bound);
-	return fault;
+	return error;
 }
 
-/* Only a socket that nobody listens on is ours to remove: a crash left it. */
+/* Removes a socket file that nobody listens on, as a crash leaves behind. */
 static void
 remove_stale_socket(const struct sockaddr_un *address)
 {
@@ -60,24 +60,24 @@ static const char *
 listen_unix(Listener *listener, const char *path)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	const char *fault;
+	const char *error;
 
 	if (path[0] == '\0' || strlen(path) >= sizeof(address.sun_path))
 		return "the path must be 1 to 107 bytes long";
 	memcpy(address.sun_path, path, strlen(path) + 1);
 	remove_stale_socket(&address);
 
-	fault = bind_listener(listener, &address, sizeof(address));
-	if (fault != NULL)
-		return fault;
+	error = bind_listener(listener, &address, sizeof(address));
+	if (error != NULL)
+		return error;
 	listener->unix_path = path;
 	log_line("info", "listening on " UNIX_PREFIX "%s", path);
 	return NULL;
 }
 
-/* With port 0, only the socket knows its address. */
+/* Logs a socket's address, with the port that the kernel chose for port 0. */
 static void
-announce(int socket)
+log_address(int socket)
 {
 	struct sockaddr_storage address = {0};
 	socklen_t length = sizeof(address);
@@ -92,7 +92,7 @@ announce(int socket)
 			 address.ss_family == AF_INET6 ? "]" : "", port);
 }
 
-/* HOST:PORT or [ADDRESS]:PORT; with no host, loopback. */
+/* Listens on HOST:PORT or [ADDRESS]:PORT.  The host defaults to loopback. */
 static const char *
 listen_tcp(Listener *listener, const char *text)
 {
@@ -102,9 +102,9 @@ listen_tcp(Listener *listener, const char *text)
 	char host[NI_MAXHOST] = "127.0.0.1";
 	struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
 	struct addrinfo *found;
-	const char *fault;
+	const char *error;
 	int64_t number;
-	int error;
+	int lookup_result;
 
 	if (!parse_number(port, 65535, &number) || strchr(text, '/') != NULL)
 		return "expected HOST:PORT, with a port up to 65535, or unix:PATH";
@@ -112,14 +112,14 @@ listen_tcp(Listener *listener, const char *text)
 		snprintf(host, sizeof(host), "%.*s", (int) (colon - text) - 2 * bracket,
 				 text + bracket);
 
-	error = getaddrinfo(host, port, &hints, &found);
-	if (error != 0)
-		return gai_strerror(error);
-	fault = bind_listener(listener, found->ai_addr, found->ai_addrlen);
+	lookup_result = getaddrinfo(host, port, &hints, &found);
+	if (lookup_result != 0)
+		return gai_strerror(lookup_result);
+	error = bind_listener(listener, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
-	if (fault != NULL)
-		return fault;
-	announce(listener->socket);
+	if (error != NULL)
+		return error;
+	log_address(listener->socket);
 	return NULL;
 }
 
@@ -130,14 +130,14 @@ open_listeners(Service *service)
 	{
 		const char *text = service->options.listen[i];
 		Listener *listener = &service->listeners[i];
-		const char *fault =
+		const char *error =
 			strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0
 				? listen_unix(listener, text + strlen(UNIX_PREFIX))
 				: listen_tcp(listener, text);
 
-		if (fault != NULL)
+		if (error != NULL)
 		{
-			log_line("error", "could not listen on \"%s\": %s", text, fault);
+			log_line("error", "could not listen on \"%s\": %s", text, error);
 			return false;
 		}
 		service->listener_count++;

@@ -1,6 +1,6 @@
 /*
  * main.c
- *		The start of idgend, its event loop, and its end.
+ *		idgend's startup, event loop and shutdown.
  */
 #include <errno.h>
 #include <poll.h>
@@ -92,12 +92,12 @@ serve(Service *service, int signals)
 	while (!service->draining ||
 		   (service->connections > 0 && service->now_at < stop_at))
 	{
-		int64_t deadline_at = close_late_connections(service);
+		int64_t deadline_at = close_expired_connections(service);
 
 		wait_for_work(service, files, MIN(deadline_at, stop_at));
 		MHD_run(service->http);
 		if (files[POLL_HANGUPS].revents != 0)
-			pass_on_hangups(service);
+			forward_hangups(service);
 		for (int i = 0; i < service->listener_count; i++)
 			if (files[POLL_LISTENERS + i].revents != 0)
 				accept_clients(service, service->listeners[i].socket);

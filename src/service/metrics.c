@@ -7,7 +7,7 @@
 
 #include "service/service.h"
 
-/* As Prometheus has it, the name of a counter ends in _total. */
+/* Writes a metric's HELP and TYPE lines.  A counter's name ends in _total. */
 static void
 describe(FILE *body, const char *name, const char *help)
 {
@@ -35,7 +35,7 @@ write_metrics(const Service *service, FILE *body)
 	add(body, "lease_remaining_seconds", status.lease_remaining_ms / 1000.0,
 		"How long IDs can be made without a registry.");
 	add(body, "clock_skew_seconds", status.clock_skew_ms / 1000.0,
-		"This clock less the registry's.");
+		"This clock minus the registry's.");
 	add(body, "clock_behind_seconds", status.clock_behind_ms / 1000.0,
 		"How far the clock is behind the last ID.");
 	add(body, "clock_lead_seconds", status.clock_lead_ms / 1000.0,
@@ -48,11 +48,11 @@ write_metrics(const Service *service, FILE *body)
 	add(body, "clock_refusals_total", status.clock_refusals,
 		"Calls refused because the clock was behind.");
 	add(body, "lease_refusals_total", status.lease_refusals,
-		"Calls refused for want of a lease.");
+		"Calls refused because there was no lease.");
 	add(body, "claims_total", status.claims, "Leases obtained.");
 	add(body, "renewals_total", status.renewals, "Leases renewed.");
 	add(body, "registry_failures_total", status.registry_failures,
-		"Calls to a registry that failed or were refused.");
+		"Requests to a registry that failed or were refused.");
 	add(body, "http_connections", service->connections, "Open connections.");
 	add(body, "http_connections_refused_total", service->connections_refused,
 		"Connections refused at the limit.");

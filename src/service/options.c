@@ -1,6 +1,6 @@
 /*
  * options.c
- *		Flags, and the environment variables that stand in for them.
+ *		Flags, and the environment variables that can replace them.
  */
 #include <getopt.h>
 #include <stdio.h>
@@ -54,7 +54,7 @@ static const char usage[] =
 	"  --listen ADDRESS       HOST:PORT or unix:PATH; up to 8, repeated or separated\n"
 	"                         by commas (default " DEFAULT_LISTEN ")\n"
 	"  --sequence-bits N      must be the registry's, 8 to 16 (default 12)\n"
-	"  --max-clock-wait MS    how far back a clock step is waited out (default 10)\n"
+	"  --max-clock-wait MS    wait out a clock step back of up to MS (default 10)\n"
 	"  --max-clock-lead MS    how far IDs may run ahead of a clock that stepped back,\n"
 	"                         up to 3600000 (default 0)\n"
 	"  --max-connections N    further ones get 503 (default 1000)\n"
@@ -83,7 +83,7 @@ copy(const char *text, size_t length)
 }
 
 static int
-number(Flag flag, const char *text, int low, int high)
+number_flag(Flag flag, const char *text, int low, int high)
 {
 	char reason[128];
 	int64_t value;
@@ -128,22 +128,23 @@ apply(Options *options, Flag flag, char *value)
 			add_addresses(options, value);
 			break;
 		case FLAG_SEQUENCE_BITS:
-			options->generator.sequence_bits = number(
+			options->generator.sequence_bits = number_flag(
 				flag, value, IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS);
 			break;
 		case FLAG_MAX_CLOCK_WAIT:
 			/* Every other request waits too, so keep it short. */
-			options->generator.max_clock_wait_ms = number(flag, value, 0, 100);
+			options->generator.max_clock_wait_ms =
+				number_flag(flag, value, 0, 100);
 			break;
 		case FLAG_MAX_CLOCK_LEAD:
 			options->generator.max_clock_lead_ms =
-				number(flag, value, 0, IDGEN_MAX_CLOCK_LEAD_MS);
+				number_flag(flag, value, 0, IDGEN_MAX_CLOCK_LEAD_MS);
 			break;
 		case FLAG_MAX_CONNECTIONS:
-			options->max_connections = number(flag, value, 1, 100000);
+			options->max_connections = number_flag(flag, value, 1, 100000);
 			break;
 		case FLAG_IDLE_TIMEOUT:
-			options->idle_timeout_s = number(flag, value, 1, 86400);
+			options->idle_timeout_s = number_flag(flag, value, 1, 86400);
 			break;
 		case FLAG_HELP:
 			fputs(usage, stdout);
@@ -154,7 +155,7 @@ apply(Options *options, Flag flag, char *value)
 	}
 }
 
-/* Names the rejected flag but not its value, which may be secret. */
+/* Exits, naming a bad flag but not its value, which may be secret. */
 static _Noreturn void
 reject_flag(const char *word, bool lacks_value)
 {
@@ -167,7 +168,7 @@ reject_flag(const char *word, bool lacks_value)
 											: "flags start with \"--\"");
 }
 
-/* Exits on a mistake, and after --help or --version. */
+/* Reads flags and variables.  Exits on an error, --help or --version. */
 void
 read_options(Options *options, int argc, char **argv)
 {

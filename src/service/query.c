@@ -55,7 +55,7 @@ parse_format(const char *text, Format *format)
 	return false;
 }
 
-/* Other names are ignored, since caches and tracers add their own. */
+/* Reads "count" or "format".  Ignores other names, which proxies may add. */
 void
 read_argument(IdsQuery *query, const char *name, const char *value)
 {
@@ -69,19 +69,19 @@ read_argument(IdsQuery *query, const char *name, const char *value)
 			count > 0)
 			query->count = (int) count;
 		else
-			query->fault = "count must be a whole number from 1 to 1000";
+			query->error = "count must be a whole number from 1 to 1000";
 	}
 	else if (is_word(name, "format"))
 	{
 		given = &query->format_given;
 		if (!parse_format(value, &query->format))
-			query->fault = "format must be string, number or text";
+			query->error = "format must be string, number or text";
 	}
 	else
 		return;
 
 	if (*given)
-		query->fault = "count and format may each be given once";
+		query->error = "count and format may each be given once";
 	*given = true;
 }
 
@@ -90,7 +90,7 @@ unescape_url(char *text)
 {
 	size_t length = MHD_http_unescape(text);
 
-	/* A NUL would cut the text short unseen; no valid text holds a "?". */
+	/* A NUL would silently truncate the text, so make it an invalid "?". */
 	for (size_t i = 0; i < length; i++)
 		if (text[i] == '\0')
 			text[i] = '?';

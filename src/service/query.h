@@ -25,7 +25,7 @@ typedef struct IdsQuery
 	Format format;
 	bool count_given;
 	bool format_given;
-	const char *fault; /* what is wrong with an argument, or NULL */
+	const char *error; /* what is wrong with an argument, or NULL */
 } IdsQuery;
 
 #define IDS_QUERY_INIT ((IdsQuery){.count = 1, .format = FORMAT_STRING})

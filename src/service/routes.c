@@ -22,14 +22,14 @@ typedef struct Request
 	const char *allowed; /* the methods to list in a 405 */
 } Request;
 
-/* Like all that send a reply, returns MHD_NO to drop the connection instead. */
+/* Answers a request.  Like the send_* functions, returns MHD_NO to hang up. */
 typedef enum MHD_Result (*Handler)(const Request *request);
 
 static bool
 add_headers(const Request *request, struct MHD_Response *reply, int status,
 			const char *type)
 {
-	/* A cached reply is a repeated ID. */
+	/* A cache would hand out the same IDs again. */
 	return MHD_add_response_header(reply, "Content-Type", type) &&
 		   MHD_add_response_header(reply, "Cache-Control", "no-store") &&
 		   (status != MHD_HTTP_SERVICE_UNAVAILABLE ||
@@ -57,7 +57,7 @@ send_reply(const Request *request, int status, const char *type, char *body,
 	return result;
 }
 
-/* Takes over the value. */
+/* Sends a JSON reply, and frees the value. */
 static enum MHD_Result
 send_json(const Request *request, int status, json_t *value)
 {
@@ -85,7 +85,7 @@ send_bad_request(const Request *request, const char *message)
 	return send_error(request, MHD_HTTP_BAD_REQUEST, "bad_request", message);
 }
 
-/* Says why the library made no IDs. */
+/* Sends 503, with the reason why the library made no IDs. */
 static enum MHD_Result
 send_unavailable(const Request *request, idgen_result result)
 {
@@ -129,7 +129,7 @@ write_decimal_ids(char *out, const int64_t *ids, const IdsQuery *query)
 	return out;
 }
 
-/* The same in the text form. */
+/* Writes each ID's text form with a comma after it, and returns the end. */
 static char *
 write_text_ids(char *out, const int64_t *ids, int count)
 {
@@ -161,8 +161,8 @@ get_ids(const Request *request)
 
 	MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND,
 							  on_argument, &query);
-	if (query.fault != NULL)
-		return send_bad_request(request, query.fault);
+	if (query.error != NULL)
+		return send_bad_request(request, query.error);
 
 	result = idgen_next_batch(request->service->generator, ids, query.count);
 	if (result != IDGEN_OK)
@@ -201,13 +201,13 @@ static enum MHD_Result
 get_id(const Request *request)
 {
 	int64_t id;
-	const char *fault = read_id(request, &id);
+	const char *error = read_id(request, &id);
 	idgen_id_parts parts;
 	char seconds[sizeof("2020-01-01T00:00:00")];
 	struct tm calendar;
 
-	if (fault != NULL)
-		return send_bad_request(request, fault);
+	if (error != NULL)
+		return send_bad_request(request, error);
 	idgen_parts(id, request->service->options.generator.sequence_bits, &parts);
 	strftime(seconds, sizeof(seconds), "%FT%T",
 			 gmtime_r(&(time_t){parts.unix_ms / 1000}, &calendar));
@@ -328,7 +328,10 @@ check_headers(Request *request, const char *method)
 	return MHD_YES;
 }
 
-/* Runs after the headers, for each piece of the body, and at the end. */
+/*
+ * Answers a request.  libmicrohttpd calls it after the headers, for each piece
+ * of the body, and at the end.
+ */
 enum MHD_Result
 answer_request(void *service, struct MHD_Connection *connection,
 			   const char *target, const char *method, const char *version,

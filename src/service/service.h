@@ -46,13 +46,13 @@ typedef struct Service
 	bool draining;
 
 	/* Times named *_at are milliseconds on the monotonic clock. */
-	int64_t now_at;			 /* when this turn of the loop began */
+	int64_t now_at;			 /* when the event loop last woke */
 	int64_t accept_again_at; /* the end of a pause after accept() failed */
 	int64_t warn_again_at;	 /* until then, such failures are not logged */
 
 	TAILQ_HEAD(, Connection) by_deadline;
-	int hangups;		 /* an epoll set of the connections */
-	int first_kept_file; /* descriptors from here up are not for clients */
+	int hangups;		   /* an epoll set of the connections */
+	int first_reserved_fd; /* descriptors from here up are not for clients */
 
 	int connections;
 	int64_t connections_refused;
@@ -80,8 +80,8 @@ extern void accept_clients(Service *service, int listener);
 /* connections.c */
 extern bool start_http(Service *service);
 extern void stop_http(Service *service);
-extern void pass_on_hangups(Service *service);
-extern int64_t close_late_connections(Service *service);
+extern void forward_hangups(Service *service);
+extern int64_t close_expired_connections(Service *service);
 
 /* routes.c; the arguments are those of an MHD_AccessHandlerCallback */
 extern enum MHD_Result answer_request(void *service,

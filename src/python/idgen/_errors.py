@@ -2,11 +2,11 @@
 
 
 class Error(Exception):
-    """A generator refused to make an ID."""
+    """A generator could not make an ID."""
 
 
 class NoLeaseError(Error):
-    """No registry has granted a lease.  A retry may work."""
+    """The generator has no lease.  A retry may work."""
 
 
 class ClockBehindError(Error):

@@ -14,7 +14,7 @@ import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Makes IDs under a lease from a registry. Threads may share it. A refusal throws {@link
+ * Makes IDs under a lease from a registry. Threads may share it. A failure throws {@link
  * IdgenException}, and a wrong argument {@link IllegalArgumentException}.
  *
  * <p>If it is still open when the JVM exits, its lease is released after the shutdown hooks have

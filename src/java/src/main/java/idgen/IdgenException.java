@@ -1,12 +1,12 @@
 package idgen;
 
-/** A generator refused to make an ID. The message gives the cause. */
+/** A generator could not make an ID. The message gives the cause. */
 public final class IdgenException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
-  /** The kinds of refusal. */
+  /** The kinds of failure. */
   public enum Reason {
-    /** No registry has granted a lease. A retry may work. */
+    /** The generator has no lease. A retry may work. */
     NO_LEASE,
     /** The clock is behind the last ID. IDs resume when it catches up. */
     CLOCK_BEHIND,
@@ -25,7 +25,7 @@ public final class IdgenException extends RuntimeException {
     this.reason = reason;
   }
 
-  /** Returns the kind of refusal. */
+  /** Returns the kind of failure. */
   public Reason reason() {
     return reason;
   }
