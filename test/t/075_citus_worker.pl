@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Idgen::Example qw(example);
 use Idgen::Node;
 use Idgen::Registry;
 use Test::More;
@@ -51,16 +52,20 @@ is(state_after('SELECT idgen_next()'), 'ID001', 'a session refuses as soon as it
 like($node->error_of('SELECT idgen_next_batch(2)'), $refusal, 'batches are refused too');
 like($node->error_of("SET $force_parallel = on; SELECT idgen_next()"), $refusal, 'and parallel queries');
 is($node->status('lease_refusals'), 4, 'each refusal is counted');
+like($node->status('state, last_error'), qr/^no_lease[|]This server is a Citus worker/, 'the status says why');
+
+my $statements = example('fleet', 'sql', qr/COORDINATOR/);
+like($node->error_of('SELECT idgen_next()'), qr/^HINT: .*\n\Q$statements/m, 'the hint has the statements of the manual');
 
 # The session has the new setting while the generator still has the old lease.
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
-my $keeper = $node->keeper_pid;
-kill 'STOP', $keeper;
+my $worker_pid = $node->keeper_pid;
+kill 'STOP', $worker_pid;
 use_registries($registry);
 like($node->error_of('SET idgen.lease_wait = 0; SELECT idgen_next()'), $refusal, 'the setting alone is not enough');
 $session->query_until(qr/sent/, "SET idgen.lease_wait = '2min';\n\\echo sent\nSELECT (idgen_parts(idgen_next())).datacenter;\n");
 $node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT (idgen_parts%' AND wait_event_type = 'Extension')});
-kill 'CONT', $keeper;
+kill 'CONT', $worker_pid;
 like($session->query_until(qr/\d\n/, ''), qr/^1$/m, 'a call waits for the shared lease');
 
 # A running statement has the old setting while the generator has the new lease.

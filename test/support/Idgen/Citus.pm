@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use parent 'Idgen::Node';
 
 use Carp;
-use Idgen::Util qw(doc_blocks);
+use Idgen::Example qw(example);
 
 # Returns a running node that belongs to no cluster.  The option "libraries" is
 # its shared_preload_libraries.
@@ -69,7 +69,7 @@ sub share_registry
 {
 	my ($self, @workers) = @_;
 
-	$self->run_setup(grep { /CREATE DATABASE/ && /COORDINATOR/ } doc_blocks('docs/fleet.md', 'sql'));
+	$self->run_setup(example('fleet', 'sql', qr/COORDINATOR/));
 	$_->wait_for_status(q{state = 'ready' AND scope = 'fleet'}) for $self, @workers;
 	return;
 }
