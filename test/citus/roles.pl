@@ -34,7 +34,7 @@ is($second->error_of('SELECT idgen_next()'), '', 'but not in one where it is no 
 
 # Only the worker needs the shared registry: the coordinator has datacenter 0 to itself.
 $first->sql('CREATE DATABASE ids');
-$first->safe_psql('ids', "\\i sql/registry.sql\nSELECT idgen_registry.init('{1}')");
+$first->safe_psql('ids', "\\i build/idgen-registry.sql\nSELECT idgen_registry.init('{1}')");
 $second->write_registries($first->connstr . ' dbname=ids');
 $second->reload;
 $second->wait_for_status(q{scope = 'fleet'});

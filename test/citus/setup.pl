@@ -27,11 +27,16 @@ like($error, $refusal, 'with default settings, INSERT ... SELECT is refused');
 like($coordinator->error_of('ALTER TABLE tenants ADD id bigint DEFAULT idgen_next()'), $refusal, 'so is ADD COLUMN');
 like($workers[0]->error_of('INSERT INTO orders (tenant) VALUES (1)'), $refusal, 'and an insert through a worker');
 is($coordinator->sql('SELECT count(*) FROM orders'), 0, 'nothing was stored');
+is($workers[0]->status('state'), 'no_lease', 'a worker\'s status shows that it has no lease');
 is($coordinator->error_of('INSERT INTO orders (tenant) VALUES (1)'), '', 'the coordinator makes IDs');
 
 $coordinator->sql('SELECT stop_metadata_sync_to_node(' . $_->address . ')') for @workers;
 is($workers[0]->sql('TABLE pg_dist_local_group'), 0, 'without metadata, a worker is in the coordinator\'s group');
 like($coordinator->error_of($insert_on_workers), $refusal, 'and still refuses');
+
+$workers[0]->sql('ALTER SYSTEM SET idgen.require_shared = on; SELECT pg_reload_conf()');
+$workers[0]->wait_for_status(q{state = 'no_lease'});
+like($workers[0]->error_of('SELECT idgen_next()'), qr/ID001: .*require_shared/s, 'with idgen.require_shared, it refuses its own clients too');
 $coordinator->sql('SELECT start_metadata_sync_to_all_nodes()');
 
 my ($statements) = $error =~ /^HINT: [^\n]*\n(.*pg_reload_conf[^\n]*\n)/ms;
