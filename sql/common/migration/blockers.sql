@@ -227,3 +227,9 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE idgen_internal.migration_refuse_blockers IS 'raises one error for all that prevents a migration';
+
+GRANT EXECUTE ON ROUTINE
+    idgen_internal.migration_key_blockers, idgen_internal.migration_widening_blockers,
+    idgen_internal.migration_dependent_blockers, idgen_internal.migration_view_blockers,
+    idgen_internal.migration_value_blockers, idgen_internal.migration_refuse_blockers
+TO PUBLIC;

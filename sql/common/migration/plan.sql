@@ -193,3 +193,8 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_migration_plan IS 'the statements that move a key to idgen_next(); runs none of them';
+
+GRANT EXECUTE ON ROUTINE
+    idgen_internal.migration_view_statements, idgen_internal.migration_changes, idgen_internal.migration_digest,
+    idgen_internal.migration_check_arguments
+TO PUBLIC;

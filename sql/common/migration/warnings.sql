@@ -81,3 +81,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM col JOIN pg_foreign_table ON ftrelid = rel WHERE narrow
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_usage_warnings IS 'what may break on a key''s new values';
+
+GRANT EXECUTE ON ROUTINE
+    idgen_internal.migration_default_warnings, idgen_internal.migration_usage_warnings
+TO PUBLIC;

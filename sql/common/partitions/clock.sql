@@ -1,0 +1,102 @@
+--
+-- Guarding retention against a clock that is far ahead
+--
+-- A run of maintenance and a row of the table each show that a moment really came.
+-- A long stretch with neither may be a jump of the clock, so it is skipped: it does
+-- not count towards the age of a partition.  Once the clock has run for the whole
+-- of "retain" since the last such stretch, every row from before has expired
+-- whichever it was, and nothing is skipped any more.
+--
+
+-- Reads the partitions one by one, to stop early and to pass by the parent's row security.
+CREATE OR REPLACE FUNCTION idgen_internal.row_id(parent regclass, min_or_max text, wanted int8range) RETURNS bigint
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key_column CONSTANT name := idgen_internal.partition_key(parent);
+    source record;
+    id bigint;
+    result bigint;
+BEGIN
+    FOR source IN
+        SELECT oid::regclass AS partition, NULL::int8range AS ids, NULL::bigint AS place FROM pg_class
+        WHERE oid = idgen_internal.partition_default(parent) AND relkind <> 'f'
+        UNION ALL
+        SELECT partition, ids, coalesce(lower(ids * wanted), 0) * CASE min_or_max WHEN 'min' THEN 1 ELSE -1 END
+        FROM idgen_internal.partition_bounds(parent) WHERE ids && wanted AND NOT is_foreign
+        ORDER BY place NULLS FIRST
+    LOOP
+        PERFORM idgen_internal.check_trusted(source.partition);
+        EXECUTE format('SELECT %I(%I) FROM %s WHERE %s', min_or_max, key_column, source.partition,
+                       idgen_internal.range_condition(key_column, wanted)) INTO id;
+        result := CASE min_or_max WHEN 'min' THEN least(result, id) ELSE greatest(result, id) END;
+        EXIT WHEN id IS NOT NULL AND source.ids IS NOT NULL;
+    END LOOP;
+    RETURN result;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.row_id IS 'the lowest or highest ID that a table has in a range';
+
+CREATE OR REPLACE FUNCTION idgen_internal.row_time(parent regclass, min_or_max text, until timestamptz, after timestamptz DEFAULT NULL)
+RETURNS timestamptz
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    from_id CONSTANT bigint := greatest(idgen_internal.first_id_at(after + interval '1 millisecond'), idgen_internal.serial_key_limit());
+    to_id CONSTANT bigint := idgen_internal.first_id_at(until);
+BEGIN
+    IF from_id >= to_id THEN
+        RETURN NULL;
+    END IF;
+    RETURN idgen_internal.time_of(idgen_internal.read_as_owner(
+        parent, format('idgen_internal.row_id(%L, %L, %L)', parent::oid, min_or_max, int8range(from_id, to_id)))::bigint);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.row_time IS 'the time of the first or last row between two times, serial keys aside';
+
+CREATE OR REPLACE FUNCTION idgen_internal.clock_check(parent regclass, retain interval, time_zone text, trust_clock boolean,
+    OUT checked_at timestamptz, OUT skipped interval, OUT jumped_at timestamptz)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    run CONSTANT idgen_internal.maintenance_runs := idgen_internal.run_of(parent);
+    present CONSTANT timestamptz := clock_timestamp();
+    cutoff CONSTANT timestamptz := idgen_internal.policy_cutoff(present, retain, time_zone);
+    -- Hourly runs always pass.  Rows alone are weaker evidence, so a lost record allows more.
+    longest_silence CONSTANT interval := greatest(
+        least((present - cutoff) / 2, CASE WHEN run.clock_checked_at IS NOT NULL THEN interval '32 days' END), '90 minutes');
+    reached timestamptz := run.clock_checked_at;
+    next timestamptz;
+BEGIN
+    checked_at := present;
+    skipped := '0';
+    IF trust_clock THEN
+        RETURN;
+    END IF;
+
+    -- A clock that was put back has undone that much of its jump.
+    skipped := coalesce(run.clock_skipped - greatest(reached - present, '0'), '0');
+    jumped_at := CASE WHEN run.clock_jumped_at > present THEN present ELSE run.clock_jumped_at END;
+
+    IF reached IS NULL OR present - reached > longest_silence THEN
+        reached := coalesce(greatest(reached, idgen_internal.row_time(parent, 'max', cutoff)),
+                            idgen_internal.row_time(parent, 'min', present), present);
+    END IF;
+    WHILE present - reached > longest_silence LOOP
+        next := idgen_internal.row_time(parent, 'max', reached + longest_silence, reached);
+        IF next IS NULL THEN
+            next := coalesce(idgen_internal.row_time(parent, 'min', present, reached), present);
+            skipped := skipped + (next - reached);
+            jumped_at := next;
+        END IF;
+        reached := next;
+    END LOOP;
+
+    IF jumped_at <= cutoff OR skipped < longest_silence THEN
+        skipped := '0';
+        jumped_at := NULL;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.clock_check IS 'how much of the time that the clock shows may never have passed';
+
+GRANT EXECUTE ON ROUTINE
+    idgen_internal.row_id, idgen_internal.row_time, idgen_internal.clock_check
+TO PUBLIC;
