@@ -1,6 +1,6 @@
-# Prometheus alert rules, for servers and for idgend alike.
+# Prometheus alert rules.  Each range holds three samples of a one-minute scrape.
 groups:
-  - name: idgen
+  - name: idgen generators
     rules:
       - alert: IdgenNoLease
         expr: idgen_ready == 0 and idgen_lease_remaining_seconds == 0
@@ -8,12 +8,21 @@ groups:
         labels: {severity: page}
         annotations: {summary: "No worker ID is leased, so calls fail"}
 
-      # A lease's length depends on its age, so watch for renewals that stop.
+      # A lease's length depends on its age, so watch for renewals that stop.  An
+      # embedded lease is renewed this often only while it is short.
       - alert: IdgenLeaseRunningLow
-        expr: idgen_lease_remaining_seconds > 0 and increase(idgen_renewals_total[1m]) == 0
+        expr: |
+          idgen_lease_remaining_seconds > 0 and increase(idgen_renewals_total[3m]) == 0
+          unless (idgen_embedded == 1 and idgen_lease_remaining_seconds > 300)
         for: 1m
         labels: {severity: page}
         annotations: {summary: "The lease is not being renewed"}
+
+      - alert: IdgenRegistryFailing
+        expr: increase(idgen_registry_failures_total[3m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Requests to a registry keep failing"}
 
       - alert: IdgenClockSkew
         expr: abs(idgen_clock_skew_seconds) > 1
@@ -21,10 +30,22 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The clock is over 1 s from the registry's, which refuses it at 5 s"}
 
+      - alert: IdgenClockLead
+        expr: idgen_clock_lead_seconds > 0.1
+        labels: {severity: warning}
+        annotations: {summary: "The clock went back, and IDs run ahead of it"}
+
       - alert: IdgenClockBehind
         expr: idgen_ready == 0 and idgen_clock_behind_seconds > 0
         labels: {severity: page}
         annotations: {summary: "The clock is behind the last ID, so calls fail"}
+
+  - name: idgen registries
+    rules:
+      - alert: IdgenLeaseCopied
+        expr: idgen_registry_copy_age_seconds < 3600
+        labels: {severity: page}
+        annotations: {summary: "Two copies of one generator ran, and may have made the same IDs"}
 
       - alert: IdgenRegistryFillingUp
         expr: idgen_registry_worker_ids_in_use / idgen_registry_worker_ids > 0.75
@@ -32,8 +53,38 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Over three quarters of the worker IDs are in use"}
 
+      - alert: IdgenRegistryHoldingWorkerIds
+        expr: idgen_registry_worker_ids_held > 0 and idgen_registry_worker_ids_in_use / idgen_registry_worker_ids > 0.75
+        labels: {severity: warning}
+        annotations: {summary: "After a failover, few worker IDs are free"}
+
+      - alert: IdgenRegistryQuarantined
+        expr: idgen_registry_quarantined == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The registry refuses new leases after a failover or a restore"}
+
+      - alert: IdgenRegistryMayHaveFailedOver
+        expr: idgen_registry_detects_failover == 0 and idgen_registry_uptime_seconds < 900 and idgen_registry_quarantined == 0
+        labels: {severity: warning}
+        annotations: {summary: "The registry restarted, and cannot tell whether it lost leases"}
+
+  - name: idgen partitions
+    rules:
       - alert: IdgenPartitionsRunningOut
-        expr: idgen_partition_headroom_seconds < 3 * 86400
+        expr: idgen_partition_headroom_seconds < idgen_partition_ahead_seconds / 2
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "The last partition ends within three days"}
+        annotations: {summary: "New IDs will soon have no partition"}
+
+      - alert: IdgenPartitionMaintenanceFailing
+        expr: idgen_partition_maintenance_failing == 1
+        for: 2h
+        labels: {severity: warning}
+        annotations: {summary: "The job that keeps the partitions is failing"}
+
+      - alert: IdgenRowsInDefaultPartition
+        expr: idgen_partition_default_rows > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations: {summary: "Rows stay in the default partition"}
