@@ -3,4 +3,3 @@
 
 \ir upgrade/1.1-planner.sql
 \ir upgrade/1.1-partitions.sql
-\ir upgrade/1.1-portable.sql

@@ -2,6 +2,7 @@
 -- installs and upgrades it.
 
 \ir ../common/schema.sql
+\ir ../common/reservation.sql
 \ir settings.sql
 \ir decode.sql
 \ir generate.sql

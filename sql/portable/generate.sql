@@ -75,7 +75,8 @@ BEGIN
         RAISE SQLSTATE 'ID001' USING
             MESSAGE = 'could not make an ID: no worker ID is reserved for this database',
             DETAIL = idgen_internal.reservation_error(idgen_internal.settings()),
-            HINT = 'Call idgen_portable.leave_fleet(), or idgen_portable.join_fleet() with a new reservation.';
+            HINT = 'If the original has stopped for good, call idgen_portable.join_fleet() with the same worker ID. '
+                   'Otherwise call it with a new reservation, or call idgen_portable.leave_fleet().';
     WHEN 'clock_behind' THEN
         RAISE SQLSTATE 'ID002' USING
             MESSAGE = 'could not make an ID: system clock is behind the last ID',
@@ -97,7 +98,6 @@ COMMENT ON FUNCTION idgen_internal.refuse_id(text, bigint, bigint) IS 'raises th
 CREATE OR REPLACE FUNCTION idgen_internal.advance_counter() RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_copy constant boolean := idgen_internal.reservation_error(idgen_internal.settings()) IS NOT NULL;
     value bigint;
     clock_ms bigint;
     state text;
@@ -109,7 +109,7 @@ BEGIN
             LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE;
             value := nextval('idgen_internal.counter');
             clock_ms := idgen_internal.clock_ms();
-            state := CASE WHEN is_copy THEN 'no_lease'
+            state := CASE WHEN idgen_internal.is_copy(idgen_internal.settings()) THEN 'no_lease'
                           ELSE idgen_internal.generator_state(value >> 22, clock_ms, idgen_internal.settings()) END;
 
             IF state = 'ready' AND value >> 22 < clock_ms THEN

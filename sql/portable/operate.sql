@@ -4,7 +4,8 @@
 -- Each change calls stop_generator() and then start_generator().  ALTER SEQUENCE
 -- waits for every transaction that has made an ID, holds new ones back until the
 -- commit, and can be rolled back.  So no call mixes the old settings with the
--- new counter.
+-- new counter.  As with any ALTER SEQUENCE, a rollback also forgets the values
+-- that the same transaction took afterwards.
 --
 
 -- "used" maps "sequence_bits/worker_id" to the last millisecond spent there.
@@ -97,6 +98,7 @@ CREATE OR REPLACE FUNCTION idgen_portable.join_fleet(worker_id int, sequence_bit
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own_epoch constant timestamptz := @extschema@.idgen_timestamp(0::bigint);
+    lag constant interval := CASE WHEN isfinite(not_before) THEN not_before - clock_timestamp() END;
     identity jsonb := idgen_internal.database_identity();
     first_id bigint;
     stopped record;
@@ -113,6 +115,15 @@ BEGIN
     -- This checks the range of the other arguments.
     first_id := @extschema@.idgen_make(greatest(not_before, own_epoch), worker_id, 0, sequence_bits);
 
+    -- No ID can be made until not_before, so wait while the old worker ID still serves.
+    IF lag > '5 s' THEN
+        RAISE SQLSTATE 'ID002' USING
+            MESSAGE = 'could not join the fleet: system clock is behind the reservation',
+            DETAIL = format('The reservation begins in %s s.', round(extract(epoch FROM lag), 3)),
+            HINT = 'Correct the clock of this server, or of the registry.';
+    END IF;
+    PERFORM pg_sleep(extract(epoch FROM lag));
+
     IF follow_failover THEN
         identity := identity - 'timeline';
     ELSIF identity ->> 'timeline' IS NULL THEN
@@ -120,12 +131,16 @@ BEGIN
             DETAIL = 'A restored dump will be detected, but not a restored snapshot or a promoted standby.',
             HINT = 'In such a copy, call idgen_portable.leave_fleet() before it takes writes.';
         identity := identity - 'timeline';
+    ELSE
+        RAISE NOTICE 'after a failover, this database will make no IDs until join_fleet() is called again' USING
+            HINT = 'To go on through a failover, pass follow_failover => true. A restored backup then goes on too.';
     END IF;
 
     stopped := idgen_internal.stop_generator();
     PERFORM idgen_internal.start_generator(
         stopped.settings || jsonb_build_object('worker_id', worker_id, 'sequence_bits', sequence_bits, 'reserved_for', identity),
         greatest(stopped.counter_ms, first_id >> 22));
+    EXECUTE format('ALTER SEQUENCE idgen_internal.idgen_reserved_worker_id RESTART %s', worker_id);
 END
 $$;
 COMMENT ON FUNCTION idgen_portable.join_fleet(int, int, timestamptz, timestamptz, boolean) IS
@@ -136,9 +151,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stopped constant record := idgen_internal.stop_generator();
 BEGIN
-    IF stopped.settings -> 'reserved_for' IS NOT NULL THEN
-        PERFORM idgen_internal.start_generator(idgen_internal.with_local_worker_id(stopped.settings), stopped.counter_ms);
-    END IF;
+    ALTER SEQUENCE idgen_internal.idgen_reserved_worker_id RESTART -1;
+    PERFORM idgen_internal.start_generator(
+        CASE WHEN stopped.settings -> 'reserved_for' IS NULL THEN stopped.settings
+             ELSE idgen_internal.with_local_worker_id(stopped.settings) END,
+        stopped.counter_ms);
 END
 $$;
 COMMENT ON FUNCTION idgen_portable.leave_fleet() IS 'gives up the reserved worker ID; IDs are then unique within this database alone';

@@ -1,19 +1,20 @@
--- idgen @VERSION@, portable edition, for PostgreSQL 15 and later.
+-- idgen @VERSION@, portable edition, for PostgreSQL 15 to 19.
+-- Its IDs count from Unix millisecond @EPOCH_MS@.
 --
 -- Run this file as the owner of the database.  It installs idgen into the first
 -- schema of the search_path, or upgrades it where it is.  The file is a single
 -- statement, so it succeeds or changes nothing.
 DO $install$
 DECLARE
-    caller_settings constant jsonb := (
+    caller_settings constant pg_catalog.jsonb := (
         SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name))
-        FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies}'::text[]) name);
-    target name := pg_catalog.current_schema();
-    foreign_object record;
+        FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies}'::pg_catalog.text[]) name);
+    target pg_catalog.name := pg_catalog.current_schema();
+    foreign_object pg_catalog.record;
     stored_epoch_ms bigint;
-    failure_detail text;
-    failure_hint text;
-    script constant text := $script$
+    failure_detail pg_catalog.text;
+    failure_hint pg_catalog.text;
+    script constant pg_catalog.text := $script$
 \ir edition.sql
 $script$;
 BEGIN

@@ -58,8 +58,18 @@ COMMENT ON FUNCTION idgen_internal.database_identity() IS 'what tells this datab
 
 CREATE OR REPLACE FUNCTION idgen_internal.reservation_error(settings jsonb) RETURNS text
 LANGUAGE sql
-RETURN CASE WHEN settings -> 'reserved_for'::text IS NOT NULL
-             AND NOT idgen_internal.database_identity() @> (settings -> 'reserved_for'::text)
+RETURN CASE WHEN settings -> 'reserved_for'::text IS NULL
+            THEN (SELECT pg_catalog.format('This database was restored from a dump of the holder of worker ID %s.', last_value)
+                  FROM idgen_internal.idgen_reserved_worker_id WHERE last_value >= 0::bigint)
+            WHEN NOT idgen_internal.database_identity() @> (settings -> 'reserved_for'::text)
             THEN pg_catalog.format('Worker ID %s was reserved for another cluster, database or timeline, of which this is a copy.',
                                    settings -> 'worker_id'::text) END;
 COMMENT ON FUNCTION idgen_internal.reservation_error(jsonb) IS 'why this database must not use its worker ID, or null';
+
+-- The check reads the control file, which costs more than all the rest of an ID.
+-- Calling it immutable makes a session run it once, as it plans the caller.  That
+-- is right on a primary, whose identity cannot change while a session lasts.
+CREATE OR REPLACE FUNCTION idgen_internal.is_copy(settings jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN idgen_internal.reservation_error(settings) IS NOT NULL;
+COMMENT ON FUNCTION idgen_internal.is_copy(jsonb) IS 'whether the worker ID was reserved for another database';

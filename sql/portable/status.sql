@@ -34,14 +34,3 @@ BEGIN
     datacenter := worker_id >> (17 - (settings -> 'sequence_bits')::int);
 END
 $$;
-
-CREATE OR REPLACE FUNCTION idgen_internal.check_generator() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM idgen_internal.refuse_id(s.state, c.last_value >> 22, idgen_internal.clock_ms())
-    FROM @extschema@.idgen_read_status() s, idgen_internal.counter c
-    WHERE s.state NOT IN ('ready', 'standby');
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.check_generator() IS 'fails if idgen_next() would, but makes no ID and writes nothing';
-GRANT EXECUTE ON FUNCTION idgen_internal.check_generator() TO PUBLIC;

@@ -77,7 +77,6 @@ subtest 'a clock that steps back' => sub {
 
 	$node->set_clock('2030-01-01 00:00:00.091');
 	like($node->error_of('SELECT idgen_next()'), qr/ID002.*0\.011 s behind 2030-01-01 00:00:00.102/s, 'by more: it is refused');
-	like($node->error_of('BEGIN READ ONLY; SELECT idgen_internal.check_generator()'), qr/ID002/, 'a migration plan is told so');
 	is($node->status('state, clock_behind, clock_refusals, clock_lead'), 'clock_behind|00:00:00.011|1|00:00:00', 'the status says so');
 
 	my $counter = $node->sql('SELECT last_value FROM idgen_internal.counter');
@@ -124,7 +123,7 @@ subtest 'idgen_accept_clock' => sub {
 	draw(4000);
 
 	$node->set_clock('2030-01-01 00:00:00.05');
-	like($node->error_of('SELECT idgen_accept_clock(); SELECT idgen_portable.configure(sequence_bits => 16)'), qr/^$/,
+	is($node->error_of('SELECT idgen_accept_clock(); SELECT idgen_portable.configure(sequence_bits => 16)'), '',
 		'a second time, and then with 16 sequence bits');
 	is($node->status('worker_id'), 1, 'the worker ID that overlaps the used ones is passed over');
 	$node->set_clock('2030-01-01 00:00:00.06');
