@@ -18,6 +18,7 @@ PG_FUNCTION_INFO_V1(idgen_bound);
 PG_FUNCTION_INFO_V1(idgen_parts);
 PG_FUNCTION_INFO_V1(idgen_make);
 
+/* Return the value, or raise an error if it is out of range. */
 static int
 checked_field(const char *name, int32 value, int low, int high)
 {
@@ -28,7 +29,7 @@ checked_field(const char *name, int32 value, int low, int high)
 	return value;
 }
 
-/* The optional last argument, or else this server's split. */
+/* Return the optional last argument, or else idgen.sequence_bits. */
 static int
 sequence_bits_argument(FunctionCallInfo fcinfo, int position)
 {
@@ -45,7 +46,10 @@ idgen_timestamp(PG_FUNCTION_ARGS)
 		idgen_ms_to_timestamp(idgen_id_ms(PG_GETARG_INT64(0))));
 }
 
-/* Being leakproof, it must not fail: past the type's range lies infinity. */
+/*
+ * Return the time of an ID that counts from another epoch.  A leakproof
+ * function must not fail, so a time out of range becomes infinity.
+ */
 Datum
 idgen_timestamp_since(PG_FUNCTION_ARGS)
 {

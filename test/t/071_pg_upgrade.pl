@@ -46,6 +46,6 @@ unlike($server_log, qr/idgen: /, 'and leased nothing');
 $new->start;
 cmp_ok($new->sql('INSERT INTO t DEFAULT VALUES RETURNING id'), '>', $last_id, 'inserts go on, in order');
 is($new->sql('SELECT ceiling_ms FROM idgen_registry.workers WHERE token_hash IS NULL AND ceiling_ms >= 0'),
-	$last_id >> 22, 'the registry came along, with no other grant in it');
+	$last_id >> 22, 'the registry came along, with no other lease in it');
 
 done_testing();

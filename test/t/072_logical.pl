@@ -50,8 +50,8 @@ subtest "a publication of all tables in the registry's database" => sub {
 	$publisher->restart;
 	$publisher->sql('INSERT INTO t DEFAULT VALUES');
 	ok($subscriber->wait_until('count(*) = 1 FROM t'), 'replicates the data');
-	is($subscriber->sql($foreign_rows), 0, 'but no grant');
-	is($subscriber->sql('SELECT lease, claims FROM idgen_registry.status, idgen_status'), '00:00:30|1', 'and no setting');
+	is($subscriber->sql($foreign_rows), 0, 'but no lease');
+	is($subscriber->sql('SELECT lease, claims FROM idgen_registry.status, idgen_status'), '24:00:00|1', 'and no setting');
 };
 
 done_testing();

@@ -1,0 +1,1 @@
+DATA += sql/extension/idgen--1.0.control
