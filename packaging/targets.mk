@@ -4,10 +4,10 @@ ARCHIVE = build/idgen-$(IDGEN_VERSION).tar.gz
 
 DIST_FILES = $(TREE_FILES) $(wildcard .ci .clang-format .clang-tidy .gitignore .perlcriticrc)
 
-DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libevent-dev \
-	libjansson-dev pkgconf
+DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libssl-dev \
+	libmicrohttpd-dev libjansson-dev pkgconf
 
-dist: ## pack the source, with PGXN metadata, into build/
+dist: ## pack the source, with the portable edition and PGXN metadata, into build/
 	@packaging/dist.sh $(IDGEN_VERSION) $(DIST_FILES)
 
 deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)

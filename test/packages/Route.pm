@@ -14,7 +14,7 @@ use HTTP::Tiny;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(output_of unpack_archive bare_postgres check_extension add_registry check_library check_service);
+our @EXPORT_OK = qw(output_of unpack_archive bare_postgres check_extension check_portable add_registry check_library check_service);
 
 sub output_of
 {
@@ -61,6 +61,20 @@ sub check_extension
 		't', 'the key carries the time');
 	like(slurp_file('/proc/' . $node->keeper_pid . '/maps'), qr{\Q$root\E/\S+/idgen[.]so}, 'made by the installed library');
 	return $node;
+}
+
+# Installs the portable edition from the files in a directory, as a database's owner.
+sub check_portable
+{
+	my ($node, $directory) = @_;
+
+	$node->sql('CREATE ROLE owner; CREATE DATABASE portable OWNER owner');
+	is( $node->safe_psql(
+			'portable', "SET ROLE owner;\n\\i $directory/idgen-portable.sql
+			SELECT scope, epoch, now() - idgen_timestamp(idgen_next()) < '1 min' FROM idgen_status"),
+		'database|' . $node->status('epoch') . '|t',
+		"the portable edition makes IDs, with the extension's epoch");
+	return like(output_of('ls', "$directory/extension"), qr/\Aidgen--[\d.]+[.]sql\nidgen[.]control\z/, 'and is there as an extension too');
 }
 
 # Makes a shared registry from an installed script.  Returns its connection string.

@@ -6,7 +6,7 @@ use lib 'test/packages';
 use File::Basename;
 use JSON::PP;
 use PostgreSQL::Test::Utils;
-use Route qw(output_of unpack_archive bare_postgres check_extension add_registry check_library check_service);
+use Route qw(output_of unpack_archive bare_postgres check_extension check_portable add_registry check_library check_service);
 use Test::More;
 
 my $root = bare_postgres();
@@ -29,13 +29,17 @@ my $node = check_extension($root);
 my $extension_dir = output_of('pg_config', '--sharedir') . '/extension';
 my $registry = add_registry($node, "$extension_dir/idgen-registry.sql");
 
+check_portable($node, "$tree/portable");
+
 $ENV{PKG_CONFIG_PATH} = "$prefix/lib/pkgconfig";
 check_library($node, $registry, "$prefix/lib");
 check_service($node, $registry, "$prefix/bin/idgend");
 $node->stop;
 
-command_ok([ 'make', '-C', $tree, 'dist' ], 'make dist, without git and after a build');
+command_ok([ 'make', '-C', $tree, 'dist', 'EPOCH_MS=1' ], 'make dist, without git and after a build');
 is(output_of('tar', '-tf', "$tree/build/$archive"), output_of('tar', '-tf', $ENV{IDGEN_ARCHIVE}), 'packs the same files');
+like(output_of('tar', '-xOf', "$tree/build/$archive", '--wildcards', '*/portable/idgen-portable.sql'),
+	qr/count from Unix millisecond 1577836800000/, 'and always the default epoch');
 
 command_ok([ 'make', '-C', $tree, 'uninstall' ], 'make uninstall');
 is(output_of('find', $root, '-name', 'idgen*'), '', 'leaves nothing in PostgreSQL');

@@ -6,7 +6,7 @@ use lib 'test/packages';
 
 use File::Basename;
 use PostgreSQL::Test::Utils;
-use Route qw(output_of unpack_archive bare_postgres check_extension add_registry check_library check_service);
+use Route qw(output_of unpack_archive bare_postgres check_extension check_portable add_registry check_library check_service);
 use Test::More;
 
 my $root = bare_postgres();
@@ -19,7 +19,7 @@ command_ok([ 'make', '-C', $tree, 'deb', "EPOCH_MS=$epoch_ms" ], 'make deb');
 
 my %packages = map { output_of('dpkg-deb', '-f', $_, 'Package') => $_ } glob "$tree/build/*.deb";
 my $extension = "postgresql-$major-idgen";
-is_deeply([ sort keys %packages ], [ qw(idgend libidgen-dev libidgen1), $extension ], 'gives four packages');
+is_deeply([ sort keys %packages ], [ qw(idgen-portable idgend libidgen-dev libidgen1), $extension ], 'gives five packages');
 like(output_of('dpkg-deb', '-f', $packages{$extension}, 'Depends'), qr/\bpostgresql-$major\b/, 'the extension needs its server');
 like(output_of('dpkg-deb', '-f', $packages{$extension}, 'Description'), qr/$epoch_ms/, 'and names its epoch');
 like(output_of('dpkg-deb', '-c', $packages{idgend}), qr{^-rw------- root/root .* [.]/etc/default/idgend$}m,
@@ -32,6 +32,9 @@ system_or_bail('rm', '-r', "$tree/build");
 
 my $node = check_extension($root);
 is($node->sql('SELECT idgen_timestamp(0)'), '2010-01-01 00:00:00+00', 'the extension has the epoch');
+check_portable($node, "$root/usr/share/idgen-portable");
+ok(-s "$root/usr/share/$_", "the packages carry $_")
+  for "postgresql/$major/extension/idgen-portable.sql", 'idgend/idgen-registry-upgrade.sql';
 
 # The registry takes that epoch, and would refuse a library or service with another.
 my $registry = add_registry($node, "$root/usr/share/idgend/idgen-registry.sql");
