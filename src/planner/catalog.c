@@ -10,10 +10,10 @@
 #include "access/transam.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -103,11 +103,31 @@ idgen_find_function(Oid decoder, const char *name, const Oid *argument_types,
 	return InvalidOid;
 }
 
+/* Adds a table to a list, with every table that it inherits from. */
 static List *
 add_with_ancestors(List *tables, Oid table)
 {
-	return list_concat(lappend_oid(tables, table),
-					   get_partition_ancestors(table));
+	Relation pg_inherits;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (list_member_oid(tables, table))
+		return tables;
+	tables = lappend_oid(tables, table);
+	check_stack_depth();
+
+	pg_inherits = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(pg_inherits, InheritsRelidSeqnoIndexId, true,
+							  NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		tables = add_with_ancestors(
+			tables, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent);
+	systable_endscan(scan);
+	table_close(pg_inherits, AccessShareLock);
+	return tables;
 }
 
 static void

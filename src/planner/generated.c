@@ -2,14 +2,12 @@
  * generated.c
  *		Proves that a stored generated column holds the time of an ID.
  *
- * A virtual column needs no proof: the planner puts its expression in its
- *place.
+ * Such a column is left alone while it is part of an index.  Naming the ID in
+ * the query would cost that index its index-only scans.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -103,17 +101,6 @@ find_generating_call(Relation table, AttrNumber column)
 	return idgen_decoded_column(expression) ? (FuncExpr *) expression : NULL;
 }
 
-static IdgenTimeUse
-use_in_table(Relation table, AttrNumber column)
-{
-	Bitmapset *columns =
-		bms_make_singleton(column - FirstLowInvalidHeapAttributeNumber);
-
-	return has_partition_attrs(table, columns, NULL)
-			   ? IDGEN_TIME_IS_KEY
-			   : idgen_column_use(RelationGetRelid(table), column);
-}
-
 /* A child has its parent's columns by name, but may generate them otherwise. */
 static bool
 holds_in_child(IdgenGeneratedTime *proof, Oid child_oid)
@@ -125,8 +112,8 @@ holds_in_child(IdgenGeneratedTime *proof, Oid child_oid)
 		child_oid, get_attname(proof->table, proof->id_column, false));
 	FuncExpr *call = find_generating_call(child, time_column);
 
-	proof->use =
-		idgen_stronger_use(proof->use, use_in_table(child, time_column));
+	proof->use = idgen_stronger_use(proof->use,
+									idgen_column_use(child_oid, time_column));
 	table_close(child, NoLock);
 	return call != NULL &&
 		   idgen_as_column(linitial(call->args))->varattno == id_column;
@@ -141,7 +128,7 @@ prove(IdgenGeneratedTime *proof)
 	ListCell *cell;
 	Var *id;
 
-	proof->use = use_in_table(table, proof->time_column);
+	proof->use = idgen_column_use(proof->table, proof->time_column);
 	table_close(table, NoLock);
 	if (call == NULL)
 		return false;
@@ -157,7 +144,7 @@ prove(IdgenGeneratedTime *proof)
 		if (!holds_in_child(proof, lfirst_oid(cell)))
 			return false;
 	}
-	return true;
+	return proof->use != IDGEN_TIME_IS_KEY;
 }
 
 static const IdgenGeneratedTime *

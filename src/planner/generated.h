@@ -23,8 +23,8 @@ extern bool idgen_may_have_generated_time(Oid table);
 
 /*
  * Returns NULL unless the column is generated as idgen_timestamp() of one same
- * column, in the table and in all its descendants.  The result lasts until the
- * next call.
+ * column, and is in no index, in the table and in all its descendants.  The
+ * result lasts until the next call.
  */
 extern const IdgenGeneratedTime *idgen_find_generated_time(Oid table,
 														   AttrNumber column);

@@ -2,13 +2,12 @@
  * hooks.c
  *		Where the planner hands a query over to be rewritten.
  *
- * The hook for setting up a relation runs at the one moment that suits.  Views,
- * CTEs and SQL functions have been flattened, NOT has been pushed down, and
- * conditions are implicitly ANDed lists in the planner's own working copy of
- *the query; but they have not been handed out to the relations, ORDER BY has
- *not been read, and no partition has been opened.  A subquery that stays whole
- *comes here when it is planned in turn, with the conditions that were pushed
- *into it.
+ * We rewrite in the hook for setting up a relation.  By then views, CTEs and
+ * SQL functions have been flattened, NOT has been pushed down, and conditions
+ * are implicitly ANDed lists in the planner's own copy of the query.  But they
+ * have not been handed out to the relations, ORDER BY has not been read, and no
+ * partition has been opened.  A subquery that stays whole comes here when it is
+ * planned in turn, with the conditions that were pushed into it.
  */
 #include "postgres.h"
 
@@ -33,6 +32,7 @@ PG_FUNCTION_INFO_V1(idgen_timestamp_support);
 static bool enable_pruning = true;
 
 static IdgenRelationHook previous_relation_hook = NULL;
+static IdgenRelationHook later_relation_hook = NULL;
 static get_relation_stats_hook_type previous_statistics_hook = NULL;
 static create_upper_paths_hook_type previous_paths_hook = NULL;
 static shmem_startup_hook_type previous_startup_hook = NULL;
@@ -60,24 +60,6 @@ count_time_mention(PlannerInfo *root)
 	callback->func = forget_time_mention;
 	MemoryContextRegisterResetCallback(root->planner_cxt, callback);
 	time_mentions++;
-}
-
-/*
- * The planner consults this for each call of idgen_timestamp(), before it comes
- * to the hooks.  That loads the library in time for the very first query of a
- * session, and lets the hooks pass over the queries that have no such call.
- */
-Datum
-idgen_timestamp_support(PG_FUNCTION_ARGS)
-{
-	SupportRequestSimplify *request =
-		(SupportRequestSimplify *) PG_GETARG_POINTER(0);
-
-	/* An expression outside a query has no planner, or a dummy. */
-	if (IsA(request, SupportRequestSimplify) && request->root != NULL &&
-		request->root->planner_cxt != NULL)
-		count_time_mention(request->root);
-	PG_RETURN_POINTER(NULL);
 }
 
 static void
@@ -118,11 +100,8 @@ rewrite_for_table(PlannerInfo *root, RelOptInfo *table)
 }
 
 static void
-on_relation(IDGEN_RELATION_HOOK_PARAMETERS)
+set_up_relation(PlannerInfo *root, RelOptInfo *rel)
 {
-	if (previous_relation_hook != NULL)
-		previous_relation_hook(IDGEN_RELATION_HOOK_ARGUMENTS);
-
 	/* CLUSTER and CREATE INDEX come here with a query that has no join tree. */
 	if (!enable_pruning || rel->rtekind != RTE_RELATION ||
 		root->parse->jointree == NULL)
@@ -131,6 +110,60 @@ on_relation(IDGEN_RELATION_HOOK_PARAMETERS)
 	rewrite_for_table(root, rel);
 	if (rel->fdwroutine != NULL)
 		idgen_prepare_foreign_table(rel);
+}
+
+static void
+on_relation(IDGEN_RELATION_HOOK_PARAMETERS)
+{
+	if (previous_relation_hook != NULL)
+		previous_relation_hook(IDGEN_RELATION_HOOK_ARGUMENTS);
+	set_up_relation(root, rel);
+}
+
+/* If the later library does call on_relation(), that finds nothing to do. */
+static void
+on_relation_again(IDGEN_RELATION_HOOK_PARAMETERS)
+{
+	set_up_relation(root, rel);
+	if (later_relation_hook != NULL)
+		later_relation_hook(IDGEN_RELATION_HOOK_ARGUMENTS);
+}
+
+/*
+ * Takes the hook back from a library that the session has loaded since, and
+ * that might not call us.  Doing so twice could close the chain into a loop.
+ */
+static void
+retake_relation_hook(void)
+{
+	static bool retaken = false;
+
+	if (retaken || idgen_relation_hook == on_relation)
+		return;
+	later_relation_hook = idgen_relation_hook;
+	idgen_relation_hook = on_relation_again;
+	retaken = true;
+}
+
+/*
+ * Notes that a query calls idgen_timestamp().  The planner consults this before
+ * it comes to the hooks.  That loads the library in time for the very first
+ * query of a session, and lets the hooks pass over queries with no such call.
+ */
+Datum
+idgen_timestamp_support(PG_FUNCTION_ARGS)
+{
+	SupportRequestSimplify *request =
+		(SupportRequestSimplify *) PG_GETARG_POINTER(0);
+
+	/* An expression outside a query has no planner, or a dummy. */
+	if (IsA(request, SupportRequestSimplify) && request->root != NULL &&
+		request->root->planner_cxt != NULL)
+	{
+		count_time_mention(request->root);
+		retake_relation_hook();
+	}
+	PG_RETURN_POINTER(NULL);
 }
 
 static bool

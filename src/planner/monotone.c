@@ -7,9 +7,9 @@
  * each function, and cannot disagree with PostgreSQL about its calendar.
  *
  * Some of the functions go backwards for a moment, where a zone's clocks change
- * or a month is short.  A result near such a place is moved outwards, far
- *enough to let every matching time through.  So a result is never too tight but
- *may be too wide, and the condition must be checked as well.
+ * or a month is short.  A result near such a place is moved outwards until it
+ * lets every matching time through.  So a result is never too tight but may be
+ * too wide, and the condition must be checked as well.
  *
  * Dates, timestamps and intervals are all handled here as microseconds.
  */
@@ -111,9 +111,9 @@ prepare_call(Call *call, const IdgenMonotone *monotone)
 }
 
 static int64
-clamp(int64 value, int64 reach)
+clamp(int64 value, int64 maximum)
 {
-	return Max(-reach, Min(value, reach));
+	return Max(-maximum, Min(value, maximum));
 }
 
 /* A value beyond the horizon may be changed, but stays beyond it. */
@@ -191,19 +191,19 @@ find_crossing(Call *call, int64 limit)
 	return reached;
 }
 
-/* Sums the changes of a zone's clocks within reach of each of some times. */
+/* Sums the changes of a zone's clocks within a radius of some times. */
 static int64
-clock_changes(Call *conversion, const Timestamp *times, int count, int64 reach)
+clock_changes(Call *conversion, const Timestamp *times, int count, int64 radius)
 {
 	int64 sum = 0;
 
 	for (int i = 0; i < count; i++)
 	{
-		int64 before = evaluate(conversion, times[i] - reach);
+		int64 before = evaluate(conversion, times[i] - radius);
 		int64 at = evaluate(conversion, times[i]);
-		int64 after = evaluate(conversion, times[i] + reach);
+		int64 after = evaluate(conversion, times[i] + radius);
 
-		sum += llabs(at - before - reach) + llabs(after - at - reach);
+		sum += llabs(at - before - radius) + llabs(after - at - radius);
 	}
 	return sum;
 }
@@ -337,8 +337,7 @@ invert(Call *call, int64 limit, bool is_lower)
 					: crossing - 1 + crossing_margin(call, crossing);
 }
 
-/* Reads the inclusive limit in a value or range.  False if nothing can match.
- */
+/* Reads the inclusive limit in a value or range; false if it is empty. */
 static bool
 read_limit(Datum value, Oid type, int strategy, int64 *limit)
 {

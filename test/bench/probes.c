@@ -6,9 +6,11 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "optimizer/planner.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/selfuncs.h"
 
 #include "bench/stopwatch.h"
 #include "core/layout.h"
@@ -91,8 +93,24 @@ pause_at_change_ns(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(stopwatch_ns() - drawn_ns);
 }
 
+/* The planner's hooks that idgen takes. */
+typedef struct Hooks
+{
+	IdgenRelationHook relation;
+	get_relation_stats_hook_type statistics;
+	create_upper_paths_hook_type paths;
+} Hooks;
+
+static void
+set_hooks(const Hooks *hooks)
+{
+	idgen_relation_hook = hooks->relation;
+	get_relation_stats_hook = hooks->statistics;
+	create_upper_paths_hook = hooks->paths;
+}
+
 static int64
-planning_ns(const char *sql, IdgenRelationHook hook)
+planning_ns(const char *sql, const Hooks *hooks)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "plan",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -101,7 +119,7 @@ planning_ns(const char *sql, IdgenRelationHook hook)
 		linitial(pg_parse_query(sql)), sql, NULL, 0, NULL);
 	int64 ns;
 
-	idgen_relation_hook = hook;
+	set_hooks(hooks);
 	ns = -stopwatch_ns();
 	pg_plan_query(linitial(queries), sql, CURSOR_OPT_PARALLEL_OK, NULL);
 	ns += stopwatch_ns();
@@ -111,7 +129,7 @@ planning_ns(const char *sql, IdgenRelationHook hook)
 	return ns;
 }
 
-/* (query, rounds): the median ratio of its planning with the hook to without */
+/* (query, rounds): the median ratio of its planning with hooks to without */
 Datum
 planning_slowdown(PG_FUNCTION_ARGS)
 {
@@ -119,7 +137,9 @@ planning_slowdown(PG_FUNCTION_ARGS)
 	int rounds = PG_GETARG_INT32(1);
 	int middle = rounds / 2;
 	int64 *ratios_ppm = palloc(rounds * sizeof(int64));
-	const IdgenRelationHook hooks[] = {NULL, idgen_relation_hook};
+	const Hooks hooks[] = {{NULL, NULL, NULL},
+						   {idgen_relation_hook, get_relation_stats_hook,
+							create_upper_paths_hook}};
 
 	if (idgen_relation_hook == NULL)
 		elog(ERROR, "there is no planner hook to measure");
@@ -128,11 +148,11 @@ planning_slowdown(PG_FUNCTION_ARGS)
 		int first = round % 2;
 		int64 ns[2];
 
-		ns[first] = planning_ns(sql, hooks[first]);
-		ns[1 - first] = planning_ns(sql, hooks[1 - first]);
+		ns[first] = planning_ns(sql, &hooks[first]);
+		ns[1 - first] = planning_ns(sql, &hooks[1 - first]);
 		ratios_ppm[round] = 1000000 * ns[1] / ns[0];
 	}
-	idgen_relation_hook = hooks[1];
+	set_hooks(&hooks[1]);
 	qsort(ratios_ppm, rounds, sizeof(int64), compare_ids);
 	PG_RETURN_FLOAT8((double) ratios_ppm[middle] / 1e6);
 }

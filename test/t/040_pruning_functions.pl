@@ -136,7 +136,8 @@ $node->derive_tables('2024-07-01');
 $node->run_cases(4000, \&random_case);
 
 # The planner itself drops a condition that is always true or always false.
-$node->none_where(q{kind = 'bounded' AND plan ~ '"Filter"' AND plan !~ 'id(\)::bigint)? [<>]= ' AND query !~ ' OR '},
+$node->none_where(q{kind = 'bounded' AND plan ~ 'Relation Name' AND plan ~ 'idgen_timestamp|created_at'
+	  AND plan !~ 'id(\)::bigint)? [<>]= ' AND query !~ ' OR '},
 	'every function yields a bound');
 $node->share_over(1 / 2, 'has_rows', 'most cases find rows');
 $node->share_over(1 / 50, 'NOT has_rows', 'some find none');

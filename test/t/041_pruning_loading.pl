@@ -107,4 +107,8 @@ wait_for('the restart', sub { $node->count_in_log(qr/reinitializing/) });
 $node->wait_until('true');
 is(partitions_planned(), 1, 'pruned after a crash, which sets up shared memory again');
 
+preload('idgen');
+is(partitions_planned("LOAD '$neighbour';"), 1, 'pruned in a session that loads the neighbour later');
+like(($node->psql('postgres', "LOAD '$neighbour'; $query"))[2], qr/neighbour called/, 'whose hook still runs');
+
 done_testing();
