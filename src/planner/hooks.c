@@ -13,6 +13,7 @@
 
 #include "miscadmin.h"
 #include "nodes/supportnodes.h"
+#include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "storage/ipc.h"
@@ -79,6 +80,20 @@ is_inheritance_child(PlannerInfo *root, RelOptInfo *rel)
 		   OidIsValid(root->append_rel_array[rel->relid]->parent_reloid);
 }
 
+/*
+ * Says whether ORDER BY may hold a mere first step of the sort while the scans
+ * are planned.  We must be called to add the second, and no other code may make
+ * a scan that applies LIMIT to the first, as TimescaleDB and some foreign data
+ * wrappers would.
+ */
+static bool
+can_finish_order(RelOptInfo *table)
+{
+	return create_upper_paths_hook == on_upper_paths &&
+		   set_rel_pathlist_hook == NULL && set_join_pathlist_hook == NULL &&
+		   table->fdwroutine == NULL;
+}
+
 static void
 rewrite_for_table(PlannerInfo *root, RelOptInfo *table)
 {
@@ -94,8 +109,7 @@ rewrite_for_table(PlannerInfo *root, RelOptInfo *table)
 		count_time_mention(root);
 	}
 
-	/* A library that was loaded later might not call on_upper_paths(). */
-	idgen_rewrite_order(root, table, create_upper_paths_hook == on_upper_paths);
+	idgen_rewrite_order(root, table, can_finish_order(table));
 	idgen_rewrite_conditions(root, table);
 }
 

@@ -285,9 +285,6 @@ sort_ties(PlannerInfo *root, RelOptInfo *ordered, const OriginalOrder *original)
 	}
 	root->parse->sortClause = original->keys;
 	root->sort_pathkeys = pathkeys;
-
-	/* A foreign server must not apply LIMIT to its order of IDs. */
-	ordered->fdwroutine = NULL;
 }
 
 /* Spares the query above from sorting a subquery's rows by their time again. */

@@ -9,7 +9,8 @@
 
 /*
  * Rewrites ORDER BY, if it names the time of "table" or of a UNION ALL.
- * "can_finish" promises that idgen_finish_order() will be called.
+ * "can_finish" promises that idgen_finish_order() will be called, before any
+ * other code acts on ORDER BY together with LIMIT.
  */
 extern void idgen_rewrite_order(PlannerInfo *root, RelOptInfo *table,
 								bool can_finish);
