@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Node;
 use Idgen::TimeQueries qw(explain_twice buffers estimate scanned);
+use Idgen::Util qw(doc_blocks);
 use List::Util qw(sum);
 use Test::More;
 
@@ -45,6 +46,12 @@ CREATE TABLE source AS
 SELECT idgen_make(timestamptz '2024-01-01' + n * interval '1 minute', 1, 0) AS id, n % 50 AS tenant
 FROM generate_series(0, 10 * 1440 - 1) n;
 SQL
+
+subtest 'the examples in the manual' => sub {
+	my $output = join "\n", map { $node->sql($_) } grep { /orders/ } doc_blocks('docs/queries.md', 'sql');
+
+	is(scalar(() = $output =~ /[|]lamp[|]/g), 4, 'each that lists rows finds the row');
+};
 
 subtest 'CHECK constraints on the time' => sub {
 	my $day = q{idgen_timestamp(id) >= '2024-01-03' AND idgen_timestamp(id) < '2024-01-04'};

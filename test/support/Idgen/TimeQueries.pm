@@ -134,11 +134,14 @@ sub estimate
 	return $plan->{'Node Type'} =~ /^(Limit|Aggregate)$/ ? estimate($plan->{Plans}[-1]) : $plan->{'Plan Rows'};
 }
 
-# The nodes that read a table.
+# The nodes that read a table, or how many there are.
 sub scanned
 {
 	my ($plan) = @_;
-	return $plan->{'Relation Name'} && $plan->{'Actual Loops'} ? $plan : map { scanned($_) } @{ $plan->{Plans} // [] };
+	my $is_scan = $plan->{'Node Type'} ne 'Custom Scan' && $plan->{'Relation Name'} && $plan->{'Actual Loops'};
+	my @scans = $is_scan ? $plan : map { scanned($_) } @{ $plan->{Plans} // [] };
+
+	return @scans;
 }
 
 1;
