@@ -82,22 +82,20 @@ sub compare_plans
 
 # The target is for the time that a client sees over a Unix socket.  A query that
 # reads the column's whole table needs few rounds to tell.
-sub compare_with_column
+sub compare_times
 {
-	my ($name, $by_key, $by_column) = @_;
+	my ($name, $by_key, $by_hand, $by_column) = @_;
 	my $seconds = $node->sql("SELECT min(seconds_of(\$\$$by_column\$\$)) FROM generate_series(1, 2)");
-	my $rounds = $seconds > 0.02 ? 2 : min(401, int(0.1 / $seconds) + 10);
-	my $times = interleave_queries(
-		$rounds, "PREPARE k AS $by_key; PREPARE c AS $by_column;\n\\o /dev/null\n\\timing on\n",
-		key => $by_key, column => $by_column, prepared_key => 'EXECUTE k', prepared_column => 'EXECUTE c');
-	my $in_server = interleave_queries(
-		$rounds, '',
-		key => "SELECT seconds_of(\$\$$by_key\$\$)", column => "SELECT seconds_of(\$\$$by_column\$\$)");
+	my $rounds = $seconds > 0.02 ? 3 : min(1001, int(0.2 / $seconds) + 10);
+	my $setup = "PREPARE k AS $by_key; PREPARE c AS $by_column;\n\\o /dev/null\n\\timing on\n";
+	my $ratio = sub {
+		my $times = interleave_queries($rounds, $setup, measured => $_[0], baseline => $_[1]);
+		return paired_ratio($times, qw(measured baseline));
+	};
 
-	figure("$name: time", 1000 * median(@{ $times->{key} }), 'us');
-	target("$name: over a column's", paired_ratio($times, qw(key column)), 'x', '<= 1.1');
-	target("$name: prepared", paired_ratio($times, qw(prepared_key prepared_column)), 'x', '<= 1.1');
-	return figure("$name: inside the server", paired_ratio($in_server, qw(key column)), 'x');
+	target("$name: time over a column's", $ratio->($by_key, $by_column), 'x', '<= 1.1');
+	target("$name: the same, prepared", $ratio->('EXECUTE k', 'EXECUTE c'), 'x', '<= 1.1');
+	return figure("$name: time over by hand", $ratio->($by_key, $by_hand), 'x');
 }
 
 sub measure_queries
@@ -114,7 +112,7 @@ sub measure_queries
 	{
 		$query->[0] = "$layout, $query->[0]";
 		compare_plans($query);
-		compare_with_column(@$query[ 0, 1 ], (shift @by_column)->[1]);
+		compare_times(@$query, (shift @by_column)->[1]);
 	}
 	return;
 }
