@@ -45,11 +45,12 @@ relink() {
 	done
 }
 
-# The build names a newer compiler, and a flag and a keyword to match.  Without
+# The build assumes a newer compiler and newer C headers than the system's.  Without
 # its TAP modules, those of the system drive this server as they do the others.
 adapt_build() {
 	sed -i -e 's/ -Wmissing-variable-declarations//' -e 's/^CC = .*/CC = gcc/' "$pgxs/Makefile.global"
-	sed -i '/^#define HAVE_TYPEOF_UNQUAL /d' "$root/usr/include/postgresql/$major/server/pg_config.h"
+	sed -i -E -e '/^#define HAVE_TYPEOF_UNQUAL /d' -e 's/^(#define HAVE_DECL_STRL(CPY|CAT)) 1/\1 0/' \
+		"$root/usr/include/postgresql/$major/server/pg_config.h"
 	rm -r "$pgxs/test/perl"
 }
 
