@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Node;
-use Idgen::TimeQueries qw(explain_twice scanned);
+use Idgen::TimeQueries qw(explain_twice buffers scanned);
 use Idgen::Util qw(doc_blocks);
 use Test::More;
 
@@ -45,8 +45,10 @@ for my $libraries ('timescaledb, idgen', 'idgen, timescaledb', 'timescaledb')
 		[ readings => q{WHERE idgen_timestamp(id) >= '2024-02-09'} ],
 		[ readings => q{WHERE idgen_timestamp(id) >= now() - (now() - '2024-02-09')} ],
 		[ readings => q{WHERE idgen_timestamp(id)::date = '2024-01-20'} ],
-		[ readings => 'ORDER BY idgen_timestamp(id) DESC LIMIT 20' ],
 		[ by_time => q{WHERE idgen_timestamp(id) >= '2024-02-09'} ]);
+
+	my ($newest, $by_hand) = explain_twice($node, map { "SELECT * FROM readings ORDER BY $_ DESC LIMIT 20" } 'idgen_timestamp(id)', 'id');
+	cmp_ok(buffers($newest), '<=', buffers($by_hand) + 2, "$libraries: the newest rows cost what they do by hand");
 
 	my $queries = join ";\n", map {
 		(   "SELECT idgen_timestamp(id) FROM $_ ORDER BY 1 DESC LIMIT 7",
