@@ -36,8 +36,11 @@ build/fake_%.so: test/support/fake_%.c | build/epoch_ms
 build/draw: test/lib/draw.c build/libidgen.a
 	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
-build/count: test/chaos/count.c $(TEST_HEADERS)
+build/count build/runs: build/%: test/chaos/%.c $(TEST_HEADERS)
 	$(TEST_CC) $< -o $@
+
+build/copies: test/chaos/copies.c $(LIB_OBJECTS)
+	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
 build/bench/probes.so: test/bench/probes.c $(TEST_HEADERS)
 	@mkdir -p $(@D)

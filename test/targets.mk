@@ -17,8 +17,8 @@ include test/programs.mk
 
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
 FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
-CHAOS_PROGRAMS = idgend build/draw build/count build/fake_clock.so
-TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/fake_resolver.so \
+CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so
+TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api
 TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
 
@@ -34,15 +34,23 @@ demo-service: ## try the HTTP service
 	@$(NEED) $(PROGRAM_PACKAGES) curl
 	@$(SANDBOX) idgend test/demo/service.sh
 
-test: ## run every test, or those in TESTS; PG_MAJOR=18 takes that server from conda-forge
+test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
 	@$(NEED) $(TEST_PACKAGES)
 	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
 
-PG_MAJORS = 15 16 17 18
+PG_MAJORS = 15 16 17 18 19
 
-test-all: ## run every test on PostgreSQL 15, 16, 17 and 18 (needs micromamba)
+test-all: ## run every test on PostgreSQL 15 to 19 (needs micromamba)
 	@for major in $(PG_MAJORS); do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || failed="$$failed $$major"; done; \
 		test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
+
+FIRST_RELEASE = ab6581a
+
+test-upgrade: ## upgrade from the first release, built from the git history
+	@$(NEED) $(TAP_PACKAGES) git
+	@source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && chmod 755 "$$source" && \
+		git archive --output="$$source/release.tar" $(FIRST_RELEASE) && chmod 644 "$$source/release.tar" && \
+		RELEASE_ARCHIVE=$$source/release.tar $(SANDBOX) "" test/support/run-tests.pl test/releases/upgrade.pl
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 
@@ -51,13 +59,13 @@ test-valgrind: ## run the extension's tests with the servers under Valgrind
 	@$(NEED) $(TAP_PACKAGES) valgrind
 	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
 		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rlE "$$0" results/valgrind' \
-		'src/(core|registry|extension)/|idgen[.]so' $(VALGRIND_TESTS)
+		'src/(core|registry|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
 
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500
 CHAOS_IDS = 100000000
 
-chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS; needs 4 GB of disk and memory
+chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS
 	@$(NEED) $(TAP_PACKAGES) curl socat
 	@CHAOS_SEED=$(CHAOS_SEED) CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_IDS=$(CHAOS_IDS) \
 		$(SANDBOX) "$(CHAOS_PROGRAMS)" test/support/run-tests.pl test/t/060_chaos.pl
@@ -99,4 +107,4 @@ lint: ## check format, lint and compile with warnings as errors
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] test/*/*.[ch])
 
-.PHONY: chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

@@ -94,7 +94,11 @@ CREATE OR REPLACE FUNCTION idgen_registry.init(
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM idgen_registry.settings) THEN
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'idgen_registry') THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'this is a server''s embedded registry, which is already initialized or will be by the server',
+            HINT = 'For a shared registry, run idgen-registry.sql in another database.';
+    ELSIF EXISTS (SELECT FROM idgen_registry.settings) THEN
         RAISE duplicate_object USING
             MESSAGE = 'the registry is already initialized',
             HINT = 'Change it with idgen_registry.configure() or idgen_registry.add_datacenters().';
@@ -103,7 +107,7 @@ BEGIN
     END IF;
     PERFORM idgen_registry.check_sequence_bits(sequence_bits);
 
-    INSERT INTO idgen_registry.settings (epoch_unix_ms, sequence_bits, created_ms, lineage, lineage_since_ms)
+    INSERT INTO idgen_registry.settings (epoch_unix_ms, sequence_bits, created_ms, lineage, lineage_checked_ms)
     SELECT unix_ms, sequence_bits, now_ms, idgen_registry.lineage(), now_ms
     FROM CAST(extract(epoch FROM epoch) * 1000 AS bigint) unix_ms, idgen_registry.clock_ms(unix_ms) now_ms;
     PERFORM idgen_registry.configure(lease, grace), idgen_registry.add_datacenters(datacenters);
@@ -127,8 +131,11 @@ END
 $$;
 COMMENT ON FUNCTION idgen_registry.allow IS 'lets a role claim, renew and release, and do nothing else';
 
+-- Naming the worker ID puts back a reservation that a failover lost, and so is
+-- allowed during the quarantine.
 CREATE OR REPLACE FUNCTION idgen_registry.reserve(
-    holder text, OUT worker_id int, OUT sequence_bits int, OUT epoch timestamptz, OUT not_before timestamptz)
+    holder text, lost_worker_id int DEFAULT NULL,
+    OUT worker_id int, OUT sequence_bits int, OUT epoch timestamptz, OUT not_before timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s constant idgen_registry.settings := idgen_registry.check_lineage(idgen_registry.read_settings());
@@ -138,7 +145,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'holder must be a name of 1 to 255 characters';
     ELSIF s.embedded THEN
         RAISE wrong_object_type USING MESSAGE = 'cannot reserve a worker ID at a server''s embedded registry';
-    ELSIF now_ms <= s.quarantine_until_ms THEN
+    ELSIF now_ms <= s.quarantine_until_ms AND lost_worker_id IS NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE =
             'the registry is in quarantine for another ' || idgen_registry.seconds(s.quarantine_until_ms - now_ms);
     END IF;
@@ -151,7 +158,17 @@ BEGIN
             HINT = 'Each database needs a worker ID of its own, under a name of its own.';
     END IF;
 
-    worker_id := idgen_registry.pick_free_worker(s, now_ms, NULL);
+    IF lost_worker_id IS NULL THEN
+        worker_id := idgen_registry.pick_free_worker(s, now_ms, NULL);
+    ELSE
+        SELECT w.worker_id INTO worker_id FROM idgen_registry.workers w
+        WHERE w.worker_id = lost_worker_id AND (w.token_hash IS NULL OR w.ceiling_ms + s.grace_ms < now_ms) FOR NO KEY UPDATE;
+        IF NOT FOUND THEN
+            RAISE object_in_use USING
+                MESSAGE = format('worker ID %s is taken, or is not this registry''s', lost_worker_id),
+                HINT = 'Reserve a new one, and move the database to it at once.';
+        END IF;
+    END IF;
     IF worker_id IS NULL THEN
         RAISE configuration_limit_exceeded USING
             MESSAGE = idgen_registry.explain_full(s, now_ms),
@@ -189,7 +206,10 @@ BEGIN
         w.ceiling_ms := latest_ms + s.lease_ms;
     END IF;
 
-    UPDATE idgen_registry.workers r SET ceiling_ms = w.ceiling_ms, token_hash = NULL, reserved = false
+    -- Should a failover lose this, the holder could still renew within the grace period.
+    w.ceiling_ms := w.ceiling_ms + CASE WHEN w.token_hash IS NULL OR w.reserved THEN 0 ELSE s.grace_ms END;
+    UPDATE idgen_registry.workers r
+    SET ceiling_ms = w.ceiling_ms, token_hash = NULL, reserved = false
     WHERE r.worker_id = w.worker_id;
     RETURN greatest(clock_timestamp(), idgen_registry.time_of(greatest(w.ceiling_ms, w.held_until_ms), s.epoch_unix_ms));
 END

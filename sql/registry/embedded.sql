@@ -43,14 +43,14 @@ RETURN (SELECT least(greatest(120000, 4 * age_ms), idgen_registry.embedded_term_
           AND w.ceiling_ms <= now_ms);
 COMMENT ON FUNCTION idgen_registry.embedded_term_ms IS 'internal: how long a lease of this age is renewed for';
 
--- Cuts short a lease that a crash left.  This is the one place that trusts the
--- clock: IDs repeat if their time went unrecorded and the clock has since gone
--- back by more than margin_ms.  A row without a time on record is left alone.
-CREATE OR REPLACE FUNCTION idgen_registry.cut_short(s idgen_registry.settings, worker_id int, margin_ms bigint) RETURNS void
+-- Cuts short a lease that a crash left.  The time on record is at most 3 s old,
+-- unless recording it failed; IDs repeat only if it did, and the clock has since
+-- gone back as well.  A row without a time on record is left alone.
+CREATE OR REPLACE FUNCTION idgen_registry.cut_short(s idgen_registry.settings, worker_id int) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     UPDATE idgen_registry.workers w
-    SET ceiling_ms = least(ceiling_ms, greatest(seen_ms, idgen_registry.clock_ms((s).epoch_unix_ms)) + margin_ms)
+    SET ceiling_ms = least(ceiling_ms, greatest(seen_ms, idgen_registry.clock_ms((s).epoch_unix_ms)) + 4000)
     WHERE w.worker_id = cut_short.worker_id AND token_hash IS NOT NULL AND seen_ms IS NOT NULL;
 END;
 COMMENT ON FUNCTION idgen_registry.cut_short IS 'internal: lowers the ceiling of a lease whose holder is gone';
@@ -61,7 +61,7 @@ BEGIN
     IF EXISTS (SELECT FROM idgen_registry.leases l WHERE l.worker_id = free_embedded.worker_id AND connected) THEN
         RAISE object_in_use USING MESSAGE = format('this server is using worker ID %s', worker_id);
     END IF;
-    PERFORM idgen_registry.cut_short(s, worker_id, 4000);
+    PERFORM idgen_registry.cut_short(s, worker_id);
     RETURN (SELECT greatest(clock_timestamp(), idgen_registry.time_of(ceiling_ms, s.epoch_unix_ms))
             FROM idgen_registry.workers w WHERE w.worker_id = free_embedded.worker_id);
 END
@@ -75,7 +75,6 @@ RETURNS idgen_registry.settings
 LANGUAGE plpgsql AS $$
 DECLARE
     s idgen_registry.settings;
-    old_bits int;
 BEGIN
     LOCK TABLE idgen_registry.workers IN ROW EXCLUSIVE MODE;
     IF NOT EXISTS (SELECT FROM idgen_registry.settings WHERE embedded) THEN
@@ -88,14 +87,10 @@ BEGIN
     s := idgen_registry.read_settings();
 
     IF s.sequence_bits <> sequence_bits THEN
-        old_bits := s.sequence_bits;
+        -- With more bits, a few long leases could cover a whole bank for a day.
+        PERFORM idgen_registry.cut_short(s, worker_id) FROM idgen_registry.workers WHERE sequence_bits > s.sequence_bits;
+        PERFORM idgen_registry.change_sequence_bits(s.sequence_bits, sequence_bits);
         s.sequence_bits := sequence_bits;
-
-        -- With more bits, one long lease could cover a whole bank for a day.
-        PERFORM idgen_registry.cut_short(s, worker_id,
-                    idgen_registry.embedded_term_limit_ms(s, idgen_registry.bank_size(sequence_bits) - 1))
-        FROM idgen_registry.workers WHERE sequence_bits > old_bits;
-        PERFORM idgen_registry.change_sequence_bits(old_bits, sequence_bits);
     END IF;
 
     INSERT INTO idgen_registry.workers (worker_id)

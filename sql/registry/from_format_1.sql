@@ -5,9 +5,17 @@
 -- In the order in which calls take them.
 LOCK TABLE idgen_registry.workers, idgen_registry.settings;
 
+-- For privileges.sql, which revokes what PUBLIC has by default.
+DO $$
+BEGIN
+    PERFORM set_config('idgen_registry.open_to_all',
+                       has_function_privilege('public', 'idgen_registry.claim'::regproc, 'EXECUTE')::text, true);
+END
+$$;
+
 -- No write is dated yet, so a failover that format 1 has not noticed still gets
 -- the longest quarantine.
-ALTER TABLE idgen_registry.settings ADD IF NOT EXISTS lineage_since_ms bigint NOT NULL DEFAULT -1;
+ALTER TABLE idgen_registry.settings ADD IF NOT EXISTS lineage_checked_ms bigint NOT NULL DEFAULT -1;
 ALTER TABLE idgen_registry.workers
     ADD IF NOT EXISTS reserved boolean NOT NULL DEFAULT false,
     ADD IF NOT EXISTS claimed_ms bigint NOT NULL DEFAULT -1,
@@ -15,10 +23,8 @@ ALTER TABLE idgen_registry.workers
     ADD IF NOT EXISTS held_until_ms bigint NOT NULL DEFAULT -1,
     ADD IF NOT EXISTS copy_detected_ms bigint,
     ADD IF NOT EXISTS counter bigint NOT NULL DEFAULT 0,
-    ADD IF NOT EXISTS nonce bigint NOT NULL DEFAULT 0,
-    ADD IF NOT EXISTS previous_nonce bigint NOT NULL DEFAULT 0,
-    ADD IF NOT EXISTS released_token_hash bytea,
-    ADD IF NOT EXISTS released_nonce bigint NOT NULL DEFAULT 0;
+    ADD IF NOT EXISTS nonces bigint[] NOT NULL DEFAULT '{}',
+    ADD IF NOT EXISTS released_token_hash bytea;
 
 DO $$
 BEGIN

@@ -29,11 +29,12 @@ RETURN round(ms / 1000.0, 3) || ' s';
 COMMENT ON FUNCTION idgen_registry.seconds IS 'internal: a duration for a message';
 
 -- A young lease is short, so that a crash loop ties up few worker IDs; an old
--- one is long, so that it outlives an outage of the registry.  The first 10 s do
--- not count, which lets a quarantine be that much out in judging an age.
+-- one is long, so that it outlives an outage of the registry.  It grows slowly in
+-- its first minute, because a quarantine must outlast every claim that a failover
+-- may have lost.
 CREATE OR REPLACE FUNCTION idgen_registry.term_ms(age_ms bigint, lease_ms bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN least(greatest(10000, 4 * (age_ms - 10000)), lease_ms);
+RETURN least(greatest(10000, age_ms - 10000, 4 * (age_ms - 55000)), lease_ms);
 COMMENT ON FUNCTION idgen_registry.term_ms IS 'internal: how long a lease of this age is renewed for';
 
 -- The grace period lets a holder renew late, so one that has released needs none.
@@ -87,8 +88,8 @@ BEGIN
     END IF;
 
     -- As a function attribute this would be undone before the commit.  The
-    -- embedded registry must not hang on a dead standby, and need not: rows
-    -- reach a standby only after the grant of their IDs.
+    -- embedded registry must not hang on a dead standby, and need not: a
+    -- promoted standby uses another bank.
     PERFORM set_config('synchronous_commit', CASE WHEN s.embedded THEN 'local' ELSE 'on' END, true);
     RETURN s;
 END

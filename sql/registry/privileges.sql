@@ -18,5 +18,8 @@ BEGIN
     PERFORM idgen_registry.allow(a.grantee::regrole)
     FROM pg_proc p, aclexplode(p.proacl) a
     WHERE p.oid = 'idgen_registry.claim'::regproc AND a.grantee <> p.proowner;
+    IF current_setting('idgen_registry.open_to_all', true) = 'true' THEN
+        GRANT EXECUTE ON FUNCTION idgen_registry.claim, idgen_registry.renew, idgen_registry.release TO PUBLIC;
+    END IF;
 END
 $$;

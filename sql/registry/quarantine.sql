@@ -4,9 +4,10 @@
 --
 
 -- A provider may withhold either function; "?" then stands for its value.
+-- Running as the owner gives every caller the same answer.
 -- pg_control_checkpoint() would show the old timeline just after a promotion.
 CREATE OR REPLACE FUNCTION idgen_registry.lineage() RETURNS text
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     cluster text;
     timeline text;
@@ -45,7 +46,8 @@ COMMENT ON FUNCTION idgen_registry.lost_term_ms IS 'internal: the longest that a
 -- Whatever was lost came after the last write that survived.  A lease that was
 -- live then may have lost renewals, so its worker ID is held for as long as a
 -- lease of its age can last.  Any other worker ID can have lost only a younger
--- claim, and waits for that.
+-- claim, and waits for that.  A lost reservation never expires, so only the
+-- operator can cover it, by making it again.
 --
 -- Every routine that sets written_ms calls this first, or the loss would seem
 -- to be over before it is measured.
@@ -68,7 +70,7 @@ BEGIN
 
     now_ms := idgen_registry.clock_ms(s.epoch_unix_ms);
     IF s.auto_quarantine THEN
-        SELECT greatest(max(written_ms), s.lineage_since_ms) INTO last_write_ms FROM idgen_registry.workers;
+        SELECT greatest(max(written_ms), s.lineage_checked_ms) INTO last_write_ms FROM idgen_registry.workers;
 
         UPDATE idgen_registry.workers w
         SET held_until_ms = greatest(held_until_ms, now_ms + idgen_registry.lost_term_ms(claimed_ms, now_ms, s.lease_ms))
@@ -80,7 +82,7 @@ BEGIN
     END IF;
 
     UPDATE idgen_registry.settings
-    SET lineage = lineage_now, lineage_since_ms = now_ms, quarantine_until_ms = s.quarantine_until_ms
+    SET lineage = lineage_now, lineage_checked_ms = now_ms, quarantine_until_ms = s.quarantine_until_ms
     RETURNING * INTO STRICT s;
 END
 $$;

@@ -71,7 +71,7 @@ BEGIN
     UPDATE idgen_registry.workers w
     SET floor_ms = start_lease.floor_ms, ceiling_ms = start_lease.ceiling_ms, token_hash = sha256(uuid_send(token)),
         host = left(start_lease.host, 255), pid = start_lease.pid, claimed_ms = now_ms, written_ms = now_ms,
-        counter = 0, nonce = 0, previous_nonce = 0
+        counter = 0
     WHERE w.worker_id = start_lease.worker_id;
     RETURN idgen_registry.answer(s, 'ok', '', worker_id, token, floor_ms, ceiling_ms);
 END
@@ -128,6 +128,8 @@ BEGIN
     IF chosen IS NULL THEN
         RETURN idgen_registry.answer(s, 'full', idgen_registry.explain_full(s, earlier_ms));
     ELSIF dry_run THEN
+        -- A spare registry has no other write to show how little a failover lost.
+        UPDATE idgen_registry.settings SET lineage_checked_ms = earlier_ms WHERE lineage_checked_ms < earlier_ms - 10000;
         RETURN idgen_registry.answer(s, 'ok');
     END IF;
 
@@ -137,6 +139,12 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_registry.claim IS 'grants a span of time on a free worker ID; a dry run only says whether it could';
+
+-- 32 renewals take longer than TCP goes on sending for a closed connection.
+CREATE OR REPLACE FUNCTION idgen_registry.add_nonce(nonces bigint[], nonce bigint) RETURNS bigint[]
+LANGUAGE sql IMMUTABLE
+RETURN (nonce || array_remove(nonces, nonce))[:32];
+COMMENT ON FUNCTION idgen_registry.add_nonce IS 'internal: remembers the nonce of an accepted request';
 
 -- Locks a worker ID's row, and answers null if the caller holds its lease.
 --
@@ -156,7 +164,7 @@ BEGIN
     SELECT * INTO w FROM idgen_registry.workers r WHERE r.worker_id = check_holder.worker_id FOR NO KEY UPDATE;
     now_ms := idgen_registry.clock_ms(s.epoch_unix_ms);
 
-    IF w.token_hash = hash AND (counter = 0 OR counter > w.counter OR (counter, nonce) = (w.counter, w.nonce)) THEN
+    IF w.token_hash = hash AND (counter = 0 OR counter > w.counter OR (counter, nonce) = (w.counter, w.nonces[1])) THEN
         -- A failover may have lost renewals, but none that reached further.
         IF ceiling_ms > greatest(w.ceiling_ms, w.held_until_ms, now_ms + s.lease_ms + 2 * idgen_registry.max_skew_ms()) THEN
             RAISE invalid_parameter_value USING
@@ -168,7 +176,7 @@ BEGIN
     END IF;
 
     -- A nonce that we have seen may be the holder's own request, arriving late.
-    IF nonce NOT IN (w.previous_nonce, w.nonce, w.released_nonce) THEN
+    IF nonce <> ALL (w.nonces) THEN
         UPDATE idgen_registry.workers r SET copy_detected_ms = now_ms WHERE r.worker_id = w.worker_id;
     END IF;
     RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator holds worker ID %s', worker_id));
@@ -193,7 +201,9 @@ BEGIN
         RETURN idgen_registry.renew_embedded(s.epoch_unix_ms, s.sequence_bits, clock_ms, clock_ms,
                                              worker_id, token, ceiling_ms, NULL);
     ELSIF skew IS NOT NULL THEN
-        RETURN idgen_registry.answer(s, 'skewed', skew);
+        -- A restored snapshot often has the clock that it was taken with.
+        refusal := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
+        RETURN CASE WHEN refusal.outcome = 'copied' THEN refusal ELSE idgen_registry.answer(s, 'skewed', skew) END;
     END IF;
 
     s := idgen_registry.check_lineage(s);
@@ -214,8 +224,8 @@ BEGIN
     UPDATE idgen_registry.workers w
     SET ceiling_ms = greatest(w.ceiling_ms, renew.ceiling_ms,
             clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), s.lease_ms)),
-        written_ms = now_ms, counter = greatest(w.counter, renew.counter), nonce = renew.nonce,
-        previous_nonce = CASE WHEN w.nonce = renew.nonce THEN w.previous_nonce ELSE w.nonce END
+        written_ms = now_ms, counter = greatest(w.counter, renew.counter),
+        nonces = idgen_registry.add_nonce(w.nonces, nonce)
     WHERE w.worker_id = renew.worker_id
     RETURNING w.ceiling_ms INTO STRICT ceiling_ms;
     RETURN idgen_registry.answer(s, 'ok', worker_id => worker_id, ceiling_ms => ceiling_ms);
@@ -232,15 +242,15 @@ DECLARE
     s constant idgen_registry.settings := idgen_registry.read_settings();
     refusal constant idgen_registry.reply := idgen_registry.check_holder(s, worker_id, token, counter, nonce, last_ms);
 BEGIN
-    PERFORM idgen_registry.set_lock(worker_id, false);
     IF refusal.outcome IS NOT NULL THEN
         RETURN refusal;
     END IF;
 
+    PERFORM idgen_registry.set_lock(worker_id, false);
     UPDATE idgen_registry.workers w
     SET ceiling_ms = greatest(w.floor_ms, last_ms),
         seen_ms = CASE WHEN w.seen_ms IS NOT NULL THEN greatest(w.seen_ms, last_ms) END,
-        token_hash = NULL, released_token_hash = w.token_hash, released_nonce = release.nonce
+        token_hash = NULL, released_token_hash = w.token_hash, nonces = idgen_registry.add_nonce(w.nonces, nonce)
     WHERE w.worker_id = release.worker_id;
     RETURN idgen_registry.answer(s, 'ok');
 END

@@ -2,9 +2,10 @@
 -- Tables
 --
 -- A lease is the span (floor, ceiling] of ID time on one worker ID.  A ceiling
--- is durable before its holder hears of it, falls only when the holder gives it
--- up, and is not above the next floor.  So spans never overlap; clocks and
--- advisory locks decide only who gets a worker ID and how soon.
+-- is durable before its holder hears of it, and is not above the next floor.  It
+-- falls only when the holder gives it up, or is known to be gone (free_worker and
+-- cut_short).  So spans never overlap; clocks and advisory locks decide only who
+-- gets a worker ID and how soon.
 --
 -- Times named *_ms count milliseconds from the epoch of the IDs.
 --
@@ -24,7 +25,7 @@ CREATE TABLE idgen_registry.settings (
     lineage text NOT NULL,
     auto_quarantine boolean NOT NULL DEFAULT true,
     quarantine_until_ms bigint NOT NULL DEFAULT -1,
-    lineage_since_ms bigint NOT NULL DEFAULT -1
+    lineage_checked_ms bigint NOT NULL DEFAULT -1
 );
 COMMENT ON TABLE idgen_registry.settings IS 'the one row of settings; change it through the functions only';
 
@@ -48,10 +49,8 @@ CREATE TABLE idgen_registry.workers (
 
     -- What tells the holder from a copy of it
     counter bigint NOT NULL DEFAULT 0,
-    nonce bigint NOT NULL DEFAULT 0,
-    previous_nonce bigint NOT NULL DEFAULT 0,
-    released_token_hash bytea,
-    released_nonce bigint NOT NULL DEFAULT 0
+    nonces bigint[] NOT NULL DEFAULT '{}',  -- of the latest requests, newest first
+    released_token_hash bytea
 ) WITH (fillfactor = 25);
 COMMENT ON TABLE idgen_registry.workers IS 'the latest grant on each worker ID; change it through the functions only';
 

@@ -45,7 +45,7 @@ idgen_registry_hint(const IdgenLeaseReport *report, const char *embedded_hint)
 	};
 	static const char *const embedded_hints[IDGEN_OUTCOME_FAILED + 1] = {
 		[IDGEN_OUTCOME_FULL] =
-			"Wait for it, or end a lease that a crash left with idgen_registry.free_worker(). Fewer \"idgen.sequence_bits\" give more worker IDs.",
+			"Wait for it, or end a lease that a crash left with idgen_registry.free_worker(). If IDs were made with a clock far ahead, list a shared registry in \"idgen.registry\" until that time has passed.",
 		[IDGEN_OUTCOME_MISMATCH] =
 			"Install a build of idgen with the epoch that this server had before.",
 		[IDGEN_OUTCOME_FAILED] =

@@ -102,9 +102,9 @@ warn_of_own_cluster(void)
 			errmsg(
 				"idgen: every registry of this server is in its own cluster"),
 			errdetail(
-				"After a failover, the new primary may have no lease until the registry's quarantine ends, for up to a minute."),
+				"After a failover, the new primary may have no lease until the registry's quarantine ends. The longer the outage, the longer that takes."),
 			errhint(
-				"For one cluster, leave \"idgen.registry\" empty. For several, list a second registry, in another cluster."));
+				"For one primary and its standbys, leave \"idgen.registry\" empty. Otherwise list a second registry, in another cluster."));
 	warned = own_cluster;
 }
 

@@ -40,6 +40,8 @@ my $net = race(121, 50_000, %rivals, %others, nothing => 'do_nothing()');
 figure("Net cost of $_", paired($net, sub { $_[0] - $_[1] }, $_, 'nothing'), 'ns') for sort keys %rivals, keys %others;
 target('idgen_next / nextval, net',
 	paired($net, sub { ($_[0] - $_[2]) / ($_[1] - $_[2]) }, qw(idgen_next nextval nothing)), 'x', '<= 0.1');
+target('idgen_next / a clock read alone, net',
+	paired($net, sub { ($_[0] - $_[2]) / ($_[1] - $_[2]) }, 'idgen_next', 'a clock read alone', 'nothing'), 'x', '<= 1.45');
 
 heading('Bulk, 16 sequence bits, one session');
 my $bulk = race(9, 5_000_000, %rivals);

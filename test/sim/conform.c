@@ -21,7 +21,7 @@
 #define DEFAULT_SEEDS 40
 #define CALLS 200
 #define SESSIONS 3
-#define NONCES 3
+#define NONCES 4
 
 static PGconn *sessions[SESSIONS];
 static uint64_t seed;
@@ -89,7 +89,7 @@ start_afresh(void)
 	model.lease_ms = embedded ? MODEL_EMBEDDED_LEASE_MS : between(1000, 120000);
 	model.grace_ms = embedded ? 0 : between(0, 1) * 5000;
 	model.lineage = promotions;
-	model.lineage_since_ms = model.created_ms = clock_ms =
+	model.lineage_checked_ms = model.created_ms = clock_ms =
 		INT64_C(200000000000);
 	grant_count = 0;
 

@@ -119,6 +119,12 @@ record_call(World *world, int server, const IdgenCall *call,
 
 	if (reply->outcome == IDGEN_OUTCOME_FAILED)
 		violate(world, "an honest request was out of bounds");
+	if (reply->outcome == IDGEN_OUTCOME_SKEWED &&
+		call->kind == IDGEN_CALL_RENEW &&
+		world->ledger[call->grant.worker_id] ==
+			find_entry(world, &call->grant) &&
+		is_overtaken(world, find_entry(world, &call->grant), server))
+		violate(world, "a copy with a wrong clock was not told to stop");
 	if (reply->outcome != IDGEN_OUTCOME_OK || call->kind == IDGEN_CALL_PROBE)
 		return;
 	if (call->kind == IDGEN_CALL_CLAIM)

@@ -74,7 +74,7 @@ model_start_lease(ModelRow *row, const ModelContext *context, IdgenGrant *grant)
 	row->floor_ms = grant->floor_ms;
 	row->ceiling_ms = grant->ceiling_ms;
 	row->claimed_ms = row->written_ms = context->clock_ms;
-	row->counter = row->nonce = row->previous_nonce = 0;
+	row->counter = 0;
 	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
 	memcpy(grant->token, context->new_token, IDGEN_TOKEN_SIZE);
 	model_set_lock(row, context->session, true);
@@ -83,7 +83,9 @@ model_start_lease(ModelRow *row, const ModelContext *context, IdgenGrant *grant)
 static int64_t
 term_ms(const Model *model, int64_t age_ms)
 {
-	return idgen_min(idgen_max(10000, 4 * (age_ms - 10000)), model->lease_ms);
+	return idgen_min(
+		idgen_max(idgen_max(10000, age_ms - 10000), 4 * (age_ms - 55000)),
+		model->lease_ms);
 }
 
 static int64_t
@@ -107,7 +109,7 @@ static void
 check_lineage(Model *model, const ModelContext *context)
 {
 	int64_t now_ms = context->clock_ms;
-	int64_t last_write_ms = model->lineage_since_ms;
+	int64_t last_write_ms = model->lineage_checked_ms;
 
 	if (model->lineage == context->promotions)
 		return;
@@ -130,7 +132,7 @@ check_lineage(Model *model, const ModelContext *context)
 		idgen_max(model->quarantine_until_ms,
 				  now_ms + lost_term_ms(model, last_write_ms, now_ms));
 	model->lineage = context->promotions;
-	model->lineage_since_ms = now_ms;
+	model->lineage_checked_ms = now_ms;
 }
 
 static ModelRow *
@@ -170,7 +172,11 @@ claim(Model *model, const IdgenCall *call, const ModelContext *context,
 	if (row == NULL)
 		return IDGEN_OUTCOME_FULL;
 	if (call->kind == IDGEN_CALL_PROBE)
+	{
+		if (model->lineage_checked_ms < earlier_ms - 10000)
+			model->lineage_checked_ms = earlier_ms;
 		return IDGEN_OUTCOME_OK;
+	}
 
 	grant->worker_id = model->first_worker + (int) (row - model->rows);
 	grant->floor_ms = call->clock_ms;
@@ -179,13 +185,32 @@ claim(Model *model, const IdgenCall *call, const ModelContext *context,
 	return IDGEN_OUTCOME_OK;
 }
 
+/* Return a nonce's position among those remembered, or the last position. */
+static int
+find_nonce(const ModelRow *row, int64_t nonce)
+{
+	int position = 0;
+
+	while (position < MODEL_NONCES - 1 && row->nonces[position] != nonce)
+		position++;
+	return position;
+}
+
+static void
+add_nonce(ModelRow *row, int64_t nonce)
+{
+	memmove(row->nonces + 1, row->nonces,
+			find_nonce(row, nonce) * sizeof(nonce));
+	row->nonces[0] = nonce;
+}
+
 /* FAILED stands for the error that a ceiling out of bounds raises. */
 static IdgenOutcome
 check_holder(const Model *model, ModelRow *row, const IdgenGrant *held,
 			 int64_t now_ms)
 {
 	bool current = strcmp(row->token, held->token) == 0;
-	bool retry = held->counter == row->counter && held->nonce == row->nonce;
+	bool retry = held->counter == row->counter && held->nonce == row->nonces[0];
 
 	if (current &&
 		(held->counter == 0 || held->counter > row->counter || retry))
@@ -199,8 +224,7 @@ check_holder(const Model *model, ModelRow *row, const IdgenGrant *held,
 		(!current && strcmp(row->released_token, held->token) != 0))
 		return IDGEN_OUTCOME_LOST;
 
-	if (held->nonce != row->previous_nonce && held->nonce != row->nonce &&
-		held->nonce != row->released_nonce)
+	if (row->nonces[find_nonce(row, held->nonce)] != held->nonce)
 		row->copy_detected_ms = now_ms;
 	return IDGEN_OUTCOME_COPIED;
 }
@@ -230,9 +254,7 @@ renew(Model *model, const IdgenCall *call, const ModelContext *context,
 		idgen_max(row->ceiling_ms, call->clock_ms + term_ms(model, age_ms));
 	row->written_ms = context->clock_ms;
 	row->counter = idgen_max(row->counter, held->counter);
-	if (row->nonce != held->nonce)
-		row->previous_nonce = row->nonce;
-	row->nonce = held->nonce;
+	add_nonce(row, held->nonce);
 
 	grant->worker_id = held->worker_id;
 	grant->ceiling_ms = row->ceiling_ms;
@@ -249,18 +271,29 @@ release(Model *model, const IdgenCall *call, const ModelContext *context)
 	if (model->embedded)
 		held.counter = held.nonce = 0;
 	outcome = check_holder(model, row, &held, context->clock_ms);
-	if (outcome != IDGEN_OUTCOME_FAILED)
-		model_set_lock(row, context->session, false);
 	if (outcome != IDGEN_OUTCOME_OK)
 		return outcome;
 
+	model_set_lock(row, context->session, false);
 	row->ceiling_ms = idgen_max(row->floor_ms, held.ceiling_ms);
 	if (row->seen_ms != MODEL_NULL)
 		row->seen_ms = idgen_max(row->seen_ms, held.ceiling_ms);
 	memcpy(row->released_token, row->token, IDGEN_TOKEN_SIZE);
-	row->released_nonce = held.nonce;
+	add_nonce(row, held.nonce);
 	row->token[0] = '\0';
 	return IDGEN_OUTCOME_OK;
+}
+
+static IdgenOutcome
+refuse_skew(Model *model, const IdgenCall *call, const ModelContext *context)
+{
+	const IdgenGrant *held = &call->grant;
+
+	if (call->kind == IDGEN_CALL_RENEW &&
+		check_holder(model, &model->rows[held->worker_id - model->first_worker],
+					 held, context->clock_ms) == IDGEN_OUTCOME_COPIED)
+		return IDGEN_OUTCOME_COPIED;
+	return IDGEN_OUTCOME_SKEWED;
 }
 
 static IdgenOutcome
@@ -275,7 +308,7 @@ dispatch(Model *model, const IdgenCall *call, const ModelContext *context,
 		return (renewal ? model_renew_embedded
 						: model_claim_embedded)(model, call, context, grant);
 	if (llabs(call->clock_ms - context->clock_ms) > MODEL_MAX_SKEW_MS)
-		return IDGEN_OUTCOME_SKEWED;
+		return refuse_skew(model, call, context);
 
 	check_lineage(model, context);
 	return (renewal ? renew : claim)(model, call, context, grant);

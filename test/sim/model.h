@@ -9,6 +9,7 @@
 #include "core/call.h"
 
 #define MODEL_NO_SESSION 0
+#define MODEL_NONCES 32
 #define MODEL_NULL INT64_MIN
 #define MODEL_MAX_SKEW_MS INT64_C(5000)
 #define MODEL_EMBEDDED_LEASE_MS INT64_C(86400000)
@@ -25,10 +26,8 @@ typedef struct ModelRow
 	int64_t held_until_ms;
 	int64_t copy_detected_ms;
 	int64_t counter;
-	int64_t nonce;
-	int64_t previous_nonce;
+	int64_t nonces[MODEL_NONCES]; /* newest first */
 	char released_token[IDGEN_TOKEN_SIZE];
-	int64_t released_nonce;
 	int locked_by; /* the session that has its advisory lock */
 } ModelRow;
 
@@ -42,7 +41,7 @@ typedef struct Model
 	int64_t created_ms;
 	int64_t quarantine_until_ms;
 	int lineage;
-	int64_t lineage_since_ms;
+	int64_t lineage_checked_ms;
 	int first_worker;
 	int row_count;
 	ModelRow *rows;

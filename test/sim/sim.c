@@ -43,7 +43,7 @@ build_sites(World *world)
 		model->grace_ms =
 			world->embedded || (world->wild_clocks && chance(world, 60)) ? 0
 																		 : 5000;
-		model->lineage_since_ms = WALL_AT_START_MS;
+		model->lineage_checked_ms = WALL_AT_START_MS;
 		model_copy(&world->sites[i].standby, model);
 	}
 }

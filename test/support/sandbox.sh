@@ -116,7 +116,7 @@ export PERL5LIB=$work/test/support:$tap_modules PG_REGRESS=$pgxs/test/regress/pg
 
 if [[ $EUID -eq 0 ]]; then
 	chown -R nobody: "$work" "$sandbox/tmp"
-	chown nobody: "$("$bindir/pg_config" --sharedir)/extension"
+	chown nobody: "$("$bindir/pg_config" --sharedir)/extension" "$("$bindir/pg_config" --pkglibdir)"
 	USER=nobody LOGNAME=nobody setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@"
 else
 	"$@"

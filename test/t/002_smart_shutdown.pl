@@ -14,6 +14,6 @@ my $before = $node->next_id;
 local $ENV{PGCTLTIMEOUT} = 60 + $PostgreSQL::Test::Utils::timeout_default;
 ok($registry->stop('smart', fail_ok => 1), 'the registry shuts down');
 cmp_ok($node->next_id, '>', $before, 'IDs go on');
-is($node->status(q{lease_remaining > '2 min'}), 't', 'under a lease that has grown with its age');
+is($node->status(q{lease_remaining > '20 s'}), 't', 'under a lease that has grown with its age');
 
 done_testing();

@@ -119,6 +119,58 @@ subtest '4,097 IDs in one frozen millisecond' => sub {
 	is(time_of($received[-1]), $next, 'the last waits for the next millisecond');
 };
 
+subtest 'a clock two hours fast on an idle server' => sub {
+	my $offset = $node->log_size;
+	my $longest = q{(SELECT max(expires_at) - now() FROM idgen_registry.leases)};
+
+	$node->set_clock('+4');
+	$node->restart;
+	draw();
+	$node->set_clock('+7200');
+	$node->wait_until("$longest > '7 h'");
+	$node->set_clock('+5');
+	$node->wait_for_log(qr/stepped back by 719\d/, $offset);
+	like(draw(), qr/^\d+$/, 'has no effect');
+	ok($node->wait_until("$longest < '9 h'"), 'and the lease gives the two hours back');
+	$node->restart;
+	like(draw(), qr/^\d+$/, 'nor a time on record');
+};
+
+subtest 'steps back within idgen.max_clock_lead' => sub {
+	my $clock = 5;
+	my $offset = $node->log_size;
+
+	like($node->error_of(q{ALTER SYSTEM SET idgen.max_clock_lead = '61min'}), qr/22023/, 'at most an hour');
+	$node->append_conf('postgresql.conf', q{idgen.max_clock_lead = '5s'});
+	$node->restart;
+	my @loads = map { Idgen::Load->start($node) } 1 .. 2;
+	for my $step (0.02, 0.5, 2)
+	{
+		$node->set_clock($clock -= $step);
+		$_->wait_for_ids for @loads;
+	}
+	$_->stop for @loads;
+	is_deeply([ map { $_->errors } @loads ], [], 'no failed call');
+	ok(ascending($_->ids), 'IDs rise') for @loads;
+	push @received, map { $_->ids } @loads;
+
+	my $time = time_of(draw());
+	$node->set_clock(plus($time, '-4 s'));
+	push @received, my @ids = $node->ids(10_000);
+	ok(ascending(@ids) && time_of($ids[-1]) eq plus($time, '2 ms'), 'they fill each millisecond before the next');
+	is($node->status('state, clock_lead'), 'ready|00:00:04.002', 'the status shows the lead');
+	ok($node->wait_for_log(qr/WARNING:  idgen: system clock is [\d.]+ s behind the last ID; IDs run ahead/, $offset), 'and the log');
+
+	$node->restart;
+	cmp_ok(draw(), '>', $ids[-1], 'a restart goes on ahead of the clock');
+	$node->set_clock(plus($time, '-6 s'));
+	like($node->error_of('SELECT idgen_next()'), qr/ID002.*HINT:.*idgen.max_clock_lead/s, 'a longer step is refused');
+
+	$node->append_conf('postgresql.conf', 'idgen.max_clock_lead = 0');
+	$node->set_clock('+6');
+	$node->restart;
+};
+
 subtest 'a year ahead for one call' => sub {
 	my $offset = $node->log_size;
 

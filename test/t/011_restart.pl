@@ -129,6 +129,19 @@ subtest 'more sequence bits' => sub {
 	is($node->sql('SELECT sequence FROM idgen_parts(65535)'), 65_535, 'and so does decoding');
 };
 
+subtest 'two crashes in a row, with one worker ID to use' => sub {
+	for my $crash (1, 2)
+	{
+		my $before = $node->next_id;
+		my $offset = $node->log_size;
+
+		is($node->status(q{lease_remaining <= '4 s'}), 't', 'the lease is short enough to wait for');
+		kill 'KILL', $node->keeper_pid;
+		$node->wait_for_log(qr/reinitializing.*ready to accept/s, $offset);
+		cmp_ok($node->sql(q{SET idgen.lease_wait = '1min'; SELECT idgen_next()}), '>', $before, "IDs follow crash $crash");
+	}
+};
+
 subtest 'a killed postmaster' => sub {
 	my $pid = $node->keeper_pid;
 

@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Load;
 use Idgen::Node;
+use Idgen::Util qw(duplicates);
 use Test::More;
 
 my $primary = Idgen::Node->create('primary', conf => q{idgen.lease_wait = '1h'});
@@ -36,5 +37,58 @@ $standby->promote;
 is($standby->sql('SELECT idgen_next() > max(id), count(*) FROM t'), 't|10000',
 	'once promoted, its IDs are above every replicated row');
 isnt($standby->status('worker_id'), $worker, 'on a worker ID of its own');
+
+$standby->stop;
+
+# Returns a stopped standby that will receive nothing more.
+sub lagging_standby
+{
+	my ($server, $name) = @_;
+	my $copy = $server->copy($name);
+
+	$copy->set_standby_mode;
+	return $copy;
+}
+
+subtest 'a standby that missed a restart, with its clock 3 s behind' => sub {
+	my $old = Idgen::Node->create('old', fake_clock => 1, conf => 'idgen.sequence_bits = 16');
+	$old->next_id;
+	my $new = lagging_standby($old, 'new');
+	$old->restart;
+	my $load = Idgen::Load->start($old);
+	my $worker = $old->status('worker_id');
+	$old->crash;
+	$load->stop;
+
+	$new->set_clock('-3');
+	$new->start;
+	$new->promote;
+	my @ids = $new->ids(1500);
+	is($new->status('worker_id, registry_failures, clock_refusals'), (1 - $worker) . '|0|0', 'takes the other worker ID at once');
+	is(duplicates($load->ids, @ids), 0, 'no duplicate');
+	$new->stop;
+};
+
+subtest 'four generations at work together, on one frozen clock' => sub {
+	my @servers = Idgen::Node->create('generation0', fake_clock => 1, conf => 'idgen.sequence_bits = 15');
+
+	for my $generation (1 .. 3)
+	{
+		push @servers, lagging_standby($servers[-1], "generation$generation");
+
+		# Another's history file makes the new timeline skip a number.
+		my $timeline = $servers[-2]->sql('SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)');
+		$servers[-1]->append_conf(sprintf('pg_wal/%08X.history', hex($timeline) + 1), "1\t0/1000000\tanother standby");
+		$servers[-1]->append_conf('postgresql.conf', 'recovery_target_timeline = current');
+		$servers[-1]->start;
+		$servers[-1]->promote;
+	}
+	is($servers[-1]->sql('SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)'), '00000007', 'timelines skipped');
+
+	my $time = $servers[0]->sql(q{SELECT now()::timestamp + '1 min'});
+	$_->wait_for_status(q{state = 'ready'}) for @servers;
+	$_->set_clock($time) for @servers;
+	is(duplicates(map { $_->ids(1000) } @servers), 0, 'no duplicate');
+};
 
 done_testing();

@@ -87,6 +87,8 @@ subtest 'a server that is its own registry' => sub {
 	$registry->restart;
 	$registry->sql('CREATE EXTENSION idgen');
 	ok(ascending($registry->ids(10)), 'makes IDs');
+	ok($registry->log_contains(qr/WARNING:  idgen: every registry .* own cluster\n.*DETAIL.*\n.*HINT:.*second registry/), 'with a warning');
+	ok(!$first->log_contains(qr/own cluster/), 'that other servers do not give');
 	$registry->restart;
 	is($registry->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 1, 'and restarts');
 };

@@ -66,6 +66,14 @@ subtest 'home is in quarantine' => sub {
 	$node->restart;
 	push @received, $node->next_id;
 	like($node->status('registry, last_error'), qr/^\Q@{[ $away->label ]}\E[|].*quarantine/, 'the next one is used');
+	$node->write_registries($home);
+	$node->restart;
+	$node->wait_for_status(q{last_error LIKE '%quarantine%'});
+	like($node->error_of('SET idgen.lease_wait = 0; SELECT idgen_next()'),
+		qr/ID001.*quarantine for another \d+.*HINT:.*second registry.*lift_quarantine/s, 'alone, it gives the time left and the ways out');
+	$node->write_registries($home, $away);
+	$node->restart;
+	$node->wait_for_status(q{state = 'ready'});
 	$home->operate('SELECT idgen_registry.lift_quarantine()');
 };
 

@@ -126,6 +126,9 @@ subtest 'PgBouncer in transaction mode' => sub {
 	my @loads = map { Idgen::Load->start($_) } @nodes;
 	$_->wait_for_status('renewals >= 2') for @nodes;
 	is(duplicates(map { $_->status('worker_id') } @nodes), 0, 'distinct worker IDs through one session');
+	is( (run_command([ qw(psql -XAtc), q{SELECT count(*) FROM pg_settings WHERE source = 'session' AND name <> 'application_name'
+		UNION ALL SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()}, $pooled ]))[0],
+		"0\n0", 'an application on that session inherits no setting and no lock');
 	$_->stop for @loads, @nodes;
 	is(duplicates(map { $_->ids } @loads), 0, 'no duplicate');
 	$pgbouncer->finish('TERM');

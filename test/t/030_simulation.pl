@@ -54,7 +54,11 @@ my @mistakes = (
 		'a renewal that does not check the lineage', 'test/sim/model.c',
 		'check_lineage(model, context);' => 'if (!renewal) check_lineage(model, context);', $overlap
 	],
-	[ 'a nonce that is not compared', 'test/sim/model.c', '&& held->nonce == row->nonce' => '', qr/two copies both hold/ ],
+	[ 'a nonce that is not compared', 'test/sim/model.c', '&& held->nonce == row->nonces[0]' => '', qr/two copies both hold/ ],
+	[
+		'a copy excused by its clock', 'test/sim/model.c',
+		'refuse_skew(model, call, context);' => 'IDGEN_OUTCOME_SKEWED;', qr/not told to stop/
+	],
 	[ 'a retry taken for a copy', 'test/sim/model.c', '|| retry)' => ')', qr/taken for a copy/ ],
 	[
 		'a copy that goes on', 'src/core/lease.c',

@@ -1,6 +1,7 @@
-# Six servers, the library, the service and three registries, all under load, while
-# a seeded schedule kills, freezes, clones, cuts off and mis-clocks them.  This is
-# the short run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
+# Six servers, the library, the service and three registries, and beside them a
+# primary with an embedded registry, all under load, while a seeded schedule kills,
+# freezes, clones, fails over, cuts off and mis-clocks them.  This is the short
+# run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
 use strict;
 use warnings FATAL => 'all';
 
@@ -19,7 +20,7 @@ use Time::HiRes qw(usleep);
 my $seed = $ENV{CHAOS_SEED} // 1;
 my $wanted_faults = $ENV{CHAOS_FAULTS} // 40;
 my $wanted_ids = $ENV{CHAOS_IDS} // 1_000_000;
-my $bytes_per_id = 22;    # at most
+my $batch = $wanted_ids > 10_000_000 ? 20_000 : 200;
 
 # Few worker IDs, short leases and no grace, so that each changes hands often.
 my $bits = 16;
@@ -61,17 +62,19 @@ sub put_to_work
 	$server->{node} = $node;
 	$server->{clock} = $node->{clock};
 	$server->{load} = Idgen::Load->launch($node,
-		'SELECT idgen_next() FROM generate_series(1, 200) UNION ALL SELECT unnest(idgen_next_batch(200))');
+		"SELECT array_agg(idgen_next()) FROM generate_series(1, 200) UNION ALL SELECT idgen_next_batch($batch)", 'build/runs');
 	push @files, $server->{file} = $server->{load}->file;
 	return $server;
 }
+
+my $quiet = "idgen.lease_wait = 0\nlog_min_error_statement = panic\nlog_error_verbosity = terse";
 
 sub new_server
 {
 	my ($number) = @_;
 	my $list = registry_list($number);
 	my $node = Idgen::Node->create("server$number", registries => [$list], fake_clock => 1,
-		conf => "idgen.sequence_bits = $bits\nidgen.lease_wait = 0\nlog_min_error_statement = panic\nlog_error_verbosity = terse");
+		conf => "idgen.sequence_bits = $bits\n$quiet");
 
 	return put_to_work({ name => "server$number", list => $list }, $node);
 }
@@ -94,6 +97,8 @@ sub new_program
 }
 
 my @servers = map { new_server($_) } 1 .. 6;
+my $embedded = put_to_work({ name => 'embedded' },
+	Idgen::Node->create('embedded', fake_clock => 1, conf => "idgen.sequence_bits = 15\n$quiet"));
 my $socket = PostgreSQL::Test::Utils::tempdir_short() . '/idgend.sock';
 my @programs = (
 	new_program('library', 'build/draw', registry_list(7), $bits),
@@ -135,6 +140,53 @@ sub replace_with_clone
 	return sub { $clone->start };
 }
 
+# The registry goes on from a backup, having lost all that was written since.
+sub fail_over_registry
+{
+	my ($registry) = @_;
+	my $node = $registry->{node};
+
+	$node->backup('standby');
+	return sub {
+		$node->crash;
+		rmtree($node->data_dir);
+		rename $node->backup_dir . '/standby', $node->data_dir or die "could not move the backup: $!";
+		$node->set_standby_mode;
+		$node->start;
+		$node->promote;
+	};
+}
+
+# A standby misses a restart of its primary, and is promoted with a clock of its
+# own.  The old primary lives on until the next promotion.
+my $deposed;
+
+sub promote_standby
+{
+	my ($server) = @_;
+	my $standby = $server->{node}->copy('clone' . ++$clones);
+
+	rmtree($server->{node}->backup_dir . "/clone$clones");
+	$standby->set_standby_mode;
+	$server->{node}->restart;
+	return sub {
+		retire_deposed();
+		$deposed = {%$server};
+		$standby->set_clock(pick(-4.5, -2, 0, 2));
+		$standby->start;
+		$standby->promote;
+		put_to_work($server, $standby);
+	};
+}
+
+sub retire_deposed
+{
+	return unless $deposed;
+	$deposed->{node}->crash;
+	$deposed->{load}->stop;
+	return rmtree($deposed->{node}->data_dir);
+}
+
 sub pause_process
 {
 	my ($target) = @_;
@@ -144,10 +196,11 @@ sub pause_process
 }
 
 # Far times differ between the two sides, which would otherwise agree to use them.
+# No registry keeps the embedded server from using one, so it gets none.
 sub step_clock
 {
 	my ($target) = @_;
-	my $far = $target->{name} =~ /registry/ ? 86_400 : 3600;
+	my $far = $target == $embedded ? 3 : $target->{name} =~ /registry/ ? 86_400 : 3600;
 
 	$target->{clock}->set(pick(-1, 1) * pick(0.005, 0.3, 2, 4.5, 4.5, 8, $far));
 	return sub { $target->{clock}->set(0) };
@@ -155,18 +208,20 @@ sub step_clock
 
 # Each fault has its possible targets, and a function that returns the cure.
 my %faults = (
-	'kill' => [ [ @servers, @registries ], sub { my $node = $_[0]{node}; $node->crash; sub { $node->start } } ],
+	'kill' => [ [ @servers, $embedded, @registries ], sub { my $node = $_[0]{node}; $node->crash; sub { $node->start } } ],
 	'stop' => [ \@servers, sub { my $node = $_[0]{node}; $node->stop; sub { $node->start } } ],
-	'freeze' => [ [ @servers, @registries ], sub { my $node = $_[0]{node}; $node->freeze; sub { $node->thaw } } ],
+	'freeze' => [ [ @servers, $embedded, @registries ], sub { my $node = $_[0]{node}; $node->freeze; sub { $node->thaw } } ],
 	'freeze keeper' => [ \@servers, sub { my $pid = $_[0]{node}->keeper_pid; kill 'STOP', $pid; sub { kill 'CONT', $pid } } ],
 	'clone' => [ \@servers, \&replace_with_clone ],
+	'fail over' => [ \@registries, \&fail_over_registry ],
+	'promote' => [ [$embedded], \&promote_standby ],
 	'cut' => [ \@links, \&pause_process ],
-	'mis-clock' => [ [ @servers, @registries, @programs ], \&step_clock ],
+	'mis-clock' => [ [ @servers, $embedded, @registries, @programs ], \&step_clock ],
 	'kill program' => [ \@programs, sub { my ($program) = @_; $program->{process}->finish('KILL'); sub { start_program($program) } } ],
 	'freeze program' => [ \@programs, \&pause_process ]);
 my @menu = ((sort keys %faults), ('cut', 'mis-clock') x 3);
 
-my @everything = (@servers, @registries, @programs, @links);
+my @everything = (@servers, $embedded, @registries, @programs, @links);
 my %done;
 
 sub heal
@@ -177,14 +232,23 @@ sub heal
 	return;
 }
 
-sub ids_so_far
+# Returns the number of IDs, of duplicates, and of worker IDs that changed hands.
+sub count_ids
 {
-	return sum(map { -s || 0 } @files) / $bytes_per_id;
+	return split ' ', (run_command([ 'build/count', $bits, @files ]))[0];
 }
 
-for (my $step = 0; sum(0, values %done) < $wanted_faults || ids_so_far() < $wanted_ids; $step++)
+# Counting is slow, so it is done only now and then.
+sub is_enough
 {
-	my $name = pick(@menu);
+	my ($step) = @_;
+
+	return sum(0, values %done) >= $wanted_faults && keys %done == keys %faults && $step % 10 == 0 && (count_ids())[0] >= $wanted_ids;
+}
+
+for (my $step = 0; !is_enough($step); $step++)
+{
+	my $name = $menu[$step] // pick(@menu);    # each kind comes at least once
 	my ($targets, $inflict) = @{ $faults{$name} };
 
 	heal($step);
@@ -197,18 +261,18 @@ for (my $step = 0; sum(0, values %done) < $wanted_faults || ids_so_far() < $want
 }
 heal('inf');
 
-for my $generator (@servers, @programs)
+for my $generator (@servers, $embedded, @programs)
 {
 	my $before = -s $generator->{file} || 0;
 
 	# A clock that was an hour ahead made no ID then, so none needs accepting.
-	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 100_000 }),
+	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 2000 }),
 		"$generator->{name} recovers");
 }
-$_->{load}->stop for @servers;
+$_->{load}->stop for @servers, $embedded, $deposed;
 $_->finish('KILL') for $client, map { $_->{process} } @programs;
 
-my ($ids, $duplicates, $shared) = split ' ', (run_command([ 'build/count', $bits, @files ]))[0];
+my ($ids, $duplicates, $shared) = count_ids();
 diag sprintf '%d IDs, %d duplicates, %d worker IDs changed hands, %d faults (%s)',
   $ids, $duplicates, $shared, sum(values %done), join ', ', map { "$_ $done{$_}" } sort keys %done;
 cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');

@@ -111,6 +111,33 @@ guards_the_clock(void)
 	CHECK(draw_at(T + 5000, 1) == IDGEN_VERDICT_NO_LEASE);
 }
 
+static bool
+drew_ahead(int64_t clock_ms, int64_t ms, int sequence)
+{
+	return draw_at(clock_ms, 1) == IDGEN_VERDICT_READY &&
+		   draw.first == idgen_id_compose(ms, 5, sequence, 12);
+}
+
+static void
+runs_ahead_within_the_lead(void)
+{
+	start(12, T - 1, T + 2);
+	generator.max_lead_ms = 1000;
+	CHECK(drew(T, 5, 0) && drew_ahead(T - 999, T, 1));
+	CHECK(draw_at(T - 999, 5000) == IDGEN_VERDICT_READY && draw.count == 4094);
+	CHECK(drew_ahead(T - 999, T + 1, 0));
+	CHECK(draw_at(T - 1000, 1) == IDGEN_VERDICT_WAIT);
+	CHECK(draw_at(T - 1011, 1) == IDGEN_VERDICT_CLOCK_BEHIND);
+
+	/* Load alone takes no ID ahead of the clock, and no lead passes the
+	 * ceiling. */
+	CHECK(draw_at(T + 1, 5000) == IDGEN_VERDICT_READY &&
+		  draw_at(T + 1, 1) == IDGEN_VERDICT_WAIT);
+	CHECK(draw_at(T - 500, 5000) == IDGEN_VERDICT_READY &&
+		  idgen_id_ms(draw.first) == T + 2);
+	CHECK(draw_at(T - 500, 1) == IDGEN_VERDICT_NO_LEASE);
+}
+
 static void
 ends_with_its_range(void)
 {
@@ -160,6 +187,7 @@ main(void)
 		waits_when_the_sequence_is_used_up(bits);
 	batches_stop_at_the_millisecond();
 	guards_the_clock();
+	runs_ahead_within_the_lead();
 	ends_with_its_range();
 	keeps_order_on_a_lower_worker_id();
 	a_stalled_draw_notices_any_change();

@@ -47,7 +47,7 @@ sub environment
 	my ($self) = @_;
 
 	croak 'build/fake_clock.so is missing' unless -e 'build/fake_clock.so';
-	return (LD_PRELOAD => abs_path('build/fake_clock.so'), IDGEN_FAKE_CLOCK => $self->{file});
+	return (LD_PRELOAD => join(':', abs_path('build/fake_clock.so'), $ENV{LD_PRELOAD} // ()), IDGEN_FAKE_CLOCK => $self->{file});
 }
 
 1;

@@ -19,11 +19,12 @@ sub start
 	return $self;
 }
 
-# Runs any query that returns IDs, and does not wait for the first.
+# Runs any query that returns IDs, and does not wait for the first.  They reach the
+# file through a filter, if one is given.
 sub launch
 {
-	my ($class, $node, $query) = @_;
-	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir() }, $class;
+	my ($class, $node, $query, $filter) = @_;
+	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir(), filter => $filter }, $class;
 
 	append_to_file("$self->{directory}/$_", '') for qw(ids errors);
 	$self->{pid} = fork // croak "could not fork: $!";
@@ -42,9 +43,11 @@ sub feed
 	$SIG{INT} = $SIG{TERM} = sub { $stopped = 1 };
 	open STDOUT, '>>', $self->file or return 1;
 	open STDERR, '>>', "$self->{directory}/errors" or return 1;
+	my @psql = (qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr('postgres'));
+	unshift @psql, 'sh', '-c', '"$@" | "$0"', $self->{filter} if $self->{filter};
 	while ($running->())
 	{
-		open my $psql, '|-', qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr('postgres') or return 1;
+		open my $psql, '|-', @psql or return 1;
 		$psql->autoflush(1);
 		usleep(5000) while $running->() && print {$psql} "$query;\n";
 		close $psql;

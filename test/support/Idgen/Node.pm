@@ -102,8 +102,9 @@ sub wait_until
 {
 	my ($self, $condition) = @_;
 
+	# Not through standard input, which breaks if psql fails to connect first.
 	return wait_for($condition,
-		sub { ($self->psql('postgres', "SELECT $condition"))[1] eq 't' });
+		sub { (run_command([ qw(psql -XAtc), "SELECT $condition", $self->connstr('postgres') ]))[0] eq 't' });
 }
 
 sub ids
