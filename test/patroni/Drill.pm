@@ -124,7 +124,9 @@ sub lose_primary
 	if ($options{lives_on})
 	{
 		$new->wait_for_status(q{ids_issued > 10000});
-		isnt($new->status('worker_id'), $old->status('worker_id'), 'two primaries make IDs, on different worker IDs');
+
+		# Worker IDs that merely differ prove nothing, as this standby has seen the old claim.
+		isnt($new->status('worker_id / 16'), $old->status('worker_id / 16'), 'two primaries make IDs, from different banks');
 		$old->crash;
 	}
 	$old->start_patroni;
