@@ -61,5 +61,7 @@ is(quarantined_for_a_lease('ids'), 't', 'a restored registry waits out the lease
 $nearest->sql('CREATE DATABASE replacement');
 $nearest->safe_psql('replacement', "\\include build/idgen-registry.sql\n" . example('fleet', 'sql', qr/BEGIN/));
 is(quarantined_for_a_lease('replacement'), 't', 'so does a replacement');
+like($nearest->safe_psql('replacement', example('fleet', 'sql', qr/lost_worker_id/), extra_params => [ '-v', 'worker_id=40' ]),
+	qr/^40[|]/, 'a lost reservation can be made again meanwhile');
 
 done_testing();
