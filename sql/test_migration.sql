@@ -146,7 +146,7 @@ SET ROLE regress_idgen_owner;
 SELECT plan('secrets') \gexec
 SELECT row_security_active('secrets'), (SELECT count(*) FROM plan('secrets'));
 
--- One error names every obstacle
+-- One error names every blocker
 CREATE TABLE hub (id int PRIMARY KEY GENERATED ALWAYS AS IDENTITY, twice int GENERATED ALWAYS AS (id * 2) STORED);
 CREATE MATERIALIZED VIEW hub_copy AS SELECT id FROM hub;
 CREATE RULE hub_rule AS ON DELETE TO hub WHERE old.id = 1 DO INSTEAD NOTHING;
@@ -191,7 +191,7 @@ SELECT plan('hub');
 SELECT plan('hub', 'twice');
 SELECT plan('by_other', 'hub');
 
--- Another role's reference that is wide already is no obstacle; copies elsewhere get a warning
+-- Another role's reference that is wide already is no blocker; copies elsewhere get a warning
 CREATE TABLE lent (id serial PRIMARY KEY);
 CREATE TABLE loans (lent int REFERENCES lent);
 INSERT INTO lent DEFAULT VALUES;

@@ -3,10 +3,11 @@
 --
 
 -- The 17 bits below datacenter 31 number the rows of one millisecond, whatever
--- the split between machine and sequence.  Not strict: a null key helps nobody.
+-- the sequence bits.  Not strict: a null key helps nobody.  It runs as its owner, so
+-- that a role which may call it needs no privilege on idgen_make.
 CREATE OR REPLACE FUNCTION idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
 RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ids_per_ms constant int := 1 << 17;
     slice_size int;
@@ -33,4 +34,5 @@ BEGIN
     RETURN @extschema@.idgen_make(ts, 31 << 5, 0, 12) + (slice - 1) * slice_size + ordinal - 1;
 END
 $$;
-COMMENT ON FUNCTION idgen_backfill_id IS 'an ID in datacenter 31 for the ordinal-th row of the millisecond of ts';
+COMMENT ON FUNCTION idgen_backfill_id(timestamptz, bigint, int, int) IS
+    'an ID in datacenter 31 for the ordinal-th row of the millisecond of ts';

@@ -1,5 +1,5 @@
 --
--- Moving a key to idgen_next(): what stands in the way
+-- Moving a key to idgen_next(): what prevents the move
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.migration_key_blockers(key_table regclass, key_column name)
@@ -77,6 +77,14 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM col JOIN pg_constraint c ON (c.confrelid, c.conparentid) = (rel, 0) AND attnum = ANY (c.confkey)
          JOIN pg_class i ON i.oid = c.conindid
     WHERE i.relispartition
+    UNION ALL
+    -- ALTER TABLE rebuilds the index, but only those foreign keys whose own columns change.
+    SELECT format('Foreign key %I of table %s needs index %s, which includes column %s.',
+                  c.conname, c.conrelid::regclass, c.conindid::regclass, label),
+           'Drop a foreign key whose index includes the column, and add it again afterwards.'
+    FROM col JOIN pg_constraint c ON (c.confrelid, c.conparentid) = (rel, 0)
+         JOIN pg_index i ON i.indexrelid = c.conindid AND attnum = ANY (i.indkey)
+    WHERE NOT EXISTS (SELECT FROM col k WHERE k.rel = c.confrelid AND k.attnum = ANY (c.confkey))
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_widening_blockers IS 'why the definition of a column keeps it narrow';
 
@@ -126,16 +134,16 @@ COMMENT ON FUNCTION idgen_internal.migration_dependent_blockers IS 'the objects 
 CREATE OR REPLACE FUNCTION idgen_internal.migration_view_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH doomed AS (SELECT rel FROM idgen_internal.migration_views(key_table, key_column))
+    WITH dropped AS (SELECT rel FROM idgen_internal.migration_views(key_table, key_column))
     SELECT format('View %s must be created anew, but %s.', rel, reason),
            'Drop the view yourself, and create it again afterwards.'
-    FROM doomed JOIN pg_class v ON v.oid = rel JOIN pg_type t ON t.oid = v.reltype, LATERAL (
+    FROM dropped JOIN pg_class v ON v.oid = rel JOIN pg_type t ON t.oid = v.reltype, LATERAL (
         SELECT pg_describe_object(classid, objid, objsubid) || ' depends on it' FROM pg_depend
         WHERE (refclassid, refobjid) IN ((v.tableoid, v.oid), (t.tableoid, t.oid), (t.tableoid, t.typarray))
           AND deptype <> 'i'
           AND (classid, objid, refobjid) NOT IN (
               SELECT w.tableoid, w.oid, v.oid FROM pg_rewrite w
-              WHERE w.rulename = '_RETURN' AND w.ev_class IN (TABLE doomed))
+              WHERE w.rulename = '_RETURN' AND w.ev_class IN (TABLE dropped))
         UNION ALL
         SELECT 'it is tied to ' || pg_describe_object(refclassid, refobjid, 0) FROM pg_depend
         WHERE (classid, objid, refclassid) = (v.tableoid, v.oid, 'pg_extension'::regclass)
@@ -156,22 +164,44 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_view_blockers IS 'why a view cannot be dropped and restored';
 
+CREATE OR REPLACE FUNCTION idgen_internal.migration_generator_state() RETURNS text
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT state FROM @extschema@.idgen_read_status());
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_generator_state IS 'the state in idgen_status, for any role';
+
+-- Making an ID would change idgen_last().  So one is asked for only when it
+-- will be refused, to learn the cause and the cure.
+CREATE OR REPLACE FUNCTION idgen_internal.migration_generator_blockers()
+RETURNS TABLE (blocker text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    state text;
+BEGIN
+    state := idgen_internal.migration_generator_state();
+    IF state NOT IN ('ready', 'standby') THEN
+        PERFORM @extschema@.idgen_next();
+    END IF;
+EXCEPTION
+    WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
+        GET STACKED DIAGNOSTICS blocker = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+        blocker := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, blocker));
+        RETURN NEXT;
+    WHEN insufficient_privilege OR read_only_sql_transaction THEN
+        RETURN QUERY SELECT format('This server makes no IDs: its state is %s.', state), 'Call idgen_next() to see the cause.';
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_generator_blockers IS 'why this server cannot make IDs';
+
 CREATE OR REPLACE FUNCTION idgen_internal.migration_value_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new_id bigint;
+    new_id CONSTANT bigint := idgen_internal.first_id_at(clock_timestamp() + interval '1 millisecond');
     highest bigint;
 BEGIN
-    BEGIN
-        new_id := @extschema@.idgen_next();
-    EXCEPTION WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
-        GET STACKED DIAGNOSTICS blocker = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-        blocker := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, blocker));
-        RETURN NEXT;
-        new_id := @extschema@.idgen_bound(clock_timestamp());
-    END;
-
     -- Row security would hide rows, so the plan lifts it and then checks again.
     IF NOT has_column_privilege(key_table, key_column, 'SELECT') THEN
         RETURN QUERY SELECT format('The current role may not read column %s.%I.', key_table, key_column),
@@ -180,7 +210,8 @@ BEGIN
         EXECUTE format('SELECT max(%I) FROM %s', key_column, key_table) INTO highest;
         RETURN QUERY SELECT format('Column %s.%I holds %s, above the IDs of today, so a later ID could repeat a value.',
                                    key_table, key_column, highest),
-                            'Give those rows lower values, as with idgen_backfill_id().'
+                            'If the keys are IDs with an earlier epoch, build idgen with that epoch as EPOCH_MS. '
+                            'Otherwise give those rows lower values, as with idgen_backfill_id().'
                      WHERE highest >= new_id;
     END IF;
 
@@ -195,14 +226,10 @@ BEGIN
                            JOIN pg_partitioned_table q ON q.partrelid = up.relid AND q.partstrat <> 'h'
                            JOIN pg_attribute a ON (a.attrelid, a.attnum) = (q.partrelid, q.partattrs[0])
                       WHERE up.relid <> c.rel AND a.attname = c.attname)
-      AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class part ON part.oid = inhrelid,
-                           regexp_match(translate(pg_get_expr(part.relpartbound, part.oid), '''()', ''),
-                                        'FROM (?:MINVALUE|(-?[0-9]+)) TO (?:MAXVALUE|(-?[0-9]+))') bound
-                      WHERE inhparent = c.rel AND bound IS NOT NULL
-                        AND int8range(bound[1]::bigint, bound[2]::bigint) @> new_id);
+      AND NOT idgen_internal.partition_coverage(c.rel) @> new_id;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_value_blockers IS 'why new IDs cannot be made, or would not fit in';
+COMMENT ON FUNCTION idgen_internal.migration_value_blockers IS 'why new IDs would not fit into a table';
 
 CREATE OR REPLACE PROCEDURE idgen_internal.migration_refuse_blockers(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -217,6 +244,10 @@ BEGIN
           UNION ALL SELECT * FROM idgen_internal.migration_widening_blockers(key_table, key_column)
           UNION ALL SELECT * FROM idgen_internal.migration_dependent_blockers(key_table, key_column)
           UNION ALL SELECT * FROM idgen_internal.migration_view_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_citus_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_partman_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_timescaledb_blockers(key_table, key_column)
+          UNION ALL SELECT * FROM idgen_internal.migration_generator_blockers()
           UNION ALL SELECT * FROM idgen_internal.migration_value_blockers(key_table, key_column)) found;
 
     IF blockers IS NOT NULL THEN
@@ -231,5 +262,6 @@ COMMENT ON PROCEDURE idgen_internal.migration_refuse_blockers IS 'raises one err
 GRANT EXECUTE ON ROUTINE
     idgen_internal.migration_key_blockers, idgen_internal.migration_widening_blockers,
     idgen_internal.migration_dependent_blockers, idgen_internal.migration_view_blockers,
+    idgen_internal.migration_generator_state, idgen_internal.migration_generator_blockers,
     idgen_internal.migration_value_blockers, idgen_internal.migration_refuse_blockers
 TO PUBLIC;

@@ -1,4 +1,5 @@
 \ir scope.sql
+\ir extensions.sql
 \ir blockers.sql
 \ir warnings.sql
 \ir plan.sql

@@ -43,6 +43,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.migration_view_statements IS 'the statements that create a view as it is now';
 
 -- Ordered by name, never by OID, so that a plan made on a copy of the database fits the original.
+-- A saved plan holds a digest of these statements, so any change to their text makes it stale.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_changes(key_table regclass, key_column name)
 RETURNS TABLE (n bigint, statement text, lock text, rewrites boolean, sets_default boolean)
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
@@ -60,8 +61,9 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
         FROM sequences WHERE tie = 'i'
         UNION ALL
         -- Else pg_get_serial_sequence() would lead tools to set it to max(key), among the IDs.
+        -- Citus refuses this statement.
         SELECT 3, NULL, format('ALTER SEQUENCE %s OWNED BY NONE', seq), 'SHARE ROW EXCLUSIVE'
-        FROM sequences WHERE tie = 'a'
+        FROM sequences WHERE tie = 'a' AND NOT idgen_internal.is_citus_relation(seq)
         UNION ALL
         -- One statement, and so one rewrite, for all the columns of a table
         SELECT 4, NULL, format('ALTER TABLE %s %s', rel,
@@ -91,7 +93,8 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_digest IS 'a fingerprint of a migration''s DDL; null once it is done';
 
--- A plan may be run long after it was made.  This runs under its locks.
+-- A plan may be run long after it was made.  This runs under its locks, and saved
+-- plans call it by this name.
 CREATE OR REPLACE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
@@ -105,7 +108,7 @@ BEGIN
     CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
 END
 $$;
-COMMENT ON PROCEDURE idgen_migration_recheck IS 'the step of a plan that checks that it still holds';
+COMMENT ON PROCEDURE idgen_migration_recheck(regclass, name, text) IS 'the step of a plan that checks that it still holds';
 
 CREATE OR REPLACE PROCEDURE idgen_internal.migration_check_arguments(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -176,14 +179,21 @@ BEGIN
         SELECT phase, 1, format('ALTER TABLE %s %s ROW LEVEL SECURITY', rel, action), 'ACCESS EXCLUSIVE', false, NULL
         FROM forced, (VALUES (3, 'NO FORCE'), (6, 'FORCE')) a (phase, action)
         UNION ALL
-        SELECT 4, 1, format('CALL %s(%L, %L, %L)', '@extschema@.idgen_migration_recheck'::regproc,
-                            key_table, key_column, digest),
+        SELECT 4, 1, format('CALL %s.idgen_migration_recheck(%L::regclass, %L::name, %L::text)',
+                            '@extschema@'::regnamespace, key_table, key_column, digest),
                'ACCESS SHARE', false, NULL
         UNION ALL
         SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN ARRAY(
                    SELECT w COLLATE "C" FROM idgen_internal.migration_default_warnings(key_table, key_column) w
+                   UNION SELECT idgen_internal.migration_row_warnings(key_table, key_column)
                    UNION SELECT idgen_internal.migration_usage_warnings(key_table, key_column) ORDER BY 1) END
         FROM idgen_internal.migration_changes(key_table, key_column)
+        UNION ALL
+        -- Restore scripts call setval() with max(key), which a narrow sequence would refuse.
+        SELECT DISTINCT 6, 0, format('ALTER SEQUENCE %s AS bigint', seq), 'SHARE ROW EXCLUSIVE', false, NULL::text[]
+        FROM idgen_internal.migration_sequences(key_table, key_column) JOIN pg_sequence ON seqrelid = seq JOIN pg_class s ON s.oid = seq
+        WHERE tie <> 'i' AND seqtypid <> 'bigint'::regtype AND pg_has_role(s.relowner, 'USAGE')
+          AND NOT idgen_internal.is_citus_relation(seq)
         UNION ALL
         SELECT 7, 1, 'COMMIT', NULL, false, NULL
     )
@@ -192,9 +202,9 @@ BEGIN
     FROM plan ORDER BY 1;
 END
 $$;
-COMMENT ON FUNCTION idgen_migration_plan IS 'the statements that move a key to idgen_next(); runs none of them';
+COMMENT ON FUNCTION idgen_migration_plan(regclass, name) IS 'the statements that move a key to idgen_next(); runs none of them';
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.migration_view_statements, idgen_internal.migration_changes, idgen_internal.migration_digest,
-    idgen_internal.migration_check_arguments
+    idgen_internal.migration_check_arguments, idgen_migration_recheck(regclass, name, text)
 TO PUBLIC;

@@ -14,11 +14,11 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
         SELECT key_table::oid
         UNION
         SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = rel
-    ), reached (rel, attname) AS (
+    ), visited (rel, attname) AS (
         SELECT key_table::oid, key_column
         UNION
         SELECT next.*
-        FROM reached r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname), LATERAL (
+        FROM visited r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname), LATERAL (
             SELECT inhrelid, a.attname FROM pg_inherits WHERE inhparent = r.rel
             UNION ALL
             -- An inherited column can be widened only through its parent.
@@ -34,7 +34,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
     )
     SELECT r.rel, a.attnum, a.attname, format('%s.%I', r.rel::regclass, a.attname),
            a.attname = key_column AND r.rel IN (TABLE family), a.attlen < 8, a.attinhcount > 0
-    FROM reached r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname)
+    FROM visited r JOIN pg_attribute a ON (a.attrelid, a.attname) = (r.rel, r.attname)
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_columns IS 'a key and the columns that will hold its values';
 
@@ -59,17 +59,17 @@ COMMENT ON FUNCTION idgen_internal.migration_sequences IS 'the sequences behind 
 CREATE OR REPLACE FUNCTION idgen_internal.migration_views(key_table regclass, key_column name)
 RETURNS TABLE (rel regclass, depth int)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE reached (rel, attnum, depth) AS (
+    WITH RECURSIVE visited (rel, attnum, depth) AS (
         SELECT rel::oid, attnum, 0 FROM idgen_internal.migration_columns(key_table, key_column) WHERE narrow
         UNION
         SELECT v.oid, NULL, r.depth + 1
-        FROM reached r
+        FROM visited r
              JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, r.rel)
              JOIN pg_rewrite w ON (d.classid, d.objid) = (w.tableoid, w.oid) AND w.rulename = '_RETURN'
              JOIN pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
         WHERE (r.attnum IS NULL OR r.attnum = d.refobjsubid) AND v.oid <> r.rel AND r.depth < 1000
     )
-    SELECT rel, max(depth) FROM reached WHERE depth > 0 GROUP BY rel
+    SELECT rel, max(depth) FROM visited WHERE depth > 0 GROUP BY rel
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_views IS 'the views that must be dropped while a key is widened';
 

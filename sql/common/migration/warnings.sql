@@ -69,6 +69,18 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
       AND (t.oid, a.attnum) NOT IN (SELECT rel, attnum FROM col)
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (t.oid, 'f') AND a.attnum = ANY (conkey))
     UNION ALL
+    -- The pairs of Rails and Laravel (target_type, target_id), and of Django
+    SELECT format('Column %s.%I stays narrow, but beside column %I it may hold the keys of any table.',
+                  t.oid::regclass, a.attname, kind.attname)
+    FROM pg_attribute a JOIN pg_class t ON t.oid = a.attrelid JOIN pg_attribute kind ON kind.attrelid = t.oid
+    WHERE t.relkind IN ('r', 'p', 'f') AND a.attinhcount = 0
+      AND t.relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+      AND a.atttypid = ANY ('{smallint, integer}'::regtype[]) AND a.attname ~* '.id$'
+      AND (lower(kind.attname) IN (SELECT lower(left(a.attname, -2)) || unnest('{type, kind, class, table}'::text[]))
+           OR (a.attname, kind.attname) = ('object_id', 'content_type_id'))
+      AND (t.oid, a.attnum) NOT IN (SELECT rel, attnum FROM col)
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (t.oid, 'f') AND a.attnum = ANY (conkey))
+    UNION ALL
     SELECT format('Check constraint %I on column %s must accept 19-digit values.', c.conname, label)
     FROM col JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, col.attnum)
          JOIN pg_constraint c ON (c.conrelid = rel AND a.attnum = ANY (c.conkey)) OR c.contypid = a.atttypid
@@ -82,6 +94,30 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_usage_warnings IS 'what may break on a key''s new values';
 
+CREATE OR REPLACE FUNCTION idgen_internal.migration_row_warnings(key_table regclass, key_column name) RETURNS SETOF text
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    has_serial_keys boolean := true;  -- unless the rows can be seen
+BEGIN
+    IF NOT row_security_active(key_table) THEN
+        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s WHERE %s)', key_table,
+                       idgen_internal.range_condition(key_column, int8range(NULL, idgen_internal.serial_key_limit())))
+        INTO has_serial_keys;
+    END IF;
+    IF has_serial_keys THEN
+        RETURN NEXT format('Old rows keep their keys, which idgen_timestamp() reads as %s: backfill them if their time matters.',
+                           to_char(idgen_internal.time_of(0) AT TIME ZONE INTERVAL '0', 'YYYY-MM-DD'));
+        RETURN NEXT format('A loop in steps from min(%1$I) to max(%1$I) will never end: page with ORDER BY and LIMIT.', key_column);
+    END IF;
+    IF EXISTS (SELECT FROM idgen_internal.migration_columns(key_table, key_column) WHERE narrow) THEN
+        RETURN NEXT 'Prepared statements that return a widened column will fail with "cached plan must not change result type": '
+                    'have clients reconnect.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_row_warnings IS 'what changes for the rows that a table has, and for their readers';
+
 GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_default_warnings, idgen_internal.migration_usage_warnings
+    idgen_internal.migration_default_warnings, idgen_internal.migration_usage_warnings,
+    idgen_internal.migration_row_warnings
 TO PUBLIC;

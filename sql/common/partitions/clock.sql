@@ -62,7 +62,7 @@ DECLARE
     -- Hourly runs always pass.  Rows alone are weaker evidence, so a lost record allows more.
     longest_silence CONSTANT interval := greatest(
         least((present - cutoff) / 2, CASE WHEN run.clock_checked_at IS NOT NULL THEN interval '32 days' END), '90 minutes');
-    reached timestamptz := run.clock_checked_at;
+    believed timestamptz := run.clock_checked_at;
     next timestamptz;
 BEGIN
     checked_at := present;
@@ -72,21 +72,21 @@ BEGIN
     END IF;
 
     -- A clock that was put back has undone that much of its jump.
-    skipped := coalesce(run.clock_skipped - greatest(reached - present, '0'), '0');
+    skipped := coalesce(run.clock_skipped - greatest(believed - present, '0'), '0');
     jumped_at := CASE WHEN run.clock_jumped_at > present THEN present ELSE run.clock_jumped_at END;
 
-    IF reached IS NULL OR present - reached > longest_silence THEN
-        reached := coalesce(greatest(reached, idgen_internal.row_time(parent, 'max', cutoff)),
+    IF believed IS NULL OR present - believed > longest_silence THEN
+        believed := coalesce(greatest(believed, idgen_internal.row_time(parent, 'max', cutoff)),
                             idgen_internal.row_time(parent, 'min', present), present);
     END IF;
-    WHILE present - reached > longest_silence LOOP
-        next := idgen_internal.row_time(parent, 'max', reached + longest_silence, reached);
+    WHILE present - believed > longest_silence LOOP
+        next := idgen_internal.row_time(parent, 'max', believed + longest_silence, believed);
         IF next IS NULL THEN
-            next := coalesce(idgen_internal.row_time(parent, 'min', present, reached), present);
-            skipped := skipped + (next - reached);
+            next := coalesce(idgen_internal.row_time(parent, 'min', present, believed), present);
+            skipped := skipped + (next - believed);
             jumped_at := next;
         END IF;
-        reached := next;
+        believed := next;
     END LOOP;
 
     IF jumped_at <= cutoff OR skipped < longest_silence THEN

@@ -163,6 +163,7 @@ BEGIN
     PERFORM idgen_internal.partition_key(parent);
     PERFORM idgen_internal.check_owner(parent);
     PERFORM idgen_internal.partition_check_span(step, from_time, to_time);
+    PERFORM idgen_internal.citus_use_one_connection(parent);
 
     -- Callers take turns; reads and writes go on.
     EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', parent);

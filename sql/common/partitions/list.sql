@@ -68,17 +68,6 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_tree IS 'a table and all tables below it';
 
-CREATE OR REPLACE FUNCTION idgen_internal.is_citus_table(rel regclass) RETURNS boolean
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF to_regclass('pg_catalog.pg_dist_partition') IS NULL THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = rel);
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.is_citus_table IS 'whether Citus keeps the rows of a table in shards';
-
 CREATE OR REPLACE FUNCTION idgen_partitions(parent regclass)
 RETURNS TABLE (partition regclass, from_time timestamptz, to_time timestamptz,
                from_id bigint, to_id bigint, is_default boolean)
@@ -100,5 +89,5 @@ COMMENT ON FUNCTION idgen_partitions(regclass) IS 'each partition of a table, wi
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.partition_key, idgen_internal.partition_bounds, idgen_internal.partition_default,
-    idgen_internal.partition_coverage, idgen_internal.partition_tree, idgen_internal.is_citus_table
+    idgen_internal.partition_coverage, idgen_internal.partition_tree
 TO PUBLIC;

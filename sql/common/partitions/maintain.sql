@@ -10,7 +10,8 @@ BEGIN
         RETURN ARRAY(
             WITH RECURSIVE foreign_keys AS (SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f' AND conparentid = 0),
             referrers (parent, referrer) AS (
-                SELECT parent, parent::oid FROM idgen_internal.policy_triggers WHERE pg_has_role(owner, 'USAGE')
+                SELECT parent, parent::oid FROM idgen_internal.policy_triggers
+                WHERE pg_has_role(owner, 'USAGE') AND NOT idgen_internal.is_citus_copy(parent)
                 UNION
                 SELECT parent, conrelid FROM referrers JOIN foreign_keys ON confrelid = referrer
             )
@@ -22,7 +23,7 @@ BEGIN
             MESSAGE = format('table %s has no partitioning policy', rel),
             HINT = 'Give it one with idgen_set_partitioning().';
     END IF;
-    RETURN ARRAY[rel];
+    RETURN ARRAY(SELECT rel WHERE NOT idgen_internal.is_citus_copy(rel));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.tables_to_maintain IS 'the one table, or else all of the current role''s that have a policy';
@@ -179,7 +180,7 @@ BEGIN
 
     FOREACH rel IN ARRAY idgen_internal.tables_to_maintain(parent) LOOP
         errors := '{}';
-        FOREACH phase IN ARRAY ARRAY['detach', 'create', 'retire'] LOOP
+        FOREACH phase IN ARRAY ARRAY['detach', 'create', 'retire', 'analyze'] LOOP
             planned := idgen_internal.maintenance_try(rel, phase, NULL, lock_wait, retry_for, trust_clock);
             blocked_step := NULL;
             errors := pg_catalog.array_cat(errors, planned.errors);

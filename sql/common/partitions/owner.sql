@@ -64,7 +64,9 @@ BEGIN
     SELECT relowner, relnamespace INTO owner, schema FROM pg_class WHERE oid = rel;
     IF NOT FOUND THEN
         RAISE undefined_table USING MESSAGE = 'the table was dropped during maintenance';
-    ELSIF pg_get_userbyid(owner) = current_user THEN
+    END IF;
+    PERFORM idgen_internal.citus_use_one_connection(rel);
+    IF pg_get_userbyid(owner) = current_user THEN
         RETURN idgen_internal.evaluate(expression, false);
     END IF;
 

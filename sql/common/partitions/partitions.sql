@@ -3,6 +3,7 @@
 
 \ir ids.sql
 \ir list.sql
+\ir citus.sql
 \ir periods.sql
 \ir owner.sql
 \ir create.sql

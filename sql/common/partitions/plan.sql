@@ -72,7 +72,7 @@ BEGIN
 
     IF (SELECT relkind <> 'f' FROM pg_class WHERE oid = default_partition) THEN
         default_bytes := (SELECT pg_relation_size(oid) FROM pg_class
-                          WHERE oid = default_partition AND relkind = 'r' AND NOT idgen_internal.is_citus_table(oid));
+                          WHERE oid = default_partition AND relkind = 'r' AND NOT idgen_internal.is_citus_relation(oid));
         IF default_bytes IS DISTINCT FROM 0 THEN
             -- The last period may end after to_id, and all of it must be clear.
             occupied := idgen_internal.read_as_owner(parent, format('idgen_internal.periods_in_default(%L, %L, %L, %L)',
@@ -163,6 +163,21 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.plan_retirement IS 'the partitions that have expired';
 
+-- The estimate of a table's rows never falls below zero.  So if a move is counted before
+-- the inserts that it moved, idgen_partitioning would show those rows to monitoring for good.
+CREATE OR REPLACE FUNCTION idgen_internal.plan_statistics(parent regclass)
+RETURNS TABLE (action text, partition text, ids int8range, call text)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := idgen_internal.partition_default(parent);
+BEGIN
+    IF pg_stat_get_live_tuples(source) > 0 THEN
+        RETURN QUERY SELECT 'analyze', source::text, NULL::int8range, format('idgen_internal.step_analyze_if_empty(%L)', source::oid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.plan_statistics IS 'the default partition, if it is thought to have rows';
+
 CREATE OR REPLACE FUNCTION idgen_internal.plan_phase(parent regclass, phase text, trust_clock boolean, dry_run boolean)
 RETURNS TABLE (action text, partition text, ids int8range, call text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
@@ -178,6 +193,8 @@ BEGIN
 
     IF phase = 'detach' THEN
         RETURN QUERY SELECT * FROM idgen_internal.plan_detaches(parent, cutoff);
+    ELSIF phase = 'analyze' THEN
+        RETURN QUERY SELECT * FROM idgen_internal.plan_statistics(parent);
     ELSIF phase = 'create' THEN
         RETURN QUERY SELECT p.action, p.partition, p.ids, p.call
                      FROM idgen_internal.plan_creation(parent, policy.step, policy.ahead, policy.retain, policy.time_zone, false) p;
@@ -190,9 +207,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create or retire';
+COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create, retire or analyze';
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.missing_periods, idgen_internal.periods_in_default, idgen_internal.plan_creation,
-    idgen_internal.plan_detaches, idgen_internal.plan_retirement, idgen_internal.plan_phase
+    idgen_internal.plan_detaches, idgen_internal.plan_retirement, idgen_internal.plan_statistics, idgen_internal.plan_phase
 TO PUBLIC;

@@ -32,7 +32,8 @@ BEGIN
     GROUP BY c.conrelid;
 
     PERFORM idgen_internal.check_trusted(referencing);
-    EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT * FROM %s WHERE %s) f JOIN (SELECT * FROM %s WHERE %s) p ON %s)',
+    -- Citus cannot run a subquery that has no columns.
+    EXECUTE format('SELECT EXISTS (SELECT 1 FROM (SELECT * FROM %s WHERE %s) f JOIN (SELECT * FROM %s WHERE %s) p ON %s)',
                    referencing, coalesce(in_range, 'true'), partition, idgen_internal.range_condition(key_column, ids), matches)
     INTO used;
     RETURN used;

@@ -47,7 +47,8 @@ COMMENT ON FUNCTION idgen_internal.partitioning_status IS 'one row of the view i
 CREATE OR REPLACE VIEW idgen_partitioning AS
 SELECT t.parent, s.*
 FROM idgen_internal.policy_triggers t, idgen_internal.partitioning_status(t.parent) s
-WHERE pg_catalog.pg_has_role(t.owner, 'USAGE'::text) OR pg_catalog.pg_has_role('pg_monitor'::name, 'USAGE'::text);
+WHERE (pg_catalog.pg_has_role(t.owner, 'USAGE'::text) OR pg_catalog.pg_has_role('pg_monitor'::name, 'USAGE'::text))
+  AND NOT idgen_internal.is_citus_copy(t.parent);
 COMMENT ON VIEW idgen_partitioning IS 'each partitioning policy, and how well its table is kept';
 GRANT SELECT ON idgen_partitioning TO PUBLIC;
 

@@ -12,7 +12,7 @@ DECLARE
     result boolean;
 BEGIN
     PERFORM idgen_internal.check_trusted(rel);
-    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s)', rel, idgen_internal.range_condition(key_column, ids)) INTO result;
+    EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s WHERE %s)', rel, idgen_internal.range_condition(key_column, ids)) INTO result;
     RETURN result;
 END
 $$;
@@ -166,8 +166,22 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_report_clock IS 'says why partitions that seem to have expired are kept';
 
+CREATE OR REPLACE FUNCTION idgen_internal.step_analyze_if_empty(partition regclass) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_empty boolean;
+BEGIN
+    PERFORM idgen_internal.check_trusted(partition);
+    EXECUTE format('SELECT NOT EXISTS (SELECT 1 FROM %s)', partition) INTO is_empty;
+    IF is_empty THEN
+        EXECUTE format('ANALYZE (SKIP_LOCKED) %s', partition);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.step_analyze_if_empty IS 'corrects the estimate of a partition''s rows, if it has none';
+
 GRANT EXECUTE ON ROUTINE
     idgen_internal.has_rows, idgen_internal.step_create, idgen_internal.step_move, idgen_internal.step_finish_detach,
     idgen_internal.holds_serial_keys, idgen_internal.table_referring_to, idgen_internal.step_retire,
-    idgen_internal.step_report_clock
+    idgen_internal.step_report_clock, idgen_internal.step_analyze_if_empty
 TO PUBLIC;
