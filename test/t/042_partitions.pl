@@ -13,19 +13,18 @@ my $node = Idgen::Node->create(
 
 subtest 'the manual' => sub {
 	$node->wait_until(q{localtime < '23:59:00'});    # no day may end between two examples
-	my $output = join "\n", map { $node->sql($_) } doc_blocks('docs/partitioning.md', 'sql');
+	$node->sql($_) for grep { !/cron[.]schedule/ } doc_blocks('docs/partitioning.md', 'sql');    # see test/partitions/cron.pl
 
-	like($output, qr/Subplans Removed: 33$/m, 'the first query is pruned');
-	like($output, qr/\Qid >= idgen_bound_ge((now() - '7 days'::interval))/, 'by the condition shown');
 	is( $node->sql(
 			q{SELECT min(from_time)::date - current_date, max(to_time)::date - current_date, count(*)
-			  FROM idgen_partitions('events')}),
-		'-30|15|45',
-		'scheduling and retention leave an unbroken run of days');
+			  FROM idgen_partitions('events') WHERE NOT is_default}),
+		'-7|15|22',
+		'the examples leave an unbroken run of days');
 	is( $node->sql(q{SELECT item, tableoid = 'orders_serial'::regclass FROM orders ORDER BY id}),
 		"old|t\nnew|f", 'serial IDs have a home, below the new ones');
 	unlike($node->sql(q{EXPLAIN SELECT * FROM orders WHERE idgen_timestamp(id) >= now()}),
 		qr/orders_serial/, 'which a recent query skips');
+	is($node->sql('CALL idgen_maintain(); SELECT count(*) FROM orders'), 2, 'and retention keeps');
 };
 
 subtest 'other sessions' => sub {

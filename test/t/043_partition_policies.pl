@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of);
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -176,7 +176,7 @@ sub moving_rows
 
 sub large_default
 {
-	my $scans = q{SELECT pg_stat_force_next_flush(); SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'wide_default'};
+	my $scans = q{SELECT pg_stat_force_next_flush(); SELECT seq_tup_read / 40000 FROM pg_stat_user_tables WHERE relname = 'wide_default'};
 
 	create_table($node, 'wide', default => 1);
 	my $before = 0 + as_owner($node, "INSERT INTO wide SELECT generate_series(1, 40000); ANALYZE wide; $scans");
@@ -188,6 +188,18 @@ sub large_default
 	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, 'and so do 20 in a run of maintenance');
 	set_day($node, 0);
 	return is($node->sql(q{SELECT relchecks FROM pg_class WHERE relname = 'wide_default'}), 0, 'which leaves no constraint behind');
+}
+
+sub stale_estimate
+{
+	my $estimate = q{SELECT default_rows FROM idgen_partitioning WHERE parent = 'lagging'::regclass};
+
+	create_table($node, 'lagging', default => 1, policy => q{ahead => '1 day'});
+	my $writer = hold($node, 'INSERT INTO lagging VALUES (id_on(-1)); COMMIT; BEGIN');
+	$node->sql(q{CALL idgen_maintain('lagging'); SELECT pg_stat_force_next_flush()});
+	$writer->query_safe('SELECT pg_stat_force_next_flush(); COMMIT');
+	$writer->quit;
+	return is($node->sql("CALL idgen_maintain('lagging'); $estimate"), 0, 'a row that is counted after its move is corrected by the next run');
 }
 
 sub one_table_fails
@@ -254,6 +266,7 @@ in_each_edition(
 		subtest 'gaps and headroom' => \&gaps_and_headroom;
 		subtest 'inherited settings' => \&inherited_settings;
 		subtest 'moving rows' => \&moving_rows;
+		subtest 'a stale estimate' => \&stale_estimate;
 		subtest 'one table fails' => \&one_table_fails;
 		subtest 'roles' => \&roles;
 		subtest 'a standby' => \&standby;
