@@ -6,10 +6,10 @@
 -- present and n fits the sequence bits, that value and the worker ID are the ID.
 --
 -- No ID repeats, because nextval never returns a value twice, and the counter is
--- never set back to one that can be used.  Only advance_counter() sets it, one
--- session at a time: to n = 0 of a later millisecond, or to an unusable n of the
--- same one.  Other sessions' nextval can meanwhile raise n, but not ms, since at
--- least 6 spare bits lie between them.
+-- never set back to one that can be used.  It is set by one session at a time,
+-- under counter_lock: to n = 0 of a later millisecond, or from an unusable n to a
+-- lower one that is still unusable.  Other sessions' nextval can meanwhile raise
+-- n, but not ms, since at least 6 spare bits lie between them.
 --
 
 CREATE SEQUENCE IF NOT EXISTS idgen_internal.counter MINVALUE 0;
@@ -36,9 +36,11 @@ BEGIN
 END
 $$;
 
--- The planner inlines these four helpers.  The first rounds to the microsecond
--- before it divides, which undoes the error of the double.
+-- The planner inlines the helpers below, and folds what depends on the settings
+-- alone.  Every operator that remains is set up anew in each transaction, and
+-- shows in the cost of a single-row insert.
 
+-- Rounding to the microsecond before dividing undoes the error of the double.
 CREATE OR REPLACE FUNCTION idgen_internal.clock_ms() RETURNS bigint
 LANGUAGE sql
 RETURN (pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000000::float8)::bigint / 1000 - @EPOCH_MS@::bigint;
@@ -47,8 +49,20 @@ COMMENT ON FUNCTION idgen_internal.clock_ms() IS 'the system clock, in milliseco
 -- One comparison tests both ms and the spare bits.
 CREATE OR REPLACE FUNCTION idgen_internal.is_usable(value bigint, clock_ms bigint, settings jsonb) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN value >> (settings -> 'sequence_bits'::text)::int = clock_ms * (1 << (22 - (settings -> 'sequence_bits'::text)::int));
+RETURN NOT idgen_internal.is_copy(settings)
+   AND value >> (settings -> 'sequence_bits'::text)::int = clock_ms * (1 << (22 - (settings -> 'sequence_bits'::text)::int));
 COMMENT ON FUNCTION idgen_internal.is_usable(bigint, bigint, jsonb) IS 'whether a value of the counter can become an ID now';
+
+-- The range is checked because << would wrap silently.
+CREATE OR REPLACE FUNCTION idgen_internal.can_advance(value bigint, clock_ms bigint, settings jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN NOT idgen_internal.is_copy(settings) AND value >> 22 < clock_ms AND clock_ms < (1::bigint << 41);
+COMMENT ON FUNCTION idgen_internal.can_advance(bigint, bigint, jsonb) IS 'whether the counter may move from this value to the clock';
+
+CREATE OR REPLACE FUNCTION idgen_internal.advance_counter(clock_ms bigint) RETURNS bigint
+LANGUAGE sql
+RETURN pg_catalog.setval('idgen_internal.counter', clock_ms << 22);
+COMMENT ON FUNCTION idgen_internal.advance_counter(bigint) IS 'takes the first value of a later millisecond; needs counter_lock';
 
 CREATE OR REPLACE FUNCTION idgen_internal.add_worker_id(value bigint, settings jsonb) RETURNS bigint
 LANGUAGE sql IMMUTABLE
@@ -59,6 +73,13 @@ CREATE OR REPLACE FUNCTION idgen_internal.used_up(ms bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE
 RETURN (ms << 22) | (1::bigint << 16);
 COMMENT ON FUNCTION idgen_internal.used_up(bigint) IS 'the value of the counter that allows no more IDs in a millisecond';
+
+-- Without this, millions of refused calls would carry from n into ms.
+CREATE OR REPLACE FUNCTION idgen_internal.clear_spare_bits(value bigint) RETURNS bigint
+LANGUAGE sql
+RETURN CASE WHEN value > idgen_internal.used_up(value >> 22)
+            THEN pg_catalog.setval('idgen_internal.counter', idgen_internal.used_up(value >> 22)) END;
+COMMENT ON FUNCTION idgen_internal.clear_spare_bits(bigint) IS 'gives back unusable values of the counter; needs counter_lock';
 
 CREATE OR REPLACE FUNCTION idgen_internal.generator_state(counter_ms bigint, clock_ms bigint, settings jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -93,64 +114,64 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.refuse_id(text, bigint, bigint) IS 'raises the error for a state other than ready';
 
--- Runs about once a millisecond.  A copy of the database must come through here
--- to reach the present, so this is where its reservation is checked.
-CREATE OR REPLACE FUNCTION idgen_internal.advance_counter() RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_internal.wait_or_refuse(value bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    value bigint;
-    clock_ms bigint;
-    state text;
-    usable_value bigint;
+    counter_ms constant bigint := value >> 22;
+    clock_ms constant bigint := idgen_internal.clock_ms();
+    state constant text := CASE WHEN idgen_internal.is_copy(idgen_internal.settings()) THEN 'no_lease'
+                                ELSE idgen_internal.generator_state(counter_ms, clock_ms, idgen_internal.settings()) END;
 BEGIN
-    LOOP
-        -- Rolling this block back releases the lock at once, and undoes no setval.
-        BEGIN
-            LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE;
-            value := nextval('idgen_internal.counter');
-            clock_ms := idgen_internal.clock_ms();
-            state := CASE WHEN idgen_internal.is_copy(idgen_internal.settings()) THEN 'no_lease'
-                          ELSE idgen_internal.generator_state(value >> 22, clock_ms, idgen_internal.settings()) END;
-
-            IF state = 'ready' AND value >> 22 < clock_ms THEN
-                usable_value := setval('idgen_internal.counter', clock_ms << 22);
-            ELSIF state = 'ready' AND idgen_internal.is_usable(value, clock_ms, idgen_internal.settings()) THEN
-                usable_value := value;
-            ELSE
-                -- Give back the spare bits, or millions of refusals would carry into ms.
-                PERFORM setval('idgen_internal.counter', idgen_internal.used_up(value >> 22));
-            END IF;
-            RAISE SQLSTATE 'ID000';
-        EXCEPTION WHEN SQLSTATE 'ID000' THEN
-            IF usable_value IS NOT NULL THEN
-                RETURN usable_value;
-            END IF;
-        END;
-
-        IF state <> 'ready' THEN
-            PERFORM CASE state WHEN 'no_lease' THEN nextval('idgen_internal.lease_refusals')
-                               WHEN 'clock_behind' THEN nextval('idgen_internal.clock_refusals') END;
-            PERFORM idgen_internal.refuse_id(state, value >> 22, clock_ms);
-        END IF;
+    IF state <> 'ready' THEN
+        PERFORM CASE state WHEN 'no_lease' THEN nextval('idgen_internal.lease_refusals')
+                           WHEN 'clock_behind' THEN nextval('idgen_internal.clock_refusals') END;
+        PERFORM idgen_internal.refuse_id(state, counter_ms, clock_ms);
+    ELSIF counter_ms >= clock_ms AND NOT idgen_internal.is_usable(value, clock_ms, idgen_internal.settings()) THEN
         PERFORM pg_sleep(0.001);
-    END LOOP;
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.advance_counter() IS 'moves the counter to the present and takes a value, or waits, or refuses';
-REVOKE ALL ON FUNCTION idgen_internal.refuse_id(text, bigint, bigint), idgen_internal.advance_counter() FROM PUBLIC;
+COMMENT ON FUNCTION idgen_internal.wait_or_refuse(bigint) IS 'after a value that gave no ID: returns when to try again, or fails';
+
+REVOKE ALL ON FUNCTION idgen_internal.advance_counter(bigint), idgen_internal.clear_spare_bits(bigint),
+    idgen_internal.refuse_id(text, bigint, bigint), idgen_internal.wait_or_refuse(bigint)
+FROM PUBLIC;
 
 -- A SET clause would double the cost of this function.  It needs none as long as
 -- it uses no operator and qualifies every name.  nextval comes first, in a
 -- statement of its own: it waits for a change of the settings, which the later
--- statements then see.
+-- statements then see, and it fails on a standby before is_copy() is planned.
 CREATE OR REPLACE FUNCTION idgen_next() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    value bigint := pg_catalog.nextval('idgen_internal.counter');
+    value bigint;
+    clock_ms bigint;
+    usable boolean;
 BEGIN
-    IF NOT idgen_internal.is_usable(value, idgen_internal.clock_ms(), idgen_internal.settings()) THEN
-        value := idgen_internal.advance_counter();
-    END IF;
+    LOOP
+        value := pg_catalog.nextval('idgen_internal.counter');
+        clock_ms := idgen_internal.clock_ms();
+        EXIT WHEN idgen_internal.is_usable(value, clock_ms, idgen_internal.settings());
+
+        -- About once a millisecond, look again under the lock.  Rolling this block
+        -- back releases the lock at once, even on a cancel, and undoes no setval.
+        BEGIN
+            LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE;
+            value := pg_catalog.nextval('idgen_internal.counter');
+            IF idgen_internal.can_advance(value, clock_ms, idgen_internal.settings()) THEN
+                value := idgen_internal.advance_counter(clock_ms);
+                usable := true;
+            ELSIF idgen_internal.is_usable(value, clock_ms, idgen_internal.settings()) THEN
+                usable := true;
+            ELSE
+                PERFORM idgen_internal.clear_spare_bits(value);
+            END IF;
+            RAISE SQLSTATE 'ID000';
+        EXCEPTION WHEN SQLSTATE 'ID000' THEN
+            EXIT WHEN usable;
+        END;
+        PERFORM idgen_internal.wait_or_refuse(value);
+    END LOOP;
     RETURN pg_catalog.setval('idgen_internal.last_id', idgen_internal.add_worker_id(value, idgen_internal.settings()));
 END
 $$;

@@ -11,7 +11,9 @@ my $node = Idgen::Portable->create('portable',
 
 # The rival and the stopwatch of the other benchmarks, without their probes in C.
 $node->sql(slurp_file('test/bench/setup.sql') =~ s/^.*:'probes'.*$//gmr);
-$node->sql('CREATE TABLE by_idgen (id bigint PRIMARY KEY DEFAULT idgen_next()); CREATE TABLE by_serial (id bigserial PRIMARY KEY)');
+$node->sql(
+	'CREATE TABLE by_idgen (id bigint PRIMARY KEY DEFAULT idgen_next()); CREATE TABLE by_serial (id bigserial PRIMARY KEY);
+	 CREATE TABLE by_snowflake (id bigint PRIMARY KEY DEFAULT plpgsql_snowflake())');
 my $session = $node->background_psql('postgres', timeout => 3600);
 
 sub ns_per_id
@@ -50,11 +52,12 @@ for my $synchronous_commit (qw(on off))
 	heading("The portable edition, single-row inserts, synchronous_commit = $synchronous_commit");
 	for my $clients (1, 8)
 	{
-		my $rates = interleave(15, map { $_ => inserts_per_second($_, $clients) } qw(by_idgen by_serial));
+		my $rates = interleave(15, map { $_ => inserts_per_second($_, $clients) } qw(by_idgen by_serial by_snowflake));
 		my @ratio = ("Speed against bigserial, $clients client(s), commit $synchronous_commit", paired_ratio($rates, qw(by_idgen by_serial)), 'x');
 
 		figure("Inserts with idgen_next, $clients client(s), commit $synchronous_commit", median(@{ $rates->{by_idgen} }), '/s');
 		$synchronous_commit eq 'on' ? target(@ratio, '>= 0.9') : figure(@ratio);
+		figure("The same for the Snowflake, $clients client(s), commit $synchronous_commit", paired_ratio($rates, qw(by_snowflake by_serial)), 'x');
 	}
 }
 $session->quit;

@@ -79,7 +79,8 @@ subtest 'a clock that steps back' => sub {
 	like($node->error_of('SELECT idgen_next()'), qr/ID002.*0\.011 s behind 2030-01-01 00:00:00.102/s, 'by more: it is refused');
 	is($node->status('state, clock_behind, clock_refusals, clock_lead'), 'clock_behind|00:00:00.011|1|00:00:00', 'the status says so');
 
-	my $counter = $node->sql('SELECT last_value FROM idgen_internal.counter');
+	my $counter = $node->sql('SELECT idgen_internal.used_up(last_value >> 22) FROM idgen_internal.counter');
+	$node->sql("SELECT setval('idgen_internal.counter', $counter - 10)");
 	$node->psql('postgres', "SELECT idgen_next();\n" x 100, on_error_stop => 0);
 	is($node->sql('SELECT last_value FROM idgen_internal.counter'), $counter, 'refusals use up no spare bits');
 
