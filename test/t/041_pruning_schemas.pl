@@ -137,6 +137,7 @@ ANALYZE sharded;
 SQL
 	for my $condition (
 		q{idgen_timestamp(id) >= now() - interval '1 hour'},
+		q{now() - idgen_timestamp(id) < interval '1 hour'},
 		q{idgen_timestamp(id) >= '2024-06-01'},
 		q{idgen_timestamp(id)::date >= current_date - 1},
 		q{id >= idgen_now()})

@@ -10,6 +10,8 @@ use JSON::PP;
 
 our @EXPORT_OK = qw(time_queries create_events explain_twice buffers estimate scanned);
 
+# Stable, like now(), but no plan depends on the hour at which the tests run.
+my $now = q{(current_date + interval '12 hours')::timestamptz};
 my $noon = q{(current_date - 20 + interval '12 hours')::timestamptz};
 my $today = 'id >= idgen_bound(current_date) AND id < idgen_bound(current_date + 1)';
 my $hour = "id >= idgen_bound($noon) AND id < idgen_bound($noon + interval '1 hour')";
@@ -58,12 +60,12 @@ sub time_queries
 			$today =~ s/[(](current_date[^)]*)/(($1)::timestamp AT TIME ZONE 'Asia\/Tokyo'/gr),
 		$filtered->(
 			'plus an interval', 'sum(amount)',
-			q{created_at + interval '1 day' > now()},
-			q{id >= idgen_bound(now() - interval '1 day')}),
+			"created_at + interval '1 day' >= $now",
+			"id >= idgen_bound($now - interval '1 day')"),
 		$filtered->(
 			'age', 'sum(amount)',
-			q{now() - created_at BETWEEN '1 day' AND '2 days'},
-			q{id >= idgen_bound(now() - interval '2 days') AND id < idgen_bound(now() - interval '1 day')}),
+			"$now - created_at > '1 day' AND $now - created_at <= '2 days'",
+			"id >= idgen_bound($now - interval '2 days') AND id < idgen_bound($now - interval '1 day')"),
 		$filtered->('range', 'sum(amount)', "created_at <@ tstzrange($noon, $noon + interval '1 hour')", $hour));
 }
 
