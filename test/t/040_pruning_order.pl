@@ -50,6 +50,7 @@ sub random_query
 	my $count = random_value($case, pick(1, 2, 7, 30), 'int');
 	my $limit = pick('', "LIMIT $count", "LIMIT $count", "LIMIT $count OFFSET 3");
 	my $direction = random_direction();
+	my $times = "SELECT created_at $from ORDER BY created_at $direction $limit";
 	my %queries = (
 		sort => "SELECT ($keys)::text $from $order $limit",
 		ties => "SELECT array_agg(n ORDER BY n) FROM (SELECT n $from $order FETCH FIRST ($count) ROWS WITH TIES) t",
@@ -61,9 +62,13 @@ sub random_query
 		distinct_time => "SELECT DISTINCT ON (created_at) created_at, id $from ORDER BY created_at, id $limit",
 		distinct => "SELECT DISTINCT created_at $from ORDER BY created_at $direction $limit",
 		ranks => "SELECT created_at, rank() OVER (ORDER BY created_at) $from ORDER BY created_at $direction $limit",
+		as_array => "SELECT ARRAY($times)",
+		in_list => "SELECT count(*) FROM stored WHERE n = 1 OR created_at IN ($times)",
+		joined => "WITH t AS " . pick('', 'MATERIALIZED') . " ($times) SELECT count(*) FROM t JOIN ($times) u USING (created_at)",
+		set_operation => "($times) " . pick('UNION', 'INTERSECT ALL', 'UNION ALL') . " ($times) ORDER BY 1",
 		top_union => "SELECT created_at, id $from UNION ALL SELECT created_at, id FROM stored ORDER BY 1 $direction, 2 $limit");
 
-	$case->{kind} = pick(qw(sort sort sort ties), sort keys %queries);
+	$case->{kind} = pick(qw(sort sort sort sort ties ties), sort keys %queries);
 	return $queries{ $case->{kind} };
 }
 
@@ -93,7 +98,7 @@ $node->run_cases(2500, \&random_case);
 
 $node->share_over(1 / 50, "kind = '$_' AND plan_changed AND query ~ 'WHERE true'", "many plans change: $_")
   for qw(sort ties);
-$node->share_over(1 / 100, "kind = '$_' AND plan_changed AND query ~ 'WHERE true'", "some plans change: $_")
+$node->share_over(1 / 200, "kind = '$_' AND plan_changed AND query ~ 'WHERE true'", "some plans change: $_")
   for qw(extremes lateral distinct_on);
 $node->share_over(1 / 50, q{plan ~ 'Presorted Key[^\n]*(idgen_timestamp|created_at)'}, 'many sort ties afterwards');
 $node->share_over(1 / 200, q{plan ~ 'Gather Merge'}, 'some are parallel');
