@@ -18,10 +18,10 @@ EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
 export TREE_FILES = Makefile README.md idgen.control docs expected packaging sql src test
 
 CORE_SOURCES = $(wildcard src/core/*.c)
-REGISTRY_SOURCES = $(wildcard src/registry/*.c)
+CLIENT_SOURCES = $(wildcard src/client/*.c)
 FORMS_SOURCES = $(wildcard src/forms/*.c)
-EXTENSION_SOURCES = $(wildcard src/extension/*.c src/planner/*.c)
-IDGEN_HEADERS = $(wildcard src/*/*.h)
+EXTENSION_SOURCES = $(wildcard src/extension/*.c src/extension/*/*.c src/planner/*.c)
+IDGEN_HEADERS = $(wildcard src/*/*.h src/*/*/*.h)
 IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 	'-DIDGEN_VERSION="$(IDGEN_VERSION)"' -DIDGEN_REGISTRY_FORMAT=$(REGISTRY_FORMAT)
 
@@ -32,7 +32,7 @@ REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/regi
 
 EXTENSION = idgen
 MODULE_big = idgen
-OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(REGISTRY_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
+OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
 DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
 	build/idgen-registry.sql build/idgen-registry-upgrade.sql

@@ -7,7 +7,7 @@ LIBDIR = $(PREFIX)/lib
 PROGRAM_CFLAGS = -g -O2
 SONAME = libidgen.so.1
 
-LIB_SOURCES = $(CORE_SOURCES) $(REGISTRY_SOURCES) $(FORMS_SOURCES) $(wildcard src/lib/*.c)
+LIB_SOURCES = $(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(wildcard src/lib/*.c)
 SERVICE_SOURCES = $(wildcard src/service/*.c)
 LIB_OBJECTS = $(LIB_SOURCES:%.c=build/obj/%.o)
 

@@ -50,7 +50,7 @@ build/bench/library: test/bench/library.c build/$(SONAME)
 	@mkdir -p $(@D)
 	$(TEST_CC) $< -Lbuild -lidgen -Wl,-rpath,$(CURDIR)/build -o $@
 
-build/fuzz/list: src/registry/list.c src/core/notice.c
+build/fuzz/list: src/client/registry_list.c src/core/notice.c
 build/fuzz/query: src/service/query.c
 build/fuzz/forms: src/forms/base32.c
 build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)

@@ -59,7 +59,7 @@ test-valgrind: ## run the extension's tests with the servers under Valgrind
 	@$(NEED) $(TAP_PACKAGES) valgrind
 	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
 		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rlE "$$0" results/valgrind' \
-		'src/(core|registry|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
+		'src/(core|client|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
 
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500
@@ -105,6 +105,6 @@ lint: ## check format, lint and compile with warnings as errors
 		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"
 
 format: ## lay out the C files
-	clang-format -i $(wildcard src/*/*.[ch] test/*/*.[ch])
+	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch])
 
 .PHONY: test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

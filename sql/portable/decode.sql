@@ -1,5 +1,5 @@
 --
--- Reading and composing IDs, as src/extension/decode.c does
+-- Reading and composing IDs, as src/extension/functions/decode.c does
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.check_range(name text, value int, low int, high int) RETURNS void

@@ -184,7 +184,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_registry.reserve IS 'sets a worker ID aside, until it is freed, for a database with the portable edition';
 
--- A holder may be cut off rather than gone, so what it was granted stays its own.
+-- A holder may be cut off rather than gone, so its lease still runs to its ceiling.
 -- Only a ceiling that no renewal can have set is lowered: a reservation's, whose
 -- holder the operator has stopped, or one that format 1 took from a faulty caller.
 CREATE OR REPLACE FUNCTION idgen_registry.free_worker(worker_id int) RETURNS timestamptz

@@ -77,7 +77,7 @@ BEGIN
             MESSAGE = 'cannot change the registry while session_replication_role is "replica"';
     END IF;
 
-    -- Keeps the split from changing under the caller.
+    -- Keeps the sequence bits from changing under the caller.
     LOCK TABLE idgen_registry.workers IN ROW EXCLUSIVE MODE;
 
     SELECT * INTO s FROM idgen_registry.settings;

@@ -110,4 +110,4 @@ BEGIN
     UPDATE idgen_registry.workers SET held_until_ms = -1 WHERE held_until_ms <> -1;
 END
 $$;
-COMMENT ON FUNCTION idgen_registry.lift_quarantine IS 'takes claims again; safe only if no grant was lost';
+COMMENT ON FUNCTION idgen_registry.lift_quarantine IS 'takes claims again; safe only if no write was lost';

@@ -138,7 +138,7 @@ BEGIN
     RETURN idgen_registry.start_lease(s, chosen, clock_ms, clock_ms + idgen_registry.term_ms(0, s.lease_ms), host, pid);
 END
 $$;
-COMMENT ON FUNCTION idgen_registry.claim IS 'grants a span of time on a free worker ID; a dry run only says whether it could';
+COMMENT ON FUNCTION idgen_registry.claim IS 'leases a span of time on a free worker ID; a dry run only says whether it could';
 
 -- 32 renewals take longer than TCP goes on sending for a closed connection.
 CREATE OR REPLACE FUNCTION idgen_registry.add_nonce(nonces bigint[], nonce bigint) RETURNS bigint[]
@@ -231,7 +231,7 @@ BEGIN
     RETURN idgen_registry.answer(s, 'ok', worker_id => worker_id, ceiling_ms => ceiling_ms);
 END
 $$;
-COMMENT ON FUNCTION idgen_registry.renew IS 'raises the ceiling of a grant';
+COMMENT ON FUNCTION idgen_registry.renew IS 'raises the ceiling of a lease';
 
 -- The token's hash is kept, so that a copy which renews it is told to stop.
 CREATE OR REPLACE FUNCTION idgen_registry.release(
@@ -255,4 +255,4 @@ BEGIN
     RETURN idgen_registry.answer(s, 'ok');
 END
 $$;
-COMMENT ON FUNCTION idgen_registry.release IS 'ends a grant at the time of its last ID';
+COMMENT ON FUNCTION idgen_registry.release IS 'ends a lease at the time of its last ID';

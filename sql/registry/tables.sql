@@ -52,7 +52,7 @@ CREATE TABLE idgen_registry.workers (
     nonces bigint[] NOT NULL DEFAULT '{}',  -- of the latest requests, newest first
     released_token_hash bytea
 ) WITH (fillfactor = 25);
-COMMENT ON TABLE idgen_registry.workers IS 'the latest grant on each worker ID; change it through the functions only';
+COMMENT ON TABLE idgen_registry.workers IS 'the latest lease on each worker ID; change it through the functions only';
 
 -- A publication FOR ALL TABLES must not carry one registry's rows into another.
 CREATE FUNCTION idgen_registry.ignore_change() RETURNS trigger

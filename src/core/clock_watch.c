@@ -12,7 +12,7 @@
 
 void
 idgen_clock_watch_init(IdgenClockWatch *watch, const IdgenGenerator *generator,
-					   IdgenMoment now)
+					   IdgenTimes now)
 {
 	*watch = (IdgenClockWatch){
 		.max_wait_ms = IDGEN_DEFAULT_CLOCK_WAIT_MS,
@@ -23,7 +23,7 @@ idgen_clock_watch_init(IdgenClockWatch *watch, const IdgenGenerator *generator,
 
 /* Has the wall clock stepped since the last look? */
 bool
-idgen_clock_watch_step(IdgenClockWatch *watch, IdgenMoment now,
+idgen_clock_watch_step(IdgenClockWatch *watch, IdgenTimes now,
 					   IdgenNotices *notices)
 {
 	int64_t step_ms = now.wall_ms - now.monotonic_ms - watch->offset_ms;
@@ -58,7 +58,7 @@ classify_lag(const IdgenClockWatch *watch, const IdgenGenerator *generator,
  */
 void
 idgen_clock_watch_lag(IdgenClockWatch *watch, const IdgenGenerator *generator,
-					  IdgenMoment now, IdgenNotices *notices)
+					  IdgenTimes now, IdgenNotices *notices)
 {
 	int64_t lagged_last_ms = atomic_load(&generator->lagged_last_ms);
 	int64_t behind_ms = now.last_id_ms - now.wall_ms;

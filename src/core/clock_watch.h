@@ -13,16 +13,16 @@
  * The keeper's view of time.  last_id_ms must be read before wall_ms, for the
  * reason given at idgen_generator_draw.
  */
-typedef struct IdgenMoment
+typedef struct IdgenTimes
 {
 	int64_t last_id_ms;
 	int64_t wall_ms;
 	int64_t monotonic_ms;
-} IdgenMoment;
+} IdgenTimes;
 
 /* The time that the next ID would carry, give or take a millisecond. */
 static inline int64_t
-idgen_next_id_ms(IdgenMoment now)
+idgen_next_id_ms(IdgenTimes now)
 {
 	return idgen_max(now.wall_ms, now.last_id_ms);
 }
@@ -44,11 +44,11 @@ typedef struct IdgenClockWatch
 
 extern void idgen_clock_watch_init(IdgenClockWatch *watch,
 								   const IdgenGenerator *generator,
-								   IdgenMoment now);
-extern bool idgen_clock_watch_step(IdgenClockWatch *watch, IdgenMoment now,
+								   IdgenTimes now);
+extern bool idgen_clock_watch_step(IdgenClockWatch *watch, IdgenTimes now,
 								   IdgenNotices *notices);
 extern void idgen_clock_watch_lag(IdgenClockWatch *watch,
 								  const IdgenGenerator *generator,
-								  IdgenMoment now, IdgenNotices *notices);
+								  IdgenTimes now, IdgenNotices *notices);
 
 #endif /* IDGEN_CLOCK_WATCH_H */

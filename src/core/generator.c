@@ -25,7 +25,7 @@ idgen_generator_init(IdgenGenerator *generator, int sequence_bits)
 
 /*
  * Stop all draws, and return a millisecond that no ID so far exceeds.  When
- * another grant is about to follow, the ceiling stays, which tells callers to
+ * another lease is about to follow, the ceiling stays, which tells callers to
  * wait rather than look for a lease.
  */
 int64_t
@@ -39,7 +39,7 @@ idgen_generator_close(IdgenGenerator *generator, bool reopening)
 }
 
 /*
- * Switch to the grant (worker_id, floor_ms, ceiling_ms].
+ * Switch to the lease (worker_id, floor_ms, ceiling_ms].
  *
  * The new word has the highest sequence, so the next ID falls in a later
  * millisecond: above the floor, and above the last ID whichever worker ID is
@@ -68,7 +68,8 @@ idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
 		idgen_id_compose(start_ms, worker_id, idgen_max_sequence(bits), bits));
 }
 
-/* The clamp lets a draw's one test of the ceiling guard the ID's range too. */
+/* Set the ceiling.  Clamping it lets a draw's one test guard the ID's range
+ * too. */
 void
 idgen_generator_extend(IdgenGenerator *generator, int64_t ceiling_ms)
 {
@@ -78,7 +79,7 @@ idgen_generator_extend(IdgenGenerator *generator, int64_t ceiling_ms)
 
 /*
  * Take last_ms for the time of a closed generator's last ID.  Lowering it gives
- * up order; uniqueness rests on the next grant's floor alone.
+ * up order; uniqueness rests on the next lease's floor alone.
  */
 void
 idgen_generator_set_last_ms(IdgenGenerator *generator, int64_t last_ms)
@@ -142,55 +143,56 @@ idgen_generator_next_ahead(IdgenGenerator *generator, int64_t word,
 	else if (full)
 		return -1;
 
-	return full
-			   ? idgen_id_compose(next_ms, idgen_id_worker(word, bits), 0, bits)
-			   : word + 1;
+	return full ? idgen_id_compose(next_ms, idgen_id_worker_id(word, bits), 0,
+								   bits)
+				: word + 1;
 }
 
-/* Never WAIT: a generator that a short sleep would satisfy counts as ready. */
-static IdgenVerdict
-judge(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
-	  int64_t now_ms, int max_wait_ms)
+/* Say what a draw would find, counting one that needs a short sleep as ready.
+ */
+static IdgenDrawStatus
+classify(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
+		 int64_t now_ms, int max_wait_ms)
 {
 	int max_lead_ms = atomic_load(&generator->max_lead_ms);
 
 	if (!idgen_ms_in_range(now_ms))
-		return IDGEN_VERDICT_OUT_OF_RANGE;
+		return IDGEN_DRAW_OUT_OF_RANGE;
 	if (beyond_wait(generator, word, now_ms, max_lead_ms + max_wait_ms))
-		return IDGEN_VERDICT_CLOCK_BEHIND;
+		return IDGEN_DRAW_CLOCK_BEHIND;
 	if (now_ms > ceiling_ms ||
 		(beyond_wait(generator, word, now_ms, max_wait_ms) &&
 		 word_ms(word) + is_full(generator, word) > ceiling_ms))
-		return IDGEN_VERDICT_NO_LEASE;
-	return IDGEN_VERDICT_READY;
+		return IDGEN_DRAW_NO_LEASE;
+	return IDGEN_DRAW_READY;
 }
 
 /* The slow half of idgen_generator_draw: say why it made no ID. */
-IdgenVerdict
+IdgenDrawStatus
 idgen_generator_decline(IdgenGenerator *generator, int64_t word,
-						int64_t ceiling_ms, IdgenInstant now, int max_wait_ms,
+						int64_t ceiling_ms, IdgenWallTime now, int max_wait_ms,
 						IdgenDraw *draw)
 {
-	IdgenVerdict verdict =
-		judge(generator, word, ceiling_ms, now.ms, max_wait_ms);
+	IdgenDrawStatus status =
+		classify(generator, word, ceiling_ms, now.ms, max_wait_ms);
 
 	draw->clock_ms = now.ms;
 	draw->behind_ms = word_ms(word) - now.ms;
 
-	if (verdict == IDGEN_VERDICT_CLOCK_BEHIND)
+	if (status == IDGEN_DRAW_CLOCK_BEHIND)
 	{
 		atomic_fetch_add(&generator->clock_refusals, 1);
 		note_lag(generator, word, now.ms);
 	}
-	if (verdict != IDGEN_VERDICT_READY)
-		return verdict;
+	if (status != IDGEN_DRAW_READY)
+		return status;
 
 	/* A millisecond at a time, so that a mended clock is seen at once. */
 	draw->wait_ns = IDGEN_NS_PER_MS - now.ns;
 	atomic_fetch_add(draw->behind_ms > 0 ? &generator->clock_waits
 										 : &generator->sequence_waits,
 					 1);
-	return IDGEN_VERDICT_WAIT;
+	return IDGEN_DRAW_WAIT;
 }
 
 IdgenGeneratorView
@@ -203,27 +205,27 @@ idgen_generator_view(const IdgenGenerator *generator, IdgenClock clock,
 	bool leased = word >= 0 && now_ms <= ceiling_ms;
 
 	return (IdgenGeneratorView){
-		.verdict = judge(generator, word, ceiling_ms, now_ms, max_wait_ms),
+		.status = classify(generator, word, ceiling_ms, now_ms, max_wait_ms),
 		.behind_ms = word_ms(word) > now_ms ? word_ms(word) - now_ms : 0,
 		.leased = leased,
 		.worker_id =
-			leased ? idgen_id_worker(word, generator->sequence_bits) : -1,
+			leased ? idgen_id_worker_id(word, generator->sequence_bits) : -1,
 		.datacenter = leased ? idgen_id_datacenter(word) : -1,
 		.remaining_ms = leased ? ceiling_ms - now_ms : 0,
 	};
 }
 
-/* The state as users see it, in SQL and over HTTP. */
+/* Return the state as users see it, in SQL and over HTTP. */
 const char *
-idgen_verdict_name(IdgenVerdict verdict)
+idgen_state_name(IdgenDrawStatus status)
 {
 	static const char *const names[] = {
-		[IDGEN_VERDICT_READY] = "ready",
-		[IDGEN_VERDICT_WAIT] = "ready",
-		[IDGEN_VERDICT_NO_LEASE] = "no_lease",
-		[IDGEN_VERDICT_CLOCK_BEHIND] = "clock_behind",
-		[IDGEN_VERDICT_OUT_OF_RANGE] = "clock_out_of_range",
+		[IDGEN_DRAW_READY] = "ready",
+		[IDGEN_DRAW_WAIT] = "ready",
+		[IDGEN_DRAW_NO_LEASE] = "no_lease",
+		[IDGEN_DRAW_CLOCK_BEHIND] = "clock_behind",
+		[IDGEN_DRAW_OUT_OF_RANGE] = "clock_out_of_range",
 	};
 
-	return names[verdict];
+	return names[status];
 }

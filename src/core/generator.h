@@ -28,13 +28,13 @@ static_assert(ATOMIC_LLONG_LOCK_FREE == 2,
 			  "atomics shared between processes must be lock-free");
 
 /* A reading of the wall clock. */
-typedef struct IdgenInstant
+typedef struct IdgenWallTime
 {
 	int64_t ms;
 	int32_t ns; /* into that millisecond */
-} IdgenInstant;
+} IdgenWallTime;
 
-typedef IdgenInstant (*IdgenClock)(void);
+typedef IdgenWallTime (*IdgenClock)(void);
 
 typedef struct IdgenGenerator
 {
@@ -57,14 +57,14 @@ typedef struct IdgenGenerator
 	_Atomic int64_t lagged_behind_ms;
 } IdgenGenerator;
 
-typedef enum IdgenVerdict
+typedef enum IdgenDrawStatus
 {
-	IDGEN_VERDICT_READY,
-	IDGEN_VERDICT_WAIT, /* sleep for wait_ns and draw again */
-	IDGEN_VERDICT_NO_LEASE,
-	IDGEN_VERDICT_CLOCK_BEHIND,
-	IDGEN_VERDICT_OUT_OF_RANGE
-} IdgenVerdict;
+	IDGEN_DRAW_READY,
+	IDGEN_DRAW_WAIT, /* sleep for wait_ns and draw again */
+	IDGEN_DRAW_NO_LEASE,
+	IDGEN_DRAW_CLOCK_BEHIND,
+	IDGEN_DRAW_OUT_OF_RANGE
+} IdgenDrawStatus;
 
 typedef struct IdgenDraw
 {
@@ -72,7 +72,7 @@ typedef struct IdgenDraw
 	int64_t first;
 	int count;
 
-	/* any other verdict */
+	/* any other status */
 	int64_t clock_ms;
 	int64_t behind_ms;
 	int64_t wait_ns;
@@ -81,7 +81,7 @@ typedef struct IdgenDraw
 /* What a draw would find, for status displays. */
 typedef struct IdgenGeneratorView
 {
-	IdgenVerdict verdict; /* never WAIT */
+	IdgenDrawStatus status; /* never WAIT */
 	int64_t behind_ms;
 	bool leased; /* open, and the ceiling is not yet passed */
 	int worker_id;
@@ -101,37 +101,40 @@ extern int64_t idgen_generator_last_ms(const IdgenGenerator *generator);
 extern IdgenGeneratorView idgen_generator_view(const IdgenGenerator *generator,
 											   IdgenClock clock,
 											   int max_wait_ms);
-extern const char *idgen_verdict_name(IdgenVerdict verdict);
+extern const char *idgen_state_name(IdgenDrawStatus status);
 extern int64_t idgen_generator_next_ahead(IdgenGenerator *generator,
 										  int64_t word, int64_t ceiling_ms,
 										  int64_t now_ms, int max_wait_ms);
-extern IdgenVerdict idgen_generator_decline(IdgenGenerator *generator,
-											int64_t word, int64_t ceiling_ms,
-											IdgenInstant now, int max_wait_ms,
-											IdgenDraw *draw);
+extern IdgenDrawStatus idgen_generator_decline(IdgenGenerator *generator,
+											   int64_t word, int64_t ceiling_ms,
+											   IdgenWallTime now,
+											   int max_wait_ms,
+											   IdgenDraw *draw);
 
 /*
  * Take between 1 and "wanted" consecutive IDs, all in one millisecond.
  *
- * Every draw and every change of lease raises the word, so a swap that succeeds
- * proves that neither happened since it was loaded.  The ceiling loaded after
- * it therefore belongs to the word's worker ID.  (Accepting a clock lowers the
- * word, but to a worker ID that has made no ID at that time.)  The clock is
- * read last: were it read first, others could draw later IDs while we are
- * preempted, and that would look like a step back.
+ * A swap that succeeds proves that there was no draw and no change of lease
+ * since the word was loaded, so the ceiling loaded after it belongs to the
+ * word's worker ID.  That is because the word does not return to an earlier
+ * value. Draws and changes of lease raise it.  Accepting a clock lowers it, but
+ * into a new lease, at a time that its worker ID has not used.
+ *
+ * The clock is read last.  Were it read first, others could draw later IDs
+ * while we are preempted, and that would look like a step back.
  */
-static inline IdgenVerdict
+static inline IdgenDrawStatus
 idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 					 int max_wait_ms, IdgenDraw *draw)
 {
 	const int64_t max_sequence = idgen_max_sequence(generator->sequence_bits);
-	const int64_t worker_mask = (1 << IDGEN_TIME_SHIFT) - 1 - max_sequence;
+	const int64_t worker_id_mask = (1 << IDGEN_TIME_SHIFT) - 1 - max_sequence;
 	int64_t word = atomic_load(&generator->word);
 
 	for (;;)
 	{
 		int64_t ceiling_ms = atomic_load(&generator->ceiling_ms);
-		IdgenInstant now = clock();
+		IdgenWallTime now = clock();
 		int64_t first;
 		int64_t more;
 
@@ -150,7 +153,7 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		else if (now.ms == idgen_id_ms(word))
 			first = word + 1;
 		else
-			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_mask);
+			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_id_mask);
 
 		more = ~first & max_sequence;
 		if (more > wanted - 1)
@@ -160,7 +163,7 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		{
 			draw->first = first;
 			draw->count = (int) more + 1;
-			return IDGEN_VERDICT_READY;
+			return IDGEN_DRAW_READY;
 		}
 	}
 }

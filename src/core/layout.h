@@ -38,7 +38,7 @@ static_assert(IDGEN_DATACENTERS << IDGEN_DATACENTER_SHIFT ==
 				  1 << IDGEN_TIME_SHIFT,
 			  "the datacenter lies just below the time");
 static_assert(IDGEN_MAX_SEQUENCE_BITS < IDGEN_DATACENTER_SHIFT,
-			  "every split leaves a machine bit");
+			  "the sequence always leaves a machine bit");
 static_assert((INT64_C(-1) >> 1) == -1, "right shifts must round down");
 
 static inline int64_t
@@ -73,7 +73,7 @@ idgen_max_sequence(int sequence_bits)
 }
 
 static inline int
-idgen_max_worker(int sequence_bits)
+idgen_max_worker_id(int sequence_bits)
 {
 	return (1 << (IDGEN_TIME_SHIFT - sequence_bits)) - 1;
 }
@@ -100,9 +100,9 @@ idgen_id_datacenter(int64_t id)
 }
 
 static inline int
-idgen_id_worker(int64_t id, int sequence_bits)
+idgen_id_worker_id(int64_t id, int sequence_bits)
 {
-	return (int) (id >> sequence_bits & idgen_max_worker(sequence_bits));
+	return (int) (id >> sequence_bits & idgen_max_worker_id(sequence_bits));
 }
 
 static inline int

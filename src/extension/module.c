@@ -8,8 +8,8 @@
 
 #include "extension/compat.h"
 #include "extension/settings.h"
-#include "extension/shared.h"
-#include "extension/worker.h"
+#include "extension/shared_memory.h"
+#include "extension/keeper/background_worker.h"
 #include "planner/hooks.h"
 
 IDGEN_MODULE_MAGIC;
@@ -26,5 +26,5 @@ _PG_init(void)
 	idgen_define_settings();
 	MarkGUCPrefixReserved("idgen");
 	idgen_request_shared();
-	idgen_register_worker();
+	idgen_register_keeper();
 }

@@ -5,7 +5,7 @@
 #ifndef IDGEN_SETTINGS_H
 #define IDGEN_SETTINGS_H
 
-#include "registry/list.h"
+#include "client/registry_list.h"
 
 /* idgen.registry, parsed.  It has an error only if it was bad at start. */
 typedef struct IdgenRegistrySetting

@@ -3,14 +3,14 @@
  *		Making IDs.
  */
 #include "lib/handle.h"
-#include "registry/clock.h"
+#include "system/clock.h"
 
 static bool
 lacks_lease(const idgen *handle)
 {
 	return idgen_generator_view(&handle->generator, idgen_wall_clock,
 								handle->options.max_clock_wait_ms)
-			   .verdict == IDGEN_VERDICT_NO_LEASE;
+			   .status == IDGEN_DRAW_NO_LEASE;
 }
 
 /* Waits for a lease, up to lease_wait_ms.  Fails early if none can come. */
@@ -29,7 +29,7 @@ wait_for_lease(idgen *handle)
 	{
 		if (atomic_load(&handle->closing))
 			result = idgen_fail(IDGEN_ERROR_CLOSED, "the generator is closed");
-		else if (!report->hopeless && idgen_monotonic_ms() < deadline_at)
+		else if (!report->misconfigured && idgen_monotonic_ms() < deadline_at)
 			pthread_cond_clockwait(&handle->report_changed, &handle->lock,
 								   CLOCK_MONOTONIC, &deadline);
 		else
@@ -48,21 +48,21 @@ wait_for_lease(idgen *handle)
 
 /* Waits until the generator may be able to make IDs again, or fails. */
 __attribute__((noinline)) static idgen_result
-wait_or_refuse(idgen *handle, IdgenVerdict verdict, const IdgenDraw *draw)
+wait_or_refuse(idgen *handle, IdgenDrawStatus status, const IdgenDraw *draw)
 {
 	if (!handle->in_owner)
 		return idgen_check_handle(handle);
-	if (verdict == IDGEN_VERDICT_NO_LEASE)
+	if (status == IDGEN_DRAW_NO_LEASE)
 		return wait_for_lease(handle);
-	if (verdict == IDGEN_VERDICT_WAIT)
+	if (status == IDGEN_DRAW_WAIT)
 	{
-		idgen_nap(draw->wait_ns);
+		idgen_sleep_ns(draw->wait_ns);
 		return IDGEN_OK;
 	}
 
 	/* Have the handle's thread log the alert. */
 	idgen_wake_thread(handle);
-	if (verdict == IDGEN_VERDICT_OUT_OF_RANGE)
+	if (status == IDGEN_DRAW_OUT_OF_RANGE)
 		return idgen_fail(IDGEN_ERROR_TIME_RANGE,
 						  "system clock is outside the range of an ID");
 	return idgen_fail(
@@ -83,11 +83,11 @@ make_ids(idgen *handle, int64_t *ids, int count)
 	while (count > 0)
 	{
 		IdgenDraw draw;
-		IdgenVerdict verdict =
+		IdgenDrawStatus status =
 			idgen_generator_draw(&handle->generator, idgen_wall_clock, count,
 								 handle->options.max_clock_wait_ms, &draw);
 
-		if (verdict == IDGEN_VERDICT_READY)
+		if (status == IDGEN_DRAW_READY)
 		{
 			for (int i = 0; i < draw.count; i++)
 				*ids++ = draw.first + i;
@@ -95,7 +95,7 @@ make_ids(idgen *handle, int64_t *ids, int count)
 		}
 		else
 		{
-			idgen_result result = wait_or_refuse(handle, verdict, &draw);
+			idgen_result result = wait_or_refuse(handle, status, &draw);
 
 			if (result != IDGEN_OK)
 				return result;

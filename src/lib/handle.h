@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "lib/idgen.h"
-#include "registry/keeper.h"
+#include "client/keeper.h"
 
 /*
  * The kernel zeroes a handle's pages in a forked child, however it was forked.

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "lib/handle.h"
-#include "registry/clock.h"
+#include "system/clock.h"
 
 /* Where the report ended in version 1.0 */
 #define STATUS_1_0_SIZE offsetof(idgen_status_report, clock_lead_ms)
@@ -36,7 +36,7 @@ idgen_parts(int64_t id, int sequence_bits, idgen_id_parts *parts)
 	*parts = (idgen_id_parts){
 		.unix_ms = idgen_timestamp(id),
 		.datacenter = idgen_id_datacenter(id),
-		.worker_id = idgen_id_worker(id, sequence_bits),
+		.worker_id = idgen_id_worker_id(id, sequence_bits),
 		.sequence = idgen_id_sequence(id, sequence_bits),
 	};
 	return IDGEN_OK;
@@ -52,7 +52,7 @@ fill_status(idgen *handle, idgen_status_report *status)
 		generator, idgen_wall_clock, handle->options.max_clock_wait_ms);
 
 	*status = (idgen_status_report){
-		.state = idgen_verdict_name(view.verdict),
+		.state = idgen_state_name(view.status),
 		.worker_id = view.worker_id,
 		.datacenter = view.datacenter,
 		.lease_remaining_ms = view.remaining_ms,
@@ -66,7 +66,7 @@ fill_status(idgen *handle, idgen_status_report *status)
 		.renewals = report->renewals,
 		.registry_failures = report->failures,
 		.clock_lead_ms =
-			view.verdict == IDGEN_VERDICT_READY
+			view.status == IDGEN_DRAW_READY
 				? MIN(view.behind_ms, handle->options.max_clock_lead_ms)
 				: 0,
 	};

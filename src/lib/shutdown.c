@@ -77,11 +77,11 @@ idgen_add_to_exit_list(idgen *handle)
 void
 idgen_remove_from_exit_list(idgen *handle)
 {
-	idgen **link = &exit_list;
+	idgen **session = &exit_list;
 
 	pthread_mutex_lock(&exit_list_lock);
-	while (*link != handle)
-		link = &(*link)->next_at_exit;
-	*link = handle->next_at_exit;
+	while (*session != handle)
+		session = &(*session)->next_at_exit;
+	*session = handle->next_at_exit;
 	pthread_mutex_unlock(&exit_list_lock);
 }

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "lib/handle.h"
-#include "registry/deaf_thread.h"
+#include "system/thread.h"
 
 /*
  * Makes fork() wait while a handle's thread is inside libpq.  Otherwise a child
@@ -60,7 +60,7 @@ static void
 publish_report(idgen *handle)
 {
 	pthread_mutex_lock(&handle->lock);
-	handle->report = handle->keeper.lease.report;
+	handle->report = *idgen_keeper_report(&handle->keeper);
 	pthread_cond_broadcast(&handle->report_changed);
 	pthread_mutex_unlock(&handle->lock);
 }
@@ -113,7 +113,7 @@ idgen_start_thread(idgen *handle)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, guard_forks);
-	return idgen_start_deaf_thread(&handle->thread, keep_lease, handle);
+	return idgen_create_thread(&handle->thread, keep_lease, handle);
 }
 
 void

@@ -48,7 +48,7 @@ for (1 .. 3)
 	$node->next_id;
 	push @returns_s, seconds_now() - $started;
 }
-figure('From the last ID, at one in 5 ms, to the end of the grant', max(@margins_ms), 'ms');
+figure('From the last ID, at one in 5 ms, to the end of the lease', max(@margins_ms), 'ms');
 target('From starting a registry to an ID, worst of three', max(@returns_s), 's', '<= 5');
 
 heading('Changing registry');
@@ -91,7 +91,7 @@ sub run_pgbench
 	return ($report =~ /^tps = ([\d.]+)/m)[0];
 }
 
-# Each connection renews its own share of the grants, and fails on any refusal.
+# Each connection renews its own share of the leases, and fails on any refusal.
 sub renew
 {
 	my ($database) = @_;

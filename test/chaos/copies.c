@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "registry/keeper.h"
+#include "client/keeper.h"
 
 static IdgenGenerator generator;
 static IdgenKeeper keeper;
@@ -26,13 +26,13 @@ print_notice(void *argument, const IdgenNotice *notice)
 static void
 run_until_renewed(void)
 {
-	int64_t renewals = keeper.lease.report.renewals;
+	int64_t renewals = keeper.state.report.renewals;
 	IdgenWait wait;
 
 	while (idgen_keeper_run(&keeper, IDGEN_EVENT_TICK, &wait) &&
-		   keeper.lease.report.renewals == renewals)
+		   keeper.state.report.renewals == renewals)
 		poll(wait.sockets, wait.socket_count, wait.timeout_ms);
-	printf("%s: renewed worker ID %d\n", name, keeper.lease.grant.worker_id);
+	printf("%s: renewed worker ID %d\n", name, keeper.state.lease.worker_id);
 }
 
 int
@@ -49,7 +49,7 @@ main(int argc, char **argv)
 	run_until_renewed();
 
 	/* No connection survives a snapshot. */
-	idgen_link_close(&keeper.links[0]);
+	idgen_session_close(&keeper.sessions[0]);
 	name = fork() == 0 ? "first" : "second";
 	for (;;)
 		run_until_renewed();

@@ -31,7 +31,7 @@ static int user_of[MAX_WORKERS]; /* 0, a file's number, or SHARED */
 static void
 add_id(int64_t id, int sequence_bits, int file_number)
 {
-	int *user = &user_of[idgen_id_worker(id, sequence_bits)];
+	int *user = &user_of[idgen_id_worker_id(id, sequence_bits)];
 
 	if (run_count == capacity)
 	{

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "registry/list.h"
+#include "client/registry_list.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
  * conform.c
  *		Usage: conform CONNINFO [SEEDS]
  *
- * Makes the same random calls to the model and to the real registry, and
+ * Makes the same random requests to the model and to the real registry, and
  * compares every reply and every row.  The real one's clock and lineage are
  * replaced and its picks are seeded; the model is told which it picked.
  */
@@ -14,12 +14,12 @@
 
 #include "core/notice.h"
 #include "core/random.h"
-#include "registry/statement.h"
+#include "client/statement.h"
 #include "sim/model.h"
 #include "unit/tap.h"
 
 #define DEFAULT_SEEDS 40
-#define CALLS 200
+#define REQUESTS 200
 #define SESSIONS 3
 #define NONCES 4
 
@@ -29,8 +29,8 @@ static Model model;
 static int64_t clock_ms;
 static int bits;
 static int promotions;
-static IdgenGrant grants[CALLS];
-static int grant_count;
+static IdgenLease leases[REQUESTS];
+static int lease_count;
 static int outcomes[IDGEN_OUTCOME_FAILED + 1];
 
 static int64_t
@@ -91,7 +91,7 @@ start_afresh(void)
 	model.lineage = promotions;
 	model.lineage_checked_ms = model.created_ms = clock_ms =
 		INT64_C(200000000000);
-	grant_count = 0;
+	lease_count = 0;
 
 	for (int session = 0; session < SESSIONS; session++)
 	{
@@ -111,13 +111,13 @@ start_afresh(void)
 				bits, model.lease_ms, model.grace_ms, IDGEN_EPOCH_MS);
 }
 
-static IdgenCall
-random_call(void)
+static IdgenRequest
+random_request(void)
 {
-	IdgenCall call = {
-		.kind = (IdgenCallKind) between(IDGEN_CALL_PROBE,
-										grant_count > 0 ? IDGEN_CALL_RELEASE
-														: IDGEN_CALL_CLAIM),
+	IdgenRequest request = {
+		.kind = (IdgenRequestKind) between(
+			IDGEN_REQUEST_PROBE,
+			lease_count > 0 ? IDGEN_REQUEST_RELEASE : IDGEN_REQUEST_CLAIM),
 		.clock_ms = clock_ms + between(-6, 6) * 1000 + between(-1, 1),
 		.last_id_ms = between(0, 1) * (clock_ms + between(-9, 3) * 1000),
 		.max_lead_ms = (int) between(0, 1) * 5000,
@@ -127,64 +127,66 @@ random_call(void)
 	};
 	const ModelRow *row;
 
-	if (grant_count == 0)
-		return call;
-	call.grant =
-		grants[between(grant_count > 4 ? grant_count - 4 : 0, grant_count - 1)];
-	if (call.kind == IDGEN_CALL_RELEASE && between(0, 2) > 0)
-		call.kind = IDGEN_CALL_RENEW;
+	if (lease_count == 0)
+		return request;
+	request.lease =
+		leases[between(lease_count > 4 ? lease_count - 4 : 0, lease_count - 1)];
+	if (request.kind == IDGEN_REQUEST_RELEASE && between(0, 2) > 0)
+		request.kind = IDGEN_REQUEST_RENEW;
 
-	row = &model.rows[call.grant.worker_id - model.first_worker];
-	call.grant.counter = idgen_max(0, row->counter + between(-1, 3));
-	call.grant.nonce = between(1, NONCES);
+	row = &model.rows[request.lease.worker_id - model.first_worker];
+	request.lease.counter = idgen_max(0, row->counter + between(-1, 3));
+	request.lease.nonce = between(1, NONCES);
 	if (between(0, 1) == 0)
-		call.grant.ceiling_ms = idgen_max(row->ceiling_ms, call.grant.floor_ms);
+		request.lease.ceiling_ms =
+			idgen_max(row->ceiling_ms, request.lease.floor_ms);
 
 	/* On and around every boundary that the registry tests. */
 	switch (between(0, 15))
 	{
 		case 0:
-			call.grant.ceiling_ms = call.clock_ms + between(-1, 1);
+			request.lease.ceiling_ms = request.clock_ms + between(-1, 1);
 			break;
 		case 1:
-			call.grant.ceiling_ms = clock_ms - model.grace_ms + between(-1, 1);
+			request.lease.ceiling_ms =
+				clock_ms - model.grace_ms + between(-1, 1);
 			break;
 		case 2:
-			call.grant.ceiling_ms += between(-15000, 15000);
+			request.lease.ceiling_ms += between(-15000, 15000);
 			break;
 		case 3:
-			call.grant.ceiling_ms =
+			request.lease.ceiling_ms =
 				clock_ms + model.lease_ms + 2 * MODEL_MAX_SKEW_MS + 1;
 			break;
 		case 4:
 			if (model.rows[0].ceiling_ms > 0)
-				call.clock_ms = clock_ms =
+				request.clock_ms = clock_ms =
 					model.rows[0].ceiling_ms + model.grace_ms + between(0, 1);
 			break;
 		default:
 			break;
 	}
-	return call;
+	return request;
 }
 
 static void
-call_registry(int session, const IdgenCall *call, IdgenReply *reply)
+request_registry(int session, const IdgenRequest *request, IdgenReply *reply)
 {
 	IdgenStatement statement;
 	const char *columns[IDGEN_REPLY_COLUMNS];
 	PGresult *result;
 
 	if (model.embedded)
-		idgen_statement_build_embedded(&statement, call, promotions);
+		idgen_statement_build_embedded(&statement, request, promotions);
 	else
-		idgen_statement_build(&statement, call, IDGEN_REGISTRY_FORMAT);
+		idgen_statement_build(&statement, request, IDGEN_REGISTRY_FORMAT);
 
 	set_surroundings(session);
 	result = PQexecParams(sessions[session], statement.sql, statement.count,
 						  NULL, statement.parameters, NULL, NULL, 0);
 	if (strstr(PQresultErrorMessage(result), "is beyond any lease") != NULL)
 	{
-		idgen_reply_fail(reply, call, "out of bounds");
+		idgen_reply_fail(reply, request, "out of bounds");
 		PQclear(result);
 		return;
 	}
@@ -192,7 +194,7 @@ call_registry(int session, const IdgenCall *call, IdgenReply *reply)
 	checked(result);
 	for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 		columns[i] = PQgetvalue(result, 0, i);
-	idgen_reply_parse(reply, call, columns);
+	idgen_reply_parse(reply, request, columns);
 	PQclear(result);
 }
 
@@ -200,9 +202,9 @@ static bool
 same_reply(const IdgenReply *a, const IdgenReply *b)
 {
 	return a->outcome == b->outcome &&
-		   a->grant.worker_id == b->grant.worker_id &&
-		   a->grant.floor_ms == b->grant.floor_ms &&
-		   a->grant.ceiling_ms == b->grant.ceiling_ms &&
+		   a->lease.worker_id == b->lease.worker_id &&
+		   a->lease.floor_ms == b->lease.floor_ms &&
+		   a->lease.ceiling_ms == b->lease.ceiling_ms &&
 		   a->datacenters == b->datacenters && a->created_ms == b->created_ms &&
 		   a->clock_ms == b->clock_ms;
 }
@@ -245,10 +247,10 @@ same_rows(void)
 }
 
 static bool
-one_call_agrees(void)
+one_request_agrees(void)
 {
 	int session = (int) between(0, SESSIONS - 1);
-	IdgenCall call;
+	IdgenRequest request;
 	IdgenReply real;
 	IdgenReply modelled;
 
@@ -265,18 +267,19 @@ one_call_agrees(void)
 				IDGEN_EPOCH_MS, bits);
 	}
 
-	call = random_call();
-	call_registry(session, &call, &real);
-	model_call(&model, &call,
-			   &(ModelContext){session + 1, clock_ms, promotions,
-							   real.grant.worker_id > 0 ? real.grant.worker_id
-														: model.first_worker,
-							   real.grant.token},
-			   &modelled);
+	request = random_request();
+	request_registry(session, &request, &real);
+	model_request(&model, &request,
+				  &(ModelContext){session + 1, clock_ms, promotions,
+								  real.lease.worker_id > 0
+									  ? real.lease.worker_id
+									  : model.first_worker,
+								  real.lease.token},
+				  &modelled);
 
 	outcomes[real.outcome]++;
-	if (call.kind == IDGEN_CALL_CLAIM && real.outcome == IDGEN_OUTCOME_OK)
-		grants[grant_count++] = real.grant;
+	if (request.kind == IDGEN_REQUEST_CLAIM && real.outcome == IDGEN_OUTCOME_OK)
+		leases[lease_count++] = real.lease;
 	return same_reply(&real, &modelled) && same_rows();
 }
 
@@ -301,11 +304,11 @@ main(int argc, char **argv)
 
 		seed = run;
 		start_afresh();
-		while (agreed < CALLS && one_call_agrees())
+		while (agreed < REQUESTS && one_request_agrees())
 			agreed++;
-		if (agreed < CALLS)
+		if (agreed < REQUESTS)
 			printf("# seed %d: call %d differs\n", run, agreed + 1);
-		disagreements += agreed < CALLS;
+		disagreements += agreed < REQUESTS;
 		free(model.rows);
 	}
 

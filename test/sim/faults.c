@@ -94,7 +94,7 @@ static const char *
 disturb_keeper(World *world, Server *server)
 {
 	if (server->keeper_paused_until_at > world->now_at ||
-		server->lease.stopping)
+		server->state.stopping)
 		return "is spared";
 
 	switch (between(world, 0, 3))

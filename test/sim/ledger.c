@@ -41,37 +41,37 @@ trace(const World *world, const char *format, ...)
 static void
 check_overlap(World *world, const Entry *entry)
 {
-	const IdgenGrant *grant = &entry->grant;
+	const IdgenLease *lease = &entry->lease;
 
-	for (const Entry *other = world->ledger[grant->worker_id]; other != NULL;
+	for (const Entry *other = world->ledger[lease->worker_id]; other != NULL;
 		 other = other->earlier)
-		if (other != entry && grant->floor_ms < other->grant.ceiling_ms &&
-			other->grant.floor_ms < grant->ceiling_ms)
-			violate(world, "leases overlap on worker ID %d", grant->worker_id);
+		if (other != entry && lease->floor_ms < other->lease.ceiling_ms &&
+			other->lease.floor_ms < lease->ceiling_ms)
+			violate(world, "leases overlap on worker ID %d", lease->worker_id);
 }
 
 static void
-record_claim(World *world, int server, const IdgenGrant *grant)
+record_claim(World *world, int server, const IdgenLease *lease)
 {
-	Entry **latest = &world->ledger[grant->worker_id];
+	Entry **latest = &world->ledger[lease->worker_id];
 	Entry *entry = malloc(sizeof(Entry));
 
-	*entry = (Entry){.grant = *grant,
+	*entry = (Entry){.lease = *lease,
 					 .server = server,
-					 .highest_ceiling_ms = grant->ceiling_ms,
+					 .highest_ceiling_ms = lease->ceiling_ms,
 					 .earlier = *latest};
-	world->totals->grants++;
+	world->totals->leases++;
 	world->totals->reused_workers += *latest != NULL;
 	*latest = entry;
 	check_overlap(world, entry);
 }
 
 static Entry *
-find_entry(const World *world, const IdgenGrant *grant)
+find_entry(const World *world, const IdgenLease *lease)
 {
-	Entry *entry = world->ledger[grant->worker_id];
+	Entry *entry = world->ledger[lease->worker_id];
 
-	while (strcmp(entry->grant.token, grant->token) != 0)
+	while (strcmp(entry->lease.token, lease->token) != 0)
 		entry = entry->earlier;
 	return entry;
 }
@@ -101,59 +101,60 @@ is_overtaken(const World *world, const Entry *entry, int server)
 }
 
 static void
-record_release(World *world, Entry *entry, const IdgenCall *call)
+record_release(World *world, Entry *entry, const IdgenRequest *request)
 {
 	entry->released = true;
-	entry->grant.ceiling_ms = call->grant.ceiling_ms;
-	if (!entry->copied && entry->last_id_ms > entry->grant.ceiling_ms)
+	entry->lease.ceiling_ms = request->lease.ceiling_ms;
+	if (!entry->copied && entry->last_id_ms > entry->lease.ceiling_ms)
 		violate(world, "worker ID %d was released below an ID",
-				call->grant.worker_id);
+				request->lease.worker_id);
 }
 
 /* Called as the registry commits, whether or not its reply will arrive. */
 void
-record_call(World *world, int server, const IdgenCall *call,
-			const IdgenReply *reply)
+record_request(World *world, int server, const IdgenRequest *request,
+			   const IdgenReply *reply)
 {
 	Entry *entry;
 
 	if (reply->outcome == IDGEN_OUTCOME_FAILED)
 		violate(world, "an honest request was out of bounds");
 	if (reply->outcome == IDGEN_OUTCOME_SKEWED &&
-		call->kind == IDGEN_CALL_RENEW &&
-		world->ledger[call->grant.worker_id] ==
-			find_entry(world, &call->grant) &&
-		is_overtaken(world, find_entry(world, &call->grant), server))
+		request->kind == IDGEN_REQUEST_RENEW &&
+		world->ledger[request->lease.worker_id] ==
+			find_entry(world, &request->lease) &&
+		is_overtaken(world, find_entry(world, &request->lease), server))
 		violate(world, "a copy with a wrong clock was not told to stop");
-	if (reply->outcome != IDGEN_OUTCOME_OK || call->kind == IDGEN_CALL_PROBE)
+	if (reply->outcome != IDGEN_OUTCOME_OK ||
+		request->kind == IDGEN_REQUEST_PROBE)
 		return;
-	if (call->kind == IDGEN_CALL_CLAIM)
+	if (request->kind == IDGEN_REQUEST_CLAIM)
 	{
-		record_claim(world, server, &reply->grant);
+		record_claim(world, server, &reply->lease);
 		return;
 	}
 
-	entry = find_entry(world, &call->grant);
+	entry = find_entry(world, &request->lease);
 	if (is_overtaken(world, entry, server))
 		violate(world, "two copies both hold worker ID %d",
-				call->grant.worker_id);
-	if (call->kind == IDGEN_CALL_RELEASE)
+				request->lease.worker_id);
+	if (request->kind == IDGEN_REQUEST_RELEASE)
 	{
 		if (!entry->released)
-			record_release(world, entry, call);
+			record_release(world, entry, request);
 		return;
 	}
 
 	/* Only an embedded lease can shrink, once its holder has trimmed it. */
 	entry->highest_ceiling_ms =
-		idgen_max(entry->highest_ceiling_ms, reply->grant.ceiling_ms);
+		idgen_max(entry->highest_ceiling_ms, reply->lease.ceiling_ms);
 	if (!entry->released &&
-		(world->embedded || reply->grant.ceiling_ms > entry->grant.ceiling_ms))
+		(world->embedded || reply->lease.ceiling_ms > entry->lease.ceiling_ms))
 	{
-		entry->grant.ceiling_ms = reply->grant.ceiling_ms;
-		if (entry->last_id_ms > entry->grant.ceiling_ms && !entry->copied)
+		entry->lease.ceiling_ms = reply->lease.ceiling_ms;
+		if (entry->last_id_ms > entry->lease.ceiling_ms && !entry->copied)
 			violate(world, "worker ID %d was renewed below an ID",
-					call->grant.worker_id);
+					request->lease.worker_id);
 		check_overlap(world, entry);
 	}
 }
@@ -162,18 +163,18 @@ record_call(World *world, int server, const IdgenCall *call,
 void
 record_reply(World *world, const Server *server, const IdgenReply *reply)
 {
-	const IdgenRosterEntry *registry =
-		&server->lease.roster.entries[reply->registry];
-	const IdgenCall *call = &registry->call;
+	const IdgenRegistry *registry =
+		&server->state.registries.entries[reply->registry];
+	const IdgenRequest *request = &registry->request;
 	Entry *entry;
 
-	if (!registry->busy || reply->serial != call->serial ||
-		call->kind != IDGEN_CALL_RENEW)
+	if (!registry->busy || reply->serial != request->serial ||
+		request->kind != IDGEN_REQUEST_RENEW)
 		return;
-	entry = find_entry(world, &call->grant);
+	entry = find_entry(world, &request->lease);
 	if (!entry->copied && reply->outcome == IDGEN_OUTCOME_COPIED)
 		violate(world, "the only holder of worker ID %d was taken for a copy",
-				call->grant.worker_id);
+				request->lease.worker_id);
 	if (!entry->copied)
 		return;
 	entry->renewals[number_of(world, server)] +=
@@ -183,9 +184,9 @@ record_reply(World *world, const Server *server, const IdgenReply *reply)
 }
 
 static void
-mark_copied(World *world, const IdgenGrant *grant, int server)
+mark_copied(World *world, const IdgenLease *lease, int server)
 {
-	Entry *entry = find_entry(world, grant);
+	Entry *entry = find_entry(world, lease);
 
 	entry->copied = true;
 	entry->failovers_at_copy = count_failovers(world);
@@ -198,19 +199,19 @@ void
 record_copy(World *world, const Server *copy)
 {
 	world->totals->copies++;
-	if (copy->lease.holding)
-		mark_copied(world, &copy->lease.grant, number_of(world, copy));
+	if (copy->state.holding)
+		mark_copied(world, &copy->state.lease, number_of(world, copy));
 }
 
 /* A copy may run on to the ceiling that it knows, until it is told to stop. */
 static bool
 may_use(const Entry *entry, int server, int64_t ms)
 {
-	if (ms <= entry->grant.floor_ms)
+	if (ms <= entry->lease.floor_ms)
 		return false;
 	if (entry->copied)
 		return ms <= entry->highest_ceiling_ms && !entry->told_to_stop[server];
-	return entry->server == server && ms <= entry->grant.ceiling_ms;
+	return entry->server == server && ms <= entry->lease.ceiling_ms;
 }
 
 void
@@ -220,7 +221,7 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 	int64_t last = draw->first + draw->count - 1;
 	int64_t ms = idgen_id_ms(last);
 	Entry *entry =
-		server->lease.holding ? find_entry(world, &server->lease.grant) : NULL;
+		server->state.holding ? find_entry(world, &server->state.lease) : NULL;
 
 	if (ms < clock_ms || ms > clock_ms + server->max_lead_ms ||
 		last >> world->sequence_bits != draw->first >> world->sequence_bits)
@@ -231,7 +232,8 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 	world->totals->ids += draw->count;
 
 	if (entry == NULL ||
-		entry->grant.worker_id != idgen_id_worker(last, world->sequence_bits) ||
+		entry->lease.worker_id !=
+			idgen_id_worker_id(last, world->sequence_bits) ||
 		!may_use(entry, number_of(world, server), ms))
 		violate(world, "ID %" PRId64 " lies in no lease of its maker", last);
 	else

@@ -69,14 +69,14 @@ model_set_lock(ModelRow *row, int session, bool wanted)
 
 /* Record a lease whose worker ID and span are set, and give it its token. */
 void
-model_start_lease(ModelRow *row, const ModelContext *context, IdgenGrant *grant)
+model_start_lease(ModelRow *row, const ModelContext *context, IdgenLease *lease)
 {
-	row->floor_ms = grant->floor_ms;
-	row->ceiling_ms = grant->ceiling_ms;
+	row->floor_ms = lease->floor_ms;
+	row->ceiling_ms = lease->ceiling_ms;
 	row->claimed_ms = row->written_ms = context->clock_ms;
 	row->counter = 0;
 	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
-	memcpy(grant->token, context->new_token, IDGEN_TOKEN_SIZE);
+	memcpy(lease->token, context->new_token, IDGEN_TOKEN_SIZE);
 	model_set_lock(row, context->session, true);
 }
 
@@ -136,7 +136,7 @@ check_lineage(Model *model, const ModelContext *context)
 }
 
 static ModelRow *
-pick_free_worker(Model *model, const IdgenCall *call,
+pick_free_worker(Model *model, const IdgenRequest *request,
 				 const ModelContext *context, int64_t now_ms)
 {
 	ModelRow *last_resort = NULL;
@@ -148,11 +148,11 @@ pick_free_worker(Model *model, const IdgenCall *call,
 		ModelRow *row = &model->rows[i];
 
 		if (taken_until_ms(model, row) >= now_ms ||
-			(call->kind == IDGEN_CALL_CLAIM &&
+			(request->kind == IDGEN_REQUEST_CLAIM &&
 			 row->locked_by != context->session &&
 			 row->locked_by != MODEL_NO_SESSION))
 			continue;
-		if (model->first_worker + i != call->avoid_worker_id)
+		if (model->first_worker + i != request->avoid_worker_id)
 			return row;
 		last_resort = row;
 	}
@@ -160,28 +160,28 @@ pick_free_worker(Model *model, const IdgenCall *call,
 }
 
 static IdgenOutcome
-claim(Model *model, const IdgenCall *call, const ModelContext *context,
-	  IdgenGrant *grant)
+claim(Model *model, const IdgenRequest *request, const ModelContext *context,
+	  IdgenLease *lease)
 {
-	int64_t earlier_ms = idgen_min(call->clock_ms, context->clock_ms);
+	int64_t earlier_ms = idgen_min(request->clock_ms, context->clock_ms);
 	ModelRow *row;
 
 	if (earlier_ms <= model->quarantine_until_ms)
 		return IDGEN_OUTCOME_QUARANTINED;
-	row = pick_free_worker(model, call, context, earlier_ms);
+	row = pick_free_worker(model, request, context, earlier_ms);
 	if (row == NULL)
 		return IDGEN_OUTCOME_FULL;
-	if (call->kind == IDGEN_CALL_PROBE)
+	if (request->kind == IDGEN_REQUEST_PROBE)
 	{
 		if (model->lineage_checked_ms < earlier_ms - 10000)
 			model->lineage_checked_ms = earlier_ms;
 		return IDGEN_OUTCOME_OK;
 	}
 
-	grant->worker_id = model->first_worker + (int) (row - model->rows);
-	grant->floor_ms = call->clock_ms;
-	grant->ceiling_ms = call->clock_ms + term_ms(model, 0);
-	model_start_lease(row, context, grant);
+	lease->worker_id = model->first_worker + (int) (row - model->rows);
+	lease->floor_ms = request->clock_ms;
+	lease->ceiling_ms = request->clock_ms + term_ms(model, 0);
+	model_start_lease(row, context, lease);
 	return IDGEN_OUTCOME_OK;
 }
 
@@ -206,7 +206,7 @@ add_nonce(ModelRow *row, int64_t nonce)
 
 /* FAILED stands for the error that a ceiling out of bounds raises. */
 static IdgenOutcome
-check_holder(const Model *model, ModelRow *row, const IdgenGrant *held,
+check_holder(const Model *model, ModelRow *row, const IdgenLease *held,
 			 int64_t now_ms)
 {
 	bool current = strcmp(row->token, held->token) == 0;
@@ -230,19 +230,19 @@ check_holder(const Model *model, ModelRow *row, const IdgenGrant *held,
 }
 
 static IdgenOutcome
-renew(Model *model, const IdgenCall *call, const ModelContext *context,
-	  IdgenGrant *grant)
+renew(Model *model, const IdgenRequest *request, const ModelContext *context,
+	  IdgenLease *lease)
 {
-	const IdgenGrant *held = &call->grant;
+	const IdgenLease *held = &request->lease;
 	ModelRow *row = &model->rows[held->worker_id - model->first_worker];
 	int64_t age_ms = idgen_min(context->clock_ms - row->claimed_ms,
-							   call->clock_ms - row->floor_ms);
+							   request->clock_ms - row->floor_ms);
 	IdgenOutcome outcome = check_holder(model, row, held, context->clock_ms);
 
 	if (outcome == IDGEN_OUTCOME_FAILED)
 		return outcome;
 	if (outcome == IDGEN_OUTCOME_OK &&
-		(call->clock_ms > held->ceiling_ms ||
+		(request->clock_ms > held->ceiling_ms ||
 		 context->clock_ms > held->ceiling_ms + model->grace_ms))
 		outcome = IDGEN_OUTCOME_LOST;
 	model_set_lock(row, context->session, outcome == IDGEN_OUTCOME_OK);
@@ -251,20 +251,20 @@ renew(Model *model, const IdgenCall *call, const ModelContext *context,
 
 	row->ceiling_ms = idgen_max(row->ceiling_ms, held->ceiling_ms);
 	row->ceiling_ms =
-		idgen_max(row->ceiling_ms, call->clock_ms + term_ms(model, age_ms));
+		idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms));
 	row->written_ms = context->clock_ms;
 	row->counter = idgen_max(row->counter, held->counter);
 	add_nonce(row, held->nonce);
 
-	grant->worker_id = held->worker_id;
-	grant->ceiling_ms = row->ceiling_ms;
+	lease->worker_id = held->worker_id;
+	lease->ceiling_ms = row->ceiling_ms;
 	return IDGEN_OUTCOME_OK;
 }
 
 static IdgenOutcome
-release(Model *model, const IdgenCall *call, const ModelContext *context)
+release(Model *model, const IdgenRequest *request, const ModelContext *context)
 {
-	IdgenGrant held = call->grant;
+	IdgenLease held = request->lease;
 	ModelRow *row = &model->rows[held.worker_id - model->first_worker];
 	IdgenOutcome outcome;
 
@@ -285,11 +285,12 @@ release(Model *model, const IdgenCall *call, const ModelContext *context)
 }
 
 static IdgenOutcome
-refuse_skew(Model *model, const IdgenCall *call, const ModelContext *context)
+refuse_skew(Model *model, const IdgenRequest *request,
+			const ModelContext *context)
 {
-	const IdgenGrant *held = &call->grant;
+	const IdgenLease *held = &request->lease;
 
-	if (call->kind == IDGEN_CALL_RENEW &&
+	if (request->kind == IDGEN_REQUEST_RENEW &&
 		check_holder(model, &model->rows[held->worker_id - model->first_worker],
 					 held, context->clock_ms) == IDGEN_OUTCOME_COPIED)
 		return IDGEN_OUTCOME_COPIED;
@@ -297,26 +298,26 @@ refuse_skew(Model *model, const IdgenCall *call, const ModelContext *context)
 }
 
 static IdgenOutcome
-dispatch(Model *model, const IdgenCall *call, const ModelContext *context,
-		 IdgenGrant *grant)
+dispatch(Model *model, const IdgenRequest *request, const ModelContext *context,
+		 IdgenLease *lease)
 {
-	bool renewal = call->kind == IDGEN_CALL_RENEW;
+	bool renewal = request->kind == IDGEN_REQUEST_RENEW;
 
-	if (call->kind == IDGEN_CALL_RELEASE)
-		return release(model, call, context);
+	if (request->kind == IDGEN_REQUEST_RELEASE)
+		return release(model, request, context);
 	if (model->embedded)
 		return (renewal ? model_renew_embedded
-						: model_claim_embedded)(model, call, context, grant);
-	if (llabs(call->clock_ms - context->clock_ms) > MODEL_MAX_SKEW_MS)
-		return refuse_skew(model, call, context);
+						: model_claim_embedded)(model, request, context, lease);
+	if (llabs(request->clock_ms - context->clock_ms) > MODEL_MAX_SKEW_MS)
+		return refuse_skew(model, request, context);
 
 	check_lineage(model, context);
-	return (renewal ? renew : claim)(model, call, context, grant);
+	return (renewal ? renew : claim)(model, request, context, lease);
 }
 
 void
-model_call(Model *model, const IdgenCall *call, const ModelContext *context,
-		   IdgenReply *reply)
+model_request(Model *model, const IdgenRequest *request,
+			  const ModelContext *context, IdgenReply *reply)
 {
 	Model before = {0};
 
@@ -324,9 +325,10 @@ model_call(Model *model, const IdgenCall *call, const ModelContext *context,
 	if (!model->embedded && model->lineage != context->promotions)
 		model_copy(&before, model);
 
-	*reply = (IdgenReply){
-		.registry = call->registry, .serial = call->serial, .grant.counter = 1};
-	reply->outcome = dispatch(model, call, context, &reply->grant);
+	*reply = (IdgenReply){.registry = request->registry,
+						  .serial = request->serial,
+						  .lease.counter = 1};
+	reply->outcome = dispatch(model, request, context, &reply->lease);
 	if (reply->outcome != IDGEN_OUTCOME_FAILED)
 	{
 		reply->datacenters = model->datacenters;

@@ -6,7 +6,7 @@
 #ifndef SIM_MODEL_H
 #define SIM_MODEL_H
 
-#include "core/call.h"
+#include "core/protocol.h"
 
 #define MODEL_NO_SESSION 0
 #define MODEL_NONCES 32
@@ -62,21 +62,23 @@ extern void model_init(Model *model, int first_datacenter, int datacenter_count,
 					   int sequence_bits);
 extern void model_empty_rows(Model *model);
 extern void model_copy(Model *to, const Model *from);
-extern void model_call(Model *model, const IdgenCall *call,
-					   const ModelContext *context, IdgenReply *reply);
+extern void model_request(Model *model, const IdgenRequest *request,
+						  const ModelContext *context, IdgenReply *reply);
 extern void model_end_session(Model *model, int session);
 extern void model_set_lock(ModelRow *row, int session, bool wanted);
 extern void model_start_lease(ModelRow *row, const ModelContext *context,
-							  IdgenGrant *grant);
+							  IdgenLease *lease);
 
 /* model_embedded.c */
 extern int model_bank_size(int sequence_bits);
 extern int model_bank_start(int promotions, int sequence_bits);
-extern IdgenOutcome model_claim_embedded(Model *model, const IdgenCall *call,
+extern IdgenOutcome model_claim_embedded(Model *model,
+										 const IdgenRequest *request,
 										 const ModelContext *context,
-										 IdgenGrant *grant);
-extern IdgenOutcome model_renew_embedded(Model *model, const IdgenCall *call,
+										 IdgenLease *lease);
+extern IdgenOutcome model_renew_embedded(Model *model,
+										 const IdgenRequest *request,
 										 const ModelContext *context,
-										 IdgenGrant *grant);
+										 IdgenLease *lease);
 
 #endif /* SIM_MODEL_H */

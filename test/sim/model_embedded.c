@@ -39,10 +39,10 @@ embedded_term_ms(const Model *model, int worker_id, int bank_size,
 
 /* Return the time that new IDs must come after. */
 static int64_t
-time_on_record_ms(const Model *model, const IdgenCall *call, int first,
+time_on_record_ms(const Model *model, const IdgenRequest *request, int first,
 				  int size)
 {
-	int64_t after_ms = idgen_max(0, call->last_id_ms);
+	int64_t after_ms = idgen_max(0, request->last_id_ms);
 
 	for (int i = 0; i < model->row_count; i++)
 		if (model->rows[i].seen_ms != MODEL_NULL)
@@ -62,22 +62,23 @@ rank(const ModelRow *row, int64_t after_ms)
 }
 
 IdgenOutcome
-model_claim_embedded(Model *model, const IdgenCall *call,
-					 const ModelContext *context, IdgenGrant *grant)
+model_claim_embedded(Model *model, const IdgenRequest *request,
+					 const ModelContext *context, IdgenLease *lease)
 {
-	int size = model_bank_size(call->sequence_bits);
-	int first = model_bank_start(context->promotions, call->sequence_bits);
-	int64_t after_ms = call->accept_clock
-						   ? call->clock_ms
-						   : time_on_record_ms(model, call, first, size);
+	int size = model_bank_size(request->sequence_bits);
+	int first = model_bank_start(context->promotions, request->sequence_bits);
+	int64_t after_ms = request->accept_clock
+						   ? request->clock_ms
+						   : time_on_record_ms(model, request, first, size);
 	int64_t free_by_ms =
-		call->clock_ms + (after_ms > call->clock_ms ? call->max_lead_ms : 0);
+		request->clock_ms +
+		(after_ms > request->clock_ms ? request->max_lead_ms : 0);
 	ModelRow *best = &model->rows[first + context->preferred_worker % size];
 	int64_t start_ms;
 
-	if (after_ms > call->clock_ms + call->max_lead_ms)
+	if (after_ms > request->clock_ms + request->max_lead_ms)
 	{
-		grant->floor_ms = after_ms;
+		lease->floor_ms = after_ms;
 		return IDGEN_OUTCOME_CLOCK_BEHIND;
 	}
 
@@ -87,34 +88,34 @@ model_claim_embedded(Model *model, const IdgenCall *call,
 			best = row;
 	if (best->ceiling_ms > free_by_ms)
 	{
-		grant->floor_ms = call->clock_ms + best->ceiling_ms - free_by_ms;
+		lease->floor_ms = request->clock_ms + best->ceiling_ms - free_by_ms;
 		return IDGEN_OUTCOME_FULL;
 	}
-	if (call->kind == IDGEN_CALL_PROBE)
+	if (request->kind == IDGEN_REQUEST_PROBE)
 		return IDGEN_OUTCOME_OK;
 
-	for (int i = 0; call->accept_clock && i < model->row_count; i++)
+	for (int i = 0; request->accept_clock && i < model->row_count; i++)
 		model->rows[i].seen_ms = MODEL_NULL;
 	best->seen_ms = after_ms;
 
-	grant->worker_id = (int) (best - model->rows);
-	grant->floor_ms = idgen_max(best->ceiling_ms, after_ms);
-	start_ms = idgen_max(grant->floor_ms, call->clock_ms);
-	grant->ceiling_ms =
-		start_ms + embedded_term_ms(model, grant->worker_id, size, 0, start_ms);
-	model_start_lease(best, context, grant);
+	lease->worker_id = (int) (best - model->rows);
+	lease->floor_ms = idgen_max(best->ceiling_ms, after_ms);
+	start_ms = idgen_max(lease->floor_ms, request->clock_ms);
+	lease->ceiling_ms =
+		start_ms + embedded_term_ms(model, lease->worker_id, size, 0, start_ms);
+	model_start_lease(best, context, lease);
 	return IDGEN_OUTCOME_OK;
 }
 
 IdgenOutcome
-model_renew_embedded(Model *model, const IdgenCall *call,
-					 const ModelContext *context, IdgenGrant *grant)
+model_renew_embedded(Model *model, const IdgenRequest *request,
+					 const ModelContext *context, IdgenLease *lease)
 {
-	const IdgenGrant *held = &call->grant;
+	const IdgenLease *held = &request->lease;
 	ModelRow *row = &model->rows[held->worker_id];
 	bool known = strcmp(row->token, held->token) == 0;
 	bool valid = known || row->ceiling_ms <= held->ceiling_ms;
-	int64_t start_ms = idgen_max(call->clock_ms, call->last_id_ms);
+	int64_t start_ms = idgen_max(request->clock_ms, request->last_id_ms);
 	int64_t term_ms;
 
 	model_set_lock(row, context->session, valid);
@@ -122,17 +123,17 @@ model_renew_embedded(Model *model, const IdgenCall *call,
 		return IDGEN_OUTCOME_LOST;
 
 	if (!known)
-		row->claimed_ms = call->clock_ms - (held->ceiling_ms - start_ms) / 4;
-	row->claimed_ms = idgen_min(row->claimed_ms, call->clock_ms);
+		row->claimed_ms = request->clock_ms - (held->ceiling_ms - start_ms) / 4;
+	row->claimed_ms = idgen_min(row->claimed_ms, request->clock_ms);
 	term_ms = embedded_term_ms(model, held->worker_id,
-							   model_bank_size(call->sequence_bits),
-							   call->clock_ms - row->claimed_ms, start_ms);
+							   model_bank_size(request->sequence_bits),
+							   request->clock_ms - row->claimed_ms, start_ms);
 
 	row->ceiling_ms = idgen_max(held->ceiling_ms, start_ms + term_ms);
-	row->seen_ms = idgen_max(row->seen_ms, call->last_id_ms);
+	row->seen_ms = idgen_max(row->seen_ms, request->last_id_ms);
 	memcpy(row->token, held->token, IDGEN_TOKEN_SIZE);
 
-	grant->worker_id = held->worker_id;
-	grant->ceiling_ms = row->ceiling_ms;
+	lease->worker_id = held->worker_id;
+	lease->ceiling_ms = row->ceiling_ms;
 	return IDGEN_OUTCOME_OK;
 }

@@ -1,6 +1,7 @@
 /*
  * network.c
- *		Carries calls to the registries and replies back: lost, late or twice.
+ *		Carries requests to the registries and replies back: lost, late or
+ *twice.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,9 +9,9 @@
 #include "sim/world.h"
 
 static bool
-mishap(World *world)
+message_fault(World *world)
 {
-	return !world->calm && chance(world, world->mishap_percent);
+	return !world->calm && chance(world, world->message_fault_percent);
 }
 
 void
@@ -19,18 +20,19 @@ transmit(World *world, const Event *message)
 	const Server *server = &world->servers[message->server];
 
 	if (server->cut_off_until_at[message->site] > world->now_at ||
-		mishap(world))
+		message_fault(world))
 		return;
 	schedule_copy(world,
-				  world->now_at + between(world, 0, mishap(world) ? 12000 : 20),
+				  world->now_at +
+					  between(world, 0, message_fault(world) ? 12000 : 20),
 				  message);
-	if (mishap(world))
+	if (message_fault(world))
 		schedule_copy(world, world->now_at + between(world, 0, 12000), message);
 }
 
 /* Run a request at its registry, and enter what was committed in the ledger. */
 void
-call_registry(World *world, const Event *event, IdgenReply *reply)
+request_registry(World *world, const Event *event, IdgenReply *reply)
 {
 	Site *site = &world->sites[event->site];
 	const Server *server = &world->servers[event->server];
@@ -46,10 +48,10 @@ call_registry(World *world, const Event *event, IdgenReply *reply)
 		.new_token = token,
 	};
 
-	if (event->call.kind == IDGEN_CALL_CLAIM)
+	if (event->request.kind == IDGEN_REQUEST_CLAIM)
 		snprintf(token, sizeof(token), "%" PRIu64, ++world->counter);
-	model_call(&site->model, &event->call, &context, reply);
-	record_call(world, event->server, &event->call, reply);
+	model_request(&site->model, &event->request, &context, reply);
+	record_request(world, event->server, &event->request, reply);
 
 	/* A request that outlived its connection leaves no lock behind. */
 	if (event->session != server->sessions[event->site])
@@ -57,13 +59,13 @@ call_registry(World *world, const Event *event, IdgenReply *reply)
 }
 
 void
-handle_call(World *world, const Event *event)
+handle_request(World *world, const Event *event)
 {
 	Event answer = *event;
 
 	if (world->sites[event->site].down_until_at > world->now_at)
 		return;
-	call_registry(world, event, &answer.reply);
+	request_registry(world, event, &answer.reply);
 	answer.kind = EVENT_REPLY;
 	transmit(world, &answer);
 }

@@ -4,22 +4,22 @@
  */
 #include "sim/world.h"
 
-#define CALL_TIMEOUT_MS 2000
+#define REQUEST_TIMEOUT_MS 2000
 #define HALF_OPEN_MS 15000
 #define LOCK_TIMEOUT_MS 250
 
 static int64_t wall_ms;
 
-static IdgenInstant
+static IdgenWallTime
 read_clock(void)
 {
-	return (IdgenInstant){.ms = wall_ms};
+	return (IdgenWallTime){.ms = wall_ms};
 }
 
-static IdgenMoment
-moment(const World *world, const Server *server)
+static IdgenTimes
+read_times(const World *world, const Server *server)
 {
-	return (IdgenMoment){
+	return (IdgenTimes){
 		.last_id_ms = idgen_generator_last_ms(&server->generator),
 		.wall_ms = WALL_AT_START_MS + world->now_at + server->clock_offset_ms,
 		.monotonic_ms = world->now_at,
@@ -39,18 +39,18 @@ static void
 draw_ids(World *world, Server *server, bool wake_keeper)
 {
 	int wanted = chance(world, 80) ? 1 : (int) between(world, 1, 70000);
-	IdgenVerdict verdict;
+	IdgenDrawStatus status;
 	IdgenDraw draw;
 
 	if (server->callers_paused_until_at > world->now_at)
 		return;
 
-	wall_ms = moment(world, server).wall_ms;
-	verdict = idgen_generator_draw(&server->generator, read_clock, wanted,
-								   IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
-	if (verdict == IDGEN_VERDICT_READY)
+	wall_ms = read_times(world, server).wall_ms;
+	status = idgen_generator_draw(&server->generator, read_clock, wanted,
+								  IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
+	if (status == IDGEN_DRAW_READY)
 		record_ids(world, server, &draw, wall_ms);
-	else if (verdict != IDGEN_VERDICT_WAIT)
+	else if (status != IDGEN_DRAW_WAIT)
 	{
 		world->last_refusal_at = world->now_at;
 		if (wake_keeper)
@@ -73,9 +73,10 @@ drop_session(World *world, Server *server, int site)
 
 /* Describe a request, with the reply that its timeout would bring. */
 static Event
-call_event(World *world, Server *server, const IdgenCall *call, EventKind kind)
+request_event(World *world, Server *server, const IdgenRequest *request,
+			  EventKind kind)
 {
-	int site = site_of(world, server, call->registry);
+	int site = site_of(world, server, request->registry);
 
 	return (Event){
 		.kind = kind,
@@ -83,36 +84,36 @@ call_event(World *world, Server *server, const IdgenCall *call, EventKind kind)
 		.site = site,
 		.session = server->sessions[site],
 		.keeper_life = server->keeper_life,
-		.call = *call,
-		.reply = {.registry = call->registry,
-				  .serial = call->serial,
+		.request = *request,
+		.reply = {.registry = request->registry,
+				  .serial = request->serial,
 				  .outcome = IDGEN_OUTCOME_FAILED},
 	};
 }
 
 static void
-send_call(World *world, Server *server, const IdgenCall *call)
+send_request(World *world, Server *server, const IdgenRequest *request)
 {
-	Event event = call_event(world, server, call, EVENT_CALL);
+	Event event = request_event(world, server, request, EVENT_REQUEST);
 
 	transmit(world, &event);
 	event.kind = EVENT_DEADLINE;
-	schedule_copy(world, world->now_at + CALL_TIMEOUT_MS, &event);
+	schedule_copy(world, world->now_at + REQUEST_TIMEOUT_MS, &event);
 }
 
 /* The keeper waits for an embedded registry, which may be locked or slow. */
 static void
-call_embedded(World *world, Server *server, const IdgenCall *call)
+request_embedded(World *world, Server *server, const IdgenRequest *request)
 {
-	Event event = call_event(world, server, call, EVENT_REPLY);
-	bool stalled = !world->calm && chance(world, world->mishap_percent);
+	Event event = request_event(world, server, request, EVENT_REPLY);
+	bool stalled = !world->calm && chance(world, world->message_fault_percent);
 
 	server->keeper_paused_until_at =
 		world->now_at + between(world, 0, stalled ? 12000 : 20);
 	if (world->sites[event.site].down_until_at > world->now_at)
 		server->keeper_paused_until_at += LOCK_TIMEOUT_MS;
 	else
-		call_registry(world, &event, &event.reply);
+		request_registry(world, &event, &event.reply);
 	schedule_copy(world, server->keeper_paused_until_at, &event);
 }
 
@@ -122,23 +123,24 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 	static IdgenWork work;
 	IdgenEvent with_nonce = *event;
 	int64_t last_ms = idgen_generator_last_ms(&server->generator);
-	bool may_rewind =
-		event->kind == IDGEN_EVENT_REPLY &&
-		server->lease.roster.entries[event->reply->registry].call.accept_clock;
+	bool may_rewind = event->kind == IDGEN_EVENT_REPLY &&
+					  server->state.registries.entries[event->reply->registry]
+						  .request.accept_clock;
 
 	if (event->kind == IDGEN_EVENT_REPLY)
 		record_reply(world, server, event->reply);
 	with_nonce.nonce = (int64_t) ++world->counter;
-	idgen_lease_step(&server->lease, &with_nonce, moment(world, server), &work);
+	idgen_lease_step(&server->state, &with_nonce, read_times(world, server),
+					 &work);
 	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
 		server->last_id = -1;
 
 	for (int i = 0; i < work.notices.count; i++)
 		trace(world, "server %d: %s", number_of(world, server),
 			  work.notices.items[i].message);
-	for (int i = 0; i < work.call_count; i++)
-		(world->embedded ? call_embedded : send_call)(world, server,
-													  &work.calls[i]);
+	for (int i = 0; i < work.request_count; i++)
+		(world->embedded ? request_embedded : send_request)(world, server,
+															&work.requests[i]);
 	if (work.tick_at <= world->now_at)
 		violate(world, "the keeper would spin");
 	tick_by(world, server, work.tick_at);
@@ -172,9 +174,10 @@ start_keeper(World *world, Server *server, const IdgenHandover *handover)
 {
 	server->keeper_life++;
 	server->give_up_at = INT64_MAX;
-	idgen_lease_init(&server->lease, &server->generator,
-					 idgen_random_next(&world->random), moment(world, server));
-	idgen_lease_take_over(&server->lease, handover);
+	idgen_lease_init(&server->state, &server->generator,
+					 idgen_random_next(&world->random),
+					 read_times(world, server));
+	idgen_lease_take_over(&server->state, handover);
 	reload_registries(world, server, false);
 }
 
@@ -182,7 +185,7 @@ start_keeper(World *world, Server *server, const IdgenHandover *handover)
 void
 replace_keeper(World *world, Server *server)
 {
-	IdgenHandover handover = idgen_lease_hand_over(&server->lease);
+	IdgenHandover handover = idgen_lease_hand_over(&server->state);
 
 	start_keeper(world, server, &handover);
 }
@@ -202,8 +205,8 @@ void
 resume_copy(World *world, Server *copy, const Server *original)
 {
 	copy->generator = original->generator;
-	copy->lease = original->lease;
-	copy->lease.generator = &copy->generator;
+	copy->state = original->state;
+	copy->state.generator = &copy->generator;
 	copy->max_lead_ms = original->max_lead_ms;
 	copy->last_id = original->last_id;
 	copy->give_up_at = original->give_up_at;
@@ -212,8 +215,9 @@ resume_copy(World *world, Server *copy, const Server *original)
 
 	for (int i = 0; i < world->site_count; i++)
 	{
-		const IdgenRosterEntry *entry = &copy->lease.roster.entries[i];
-		Event timeout = call_event(world, copy, &entry->call, EVENT_DEADLINE);
+		const IdgenRegistry *entry = &copy->state.registries.entries[i];
+		Event timeout =
+			request_event(world, copy, &entry->request, EVENT_DEADLINE);
 
 		drop_session(world, copy, i);
 		if (entry->busy)
@@ -224,7 +228,7 @@ resume_copy(World *world, Server *copy, const Server *original)
 static void
 handle_keeper_event(World *world, Server *server, const Event *event)
 {
-	const IdgenRosterEntry *entry;
+	const IdgenRegistry *entry;
 
 	if (event->kind == EVENT_TICK)
 	{
@@ -237,10 +241,10 @@ handle_keeper_event(World *world, Server *server, const Event *event)
 	if (event->keeper_life != server->keeper_life)
 		return;
 
-	entry = &server->lease.roster.entries[event->call.registry];
+	entry = &server->state.registries.entries[event->request.registry];
 	if (event->kind == EVENT_DEADLINE)
 	{
-		if (!entry->busy || entry->call.serial != event->call.serial)
+		if (!entry->busy || entry->request.serial != event->request.serial)
 			return;
 		drop_session(world, server, event->site);
 	}
@@ -258,9 +262,10 @@ handle_server_event(World *world, const Event *event)
 		return;
 	if (event->kind == EVENT_DRAW)
 	{
-		/* The edges of a grant are where a mistake would show. */
+		/* The edges of a lease are where a mistake would show. */
 		int64_t edge_ms = atomic_load(&server->generator.ceiling_ms) -
-						  moment(world, server).wall_ms + between(world, 0, 1);
+						  read_times(world, server).wall_ms +
+						  between(world, 0, 1);
 		int64_t delay_ms = between(world, 1, chance(world, 30) ? 3 : 1500);
 
 		schedule_copy(world,

@@ -72,7 +72,8 @@ choose_shape(World *world, uint64_t seed)
 		world->copies_memory = chance(world, 30);
 	}
 	world->wild_clocks = world->embedded || chance(world, 50);
-	world->mishap_percent = chance(world, 30) ? 0 : (int) between(world, 1, 25);
+	world->message_fault_percent =
+		chance(world, 30) ? 0 : (int) between(world, 1, 25);
 }
 
 static void
@@ -84,7 +85,7 @@ build_world(World *world, uint64_t seed)
 
 	build_sites(world);
 	world->ledger =
-		calloc(idgen_max_worker(world->sequence_bits) + 1, sizeof(Entry *));
+		calloc(idgen_max_worker_id(world->sequence_bits) + 1, sizeof(Entry *));
 	world->servers = aligned_alloc(alignof(Server),
 								   idgen_max(world->server_count, MAX_SITES) *
 									   sizeof(Server));
@@ -106,7 +107,7 @@ destroy_world(World *world)
 {
 	while (world->queued > 0)
 		free(next_event(world));
-	for (int worker = 0; worker <= idgen_max_worker(world->sequence_bits);
+	for (int worker = 0; worker <= idgen_max_worker_id(world->sequence_bits);
 		 worker++)
 		while (world->ledger[worker] != NULL)
 		{
@@ -133,8 +134,8 @@ run_until(World *world, int64_t end_at)
 	{
 		Event *event = next_event(world);
 
-		if (event->kind == EVENT_CALL)
-			handle_call(world, event);
+		if (event->kind == EVENT_REQUEST)
+			handle_request(world, event);
 		else if (event->kind == EVENT_SESSION_END)
 			model_end_session(&world->sites[event->site].model, event->session);
 		else if (event->kind != EVENT_FAULT)
@@ -192,7 +193,7 @@ recovered(const World *world)
 		const Server *server = &world->servers[i];
 
 		if (!server->fenced &&
-			(server->lease.registry != 0 ||
+			(server->state.registry != 0 ||
 			 idgen_id_ms(server->last_id) <
 				 WALL_AT_START_MS + world->now_at - STEADY_MS / 2))
 			return false;
@@ -242,7 +243,7 @@ main(int argc, char **argv)
 		   " copies, %" PRId64 " leases (%" PRId64
 		   " on a used worker ID), %" PRId64 " IDs\n",
 		   passed, totals.most_servers, totals.faults, totals.failovers,
-		   totals.promotions, totals.copies, totals.grants,
+		   totals.promotions, totals.copies, totals.leases,
 		   totals.reused_workers, totals.ids);
 	CHECK(count > 0 && passed == count);
 	CHECK(totals.ids > 0);

@@ -24,7 +24,7 @@
 typedef struct Server
 {
 	IdgenGenerator generator;
-	IdgenLease lease;
+	IdgenLeaseState state;
 	int home;
 	int max_lead_ms;
 	bool fenced;	 /* an old primary that is gone for good */
@@ -54,7 +54,7 @@ typedef enum EventKind
 {
 	EVENT_TICK,
 	EVENT_DRAW,
-	EVENT_CALL,
+	EVENT_REQUEST,
 	EVENT_REPLY,
 	EVENT_DEADLINE,
 	EVENT_SESSION_END,
@@ -68,7 +68,7 @@ typedef struct Event
 	int site;
 	int session;
 	int keeper_life; /* a reply goes to the keeper that asked */
-	IdgenCall call;
+	IdgenRequest request;
 	IdgenReply reply;
 } Event;
 
@@ -82,7 +82,7 @@ typedef struct Queued
 /* A lease as it truly is, whatever a failover has made its registry forget. */
 typedef struct Entry
 {
-	IdgenGrant grant;
+	IdgenLease lease;
 	int server;
 	bool released;
 	int64_t last_id_ms;
@@ -99,7 +99,7 @@ typedef struct Entry
 typedef struct Totals
 {
 	int64_t ids;
-	int64_t grants;
+	int64_t leases;
 	int64_t reused_workers;
 	int64_t faults;
 	int64_t failovers;
@@ -127,12 +127,12 @@ typedef struct World
 	Server *servers;
 	int site_count;
 	Site sites[MAX_SITES];
-	Entry **ledger; /* the latest grant on each worker ID */
+	Entry **ledger; /* the latest lease on each worker ID */
 
 	bool calm;		  /* the faults have stopped */
 	bool wild_clocks; /* or else shared registries fail over */
 	bool copies_memory;
-	int mishap_percent; /* of messages */
+	int message_fault_percent; /* of messages */
 	int64_t last_refusal_at;
 } World;
 
@@ -177,16 +177,18 @@ extern void handle_server_event(World *world, const Event *event);
 
 /* network.c */
 extern void transmit(World *world, const Event *message);
-extern void call_registry(World *world, const Event *event, IdgenReply *reply);
-extern void handle_call(World *world, const Event *event);
+extern void request_registry(World *world, const Event *event,
+							 IdgenReply *reply);
+extern void handle_request(World *world, const Event *event);
 
 /* faults.c */
 extern void inject_fault(World *world);
 extern void stop_faults(World *world);
 
 /* ledger.c */
-extern void record_call(World *world, int server, const IdgenCall *call,
-						const IdgenReply *reply);
+extern void record_request(World *world, int server,
+						   const IdgenRequest *request,
+						   const IdgenReply *reply);
 extern void record_reply(World *world, const Server *server,
 						 const IdgenReply *reply);
 extern void record_copy(World *world, const Server *copy);

@@ -49,21 +49,21 @@ subtest 'claim, renew, release' => sub {
 	my $renew = "SELECT outcome FROM idgen_registry.renew($worker, '$token', $now, $ceiling)";
 	my $leases = 'SELECT host, pid, connected FROM idgen_registry.leases';
 
-	is($ceiling - $floor, 10_000, 'a new lease reaches 10 s ahead');
+	is($ceiling - $floor, 10_000, 'a new lease lasts 10 s');
 	is($session->query_safe($renew), 'ok', 'renewed') for 1 .. 2;
 	is($registry->operate($leases), "it's a host|42|t", 'the view shows the holder');
 	is(as_generator($renew =~ s/'$token'/gen_random_uuid()/r), 'lost', 'another token renews nothing');
 	is(as_generator("SELECT outcome FROM idgen_registry.release($worker, gen_random_uuid(), 0)"), 'lost', 'nor releases');
-	like(error_as('owner', 'SELECT idgen_registry.configure(sequence_bits => 12)'), qr/55006/, 'the split is fixed meanwhile');
+	like(error_as('owner', 'SELECT idgen_registry.configure(sequence_bits => 12)'), qr/55006/, 'the sequence bits are fixed meanwhile');
 
 	$session->query_safe("SELECT idgen_registry.release($worker, '$token', $floor + 1)");
 	is($registry->operate(q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'}), 0, 'the lock did not stack');
-	is($session->query_safe($renew), 'lost', 'a released grant stays so');
+	is($session->query_safe($renew), 'lost', 'a released lease stays so');
 	$session->quit;
 
 	$registry->operate('SELECT idgen_registry.configure(sequence_bits => 15)');
 	is($registry->operate("SELECT string_agg(worker_id::text, ',' ORDER BY worker_id) FROM idgen_registry.workers WHERE ceiling_ms = $floor + 1"),
-		join(',', 2 * $worker, 2 * $worker + 1), 'a new split inherits the ceilings');
+		join(',', 2 * $worker, 2 * $worker + 1), 'new sequence bits inherit the ceilings');
 	$registry->operate('SELECT idgen_registry.configure(sequence_bits => 16)');
 };
 
@@ -96,7 +96,7 @@ subtest 'a full registry' => sub {
 
 subtest '1,100 cycles of claim and kill' => sub {
 	$registry->add_registry('cycles', q{'{0,1,2,3}', lease => '1 s', grace => '0'});
-	$registry->operate('CREATE TABLE grants AS SELECT * FROM unnest(NULL::idgen_registry.reply[])', 'cycles');
+	$registry->operate('CREATE TABLE leases AS SELECT * FROM unnest(NULL::idgen_registry.reply[])', 'cycles');
 
 	# Each transaction has its own connection, which ends without a release.
 	local @ENV{qw(PGDATABASE PGUSER)} = qw(cycles owner);
@@ -107,13 +107,13 @@ subtest '1,100 cycles of claim and kill' => sub {
 			cycle => "DO \$\$ DECLARE r idgen_registry.reply; BEGIN LOOP
 			              r := idgen_registry.claim(1577836800000, 12, $now, '', 0);
 			              EXIT WHEN r.outcome = 'ok'; COMMIT; PERFORM pg_sleep(0.02);
-			          END LOOP; INSERT INTO grants SELECT (r).*; END \$\$"
+			          END LOOP; INSERT INTO leases SELECT (r).*; END \$\$"
 		});
-	is($registry->operate('SELECT count(*), count(DISTINCT worker_id) <= 128 FROM grants', 'cycles'), '1100|t', 'worker IDs are reused');
+	is($registry->operate('SELECT count(*), count(DISTINCT worker_id) <= 128 FROM leases', 'cycles'), '1100|t', 'worker IDs are reused');
 	is( $registry->operate(
-			'SELECT count(*) FROM grants a JOIN grants b ON a.worker_id = b.worker_id AND a.token <> b.token
+			'SELECT count(*) FROM leases a JOIN leases b ON a.worker_id = b.worker_id AND a.token <> b.token
 			 WHERE a.floor_ms < b.ceiling_ms AND b.floor_ms < a.ceiling_ms', 'cycles'),
-		0, 'and no two grants overlap');
+		0, 'and no two leases overlap');
 };
 
 done_testing();

@@ -81,7 +81,7 @@ subtest 'every registry is down' => sub {
 	$home->stop;
 	$away->stop;
 	push @received, $node->next_id;
-	is($node->status('state'), 'ready', 'IDs flow on the grant');
+	is($node->status('state'), 'ready', 'IDs flow on the lease');
 
 	$node->wait_for_status(q{state = 'no_lease'});
 	like($node->error_of('SET idgen.lease_wait = 0; SELECT idgen_next()'),

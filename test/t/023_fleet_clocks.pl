@@ -28,7 +28,7 @@ subtest "the generator's clock jumps a year ahead" => sub {
 	ok($after > $before && $after < $before + (3_600_000 << 22), 'it resumes unaided');
 };
 
-subtest "the generator's clock jumps ahead within its grant" => sub {
+subtest "the generator's clock jumps ahead within its lease" => sub {
 	$node->set_clock('+3');
 	my @ids = $node->ids(100);
 	$node->set_clock('-3');
@@ -48,14 +48,14 @@ for my $jump ("+$year", "-$year")
 		$home->set_clock($jump);
 		my $newcomer = Idgen::Node->create("newcomer$jump", registries => [ $home, $away ]);
 		my @others = $newcomer->ids(5000);
-		is($newcomer->status('datacenter'), 2, 'it grants nothing');
+		is($newcomer->status('datacenter'), 2, 'it gives no lease');
 		$newcomer->stop;
 
 		$node->wait_for_status('datacenter = 2');
 		$load->wait_for_ids;
 		$load->stop;
 		$home->set_clock('+0');
-		is_deeply([ $load->errors ], [], 'its holder goes on, on its grant and then elsewhere');
+		is_deeply([ $load->errors ], [], 'its holder goes on, on its lease and then elsewhere');
 		ok(ascending($load->ids), 'in order');
 		is(duplicates($load->ids, @others), 0, 'no duplicate');
 	};

@@ -9,14 +9,14 @@ use Idgen::Util qw(duplicates);
 use Test::More;
 
 # Two worker IDs, so that a claim that is forgotten is sure to be made again.
-my $split = 'idgen.sequence_bits = 16';
+my $bits = 'idgen.sequence_bits = 16';
 my $primary = Idgen::Registry->create('primary', q{'{1}', sequence_bits => 16, lease => '20 s', grace => '0'});
 my $standby = $primary->copy('standby', has_streaming => 1);
 $standby->start;
 
 my $both = sprintf 'host=%s,%s port=%d,%d dbname=registry user=generator',
   $standby->host, $primary->host, $standby->port, $primary->port;
-my %options = (registries => [$both], conf => "$split\nidgen.lease_wait = '3min'");
+my %options = (registries => [$both], conf => "$bits\nidgen.lease_wait = '3min'");
 my $settled = Idgen::Node->create('settled', %options);
 my $forgotten = Idgen::Node->prepare('forgotten', %options);
 my $newcomer = Idgen::Node->prepare('newcomer', %options);
@@ -68,7 +68,7 @@ subtest 'failover to a standby that missed a claim' => sub {
 	my @loads = map { Idgen::Load->start($_) } $settled, $forgotten;
 	my $claims = $settled->status('claims');
 
-	# Cut off with its grant, it goes on making IDs that the registry knows nothing of.
+	# Cut off with its lease, it goes on making IDs that the registry knows nothing of.
 	my $keeper = $forgotten->keeper_pid;
 	kill 'STOP', $keeper;
 	my $worker = $forgotten->status('worker_id');
@@ -86,7 +86,7 @@ subtest 'failover to a standby that missed a claim' => sub {
 	my @ids = $newcomer->ids(5000);
 	ok($newcomer->log_contains(qr/in quarantine/), 'a newcomer meets the quarantine');
 	is($newcomer->status('worker_id'), $worker, 'then gets the same worker ID');
-	cmp_ok($ids[0] >> 22, '>', $ceiling, 'above the lost grant');
+	cmp_ok($ids[0] >> 22, '>', $ceiling, 'above the lost lease');
 	is($settled->status('claims'), $claims, 'while a known holder renewed throughout');
 
 	kill 'CONT', $keeper;

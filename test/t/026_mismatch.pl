@@ -21,11 +21,11 @@ sub error_with
 like(error_with($registry->add_registry('epoch', q{'{3}', epoch => '2015-01-01 00:00+00'})),
 	qr/ID001.*epoch is 1577836800000, the registry's 1420070400000/s, 'another epoch');
 like(error_with($registry->add_registry('split', q{'{4}', sequence_bits => 10})),
-	qr/ID001.*has 12 sequence bits, the registry 10/s, 'another split');
+	qr/ID001.*has 12 sequence bits, the registry 10/s, 'other sequence bits');
 like(error_with(sprintf 'host=%s port=%d dbname=postgres', $node->host, $node->port),
 	qr/ID001.*embedded registry, not a shared one/s, 'an embedded registry');
 
-# If one entry is slow to answer, the other may grant a lease first.
+# If one entry is slow to answer, the other may give a lease first.
 error_with($registry, $registry);
 $node->wait_for_status(q{state = 'no_lease' AND last_error LIKE '%both own%'});
 like($node->error_of('SELECT idgen_next()'), qr/ID001.*both own datacenter 1/s, 'one registry under two entries');

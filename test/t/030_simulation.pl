@@ -16,12 +16,12 @@ my $outside = qr/lies in no lease|below an ID/;
 my @mistakes = (
 	[
 		'a renewal that lowers a ceiling', 'test/sim/model.c',
-		'idgen_max(row->ceiling_ms, call->clock_ms + term_ms(model, age_ms))' => 'call->clock_ms + term_ms(model, age_ms)',
+		'idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms))' => 'request->clock_ms + term_ms(model, age_ms)',
 		$overlap
 	],
 	[
 		'a release before the close', 'src/core/lease.c',
-		'idgen_generator_close(lease->generator, replacing)' => 'idgen_generator_last_ms(lease->generator)',
+		'idgen_generator_close(state->generator, replacing)' => 'idgen_generator_last_ms(state->generator)',
 		$outside
 	],
 	[ 'an ignored floor', 'src/core/generator.c', 'if (start_ms < floor_ms)' => 'if (false)', $outside ],
@@ -41,7 +41,7 @@ my @mistakes = (
 	],
 	[
 		'a lease trimmed in the registry alone', 'src/core/lease.c',
-		'grant->floor_ms, grant->ceiling_ms); idgen_roster_hurry' => 'grant->floor_ms, IDGEN_MAX_MS); idgen_roster_hurry',
+		'lease->ceiling_ms); idgen_registries_make_due' => 'IDGEN_MAX_MS); idgen_registries_make_due',
 		$outside
 	],
 	[ 'no quarantine', 'test/sim/model.c', 'earlier_ms <= model->quarantine_until_ms' => 'false', $overlap ],
@@ -62,7 +62,7 @@ my @mistakes = (
 	[ 'a retry taken for a copy', 'test/sim/model.c', '|| retry)' => ')', qr/taken for a copy/ ],
 	[
 		'a copy that goes on', 'src/core/lease.c',
-		'not released */ retire_grant(lease, false);' => 'not released */', $outside
+		'not released */ retire_lease(state, false);' => 'not released */', $outside
 	],
 	[
 		'a release that ignores the counter', 'test/sim/model.c',

@@ -47,21 +47,21 @@ sub upgrades_to_equal_fresh
 sub registry_opens
 {
 	my ($release) = @_;
-	my $grants = 'SELECT worker_id, floor_ms, ceiling_ms, token_hash FROM idgen_registry.workers WHERE ceiling_ms >= 0';
+	my $leases = 'SELECT worker_id, floor_ms, ceiling_ms, token_hash FROM idgen_registry.workers WHERE ceiling_ms >= 0';
 
 	$registry->sql('DROP DATABASE IF EXISTS stored WITH (FORCE); CREATE DATABASE stored OWNER owner');
 	$registry->operate(unpacked("$release/registry.dump.gz"), 'stored');
-	my $stored_grants = $registry->operate($grants, 'stored') or die 'the stored registry has no grant';
+	my $stored_leases = $registry->operate($leases, 'stored') or die 'the stored registry has no lease';
 
 	my $format = $registry->operate('SELECT idgen_registry.format_version()', 'stored');
 	$registry->operate(slurp_file('build/idgen-registry-upgrade.sql'), 'stored') for 1 .. 2;
 	is_deeply(definitions($registry, 'stored'), definitions($registry, 'registry'), "shared registry, format $format");
-	is($registry->operate($grants, 'stored'), $stored_grants, 'with its grants');
+	is($registry->operate($leases, 'stored'), $stored_leases, 'with its leases');
 
 	$registry->operate('SELECT idgen_registry.lift_quarantine()', 'stored');
 	$node->write_registries($registry->conninfo('stored'));
 	$node->restart;
-	return is($node->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 1, 'and grants more');
+	return is($node->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 1, 'and gives new ones');
 }
 
 sub application_opens

@@ -1,6 +1,6 @@
 /*
  * layout.c
- *		Properties of the ID's layout, for every split.
+ *		Properties of the ID's layout, for any number of sequence bits.
  */
 #include "core/layout.h"
 #include "core/random.h"
@@ -31,12 +31,12 @@ fields_survive_and_sort(int bits)
 	for (int i = 0; i < TRIALS; i++)
 	{
 		int64_t ms = pick(IDGEN_MAX_MS);
-		int worker = (int) pick(idgen_max_worker(bits));
+		int worker = (int) pick(idgen_max_worker_id(bits));
 		int sequence = (int) pick(idgen_max_sequence(bits));
 		int64_t id = idgen_id_compose(ms, worker, sequence, bits);
 
 		changed += id < 0 || idgen_id_ms(id) != ms ||
-				   idgen_id_worker(id, bits) != worker ||
+				   idgen_id_worker_id(id, bits) != worker ||
 				   idgen_id_sequence(id, bits) != sequence ||
 				   idgen_id_datacenter(id) != worker / (1 << (17 - bits));
 		missorted +=
@@ -46,7 +46,7 @@ fields_survive_and_sort(int bits)
 	}
 	CHECK(changed == 0);
 	CHECK(missorted == 0);
-	CHECK(idgen_id_compose(IDGEN_MAX_MS, idgen_max_worker(bits),
+	CHECK(idgen_id_compose(IDGEN_MAX_MS, idgen_max_worker_id(bits),
 						   idgen_max_sequence(bits), bits) == INT64_MAX);
 }
 

@@ -10,30 +10,30 @@
 #define AWAY 1
 
 static IdgenGenerator generator;
-static IdgenLease lease;
+static IdgenLeaseState state;
 static IdgenWork work;
 static int64_t elapsed_ms;
-static IdgenCall pending[2]; /* serial 0 if there is none */
+static IdgenRequest pending[2]; /* serial 0 if there is none */
 
-static IdgenMoment
+static IdgenTimes
 now(void)
 {
-	return (IdgenMoment){idgen_generator_last_ms(&generator), T + elapsed_ms,
-						 elapsed_ms};
+	return (IdgenTimes){idgen_generator_last_ms(&generator), T + elapsed_ms,
+						elapsed_ms};
 }
 
-static IdgenInstant
+static IdgenWallTime
 read_clock(void)
 {
-	return (IdgenInstant){.ms = T + elapsed_ms};
+	return (IdgenWallTime){.ms = T + elapsed_ms};
 }
 
 static void
 step(IdgenEvent event)
 {
-	idgen_lease_step(&lease, &event, now(), &work);
-	for (int i = 0; i < work.call_count; i++)
-		pending[work.calls[i].registry] = work.calls[i];
+	idgen_lease_step(&state, &event, now(), &work);
+	for (int i = 0; i < work.request_count; i++)
+		pending[work.requests[i].registry] = work.requests[i];
 }
 
 static void
@@ -44,7 +44,7 @@ at(int64_t ms)
 }
 
 static bool
-asked(int registry, IdgenCallKind kind)
+asked(int registry, IdgenRequestKind kind)
 {
 	return pending[registry].serial != 0 && pending[registry].kind == kind;
 }
@@ -56,7 +56,7 @@ answer(int registry, IdgenOutcome outcome, int64_t ceiling_ms)
 		.registry = registry,
 		.serial = pending[registry].serial,
 		.outcome = outcome,
-		.grant = {32 * registry + 1, pending[registry].clock_ms, T + ceiling_ms,
+		.lease = {32 * registry + 1, pending[registry].clock_ms, T + ceiling_ms,
 				  "t"},
 		.datacenters = 1U << registry,
 	};
@@ -73,9 +73,9 @@ draws_on(void)
 	IdgenDraw draw;
 
 	if (idgen_generator_draw(&generator, read_clock, 1, 0, &draw) !=
-		IDGEN_VERDICT_READY)
+		IDGEN_DRAW_READY)
 		return -1;
-	return idgen_id_worker(draw.first, generator.sequence_bits);
+	return idgen_id_worker_id(draw.first, generator.sequence_bits);
 }
 
 static void
@@ -85,7 +85,7 @@ start(void)
 
 	elapsed_ms = 0;
 	idgen_generator_init(&generator, IDGEN_DEFAULT_SEQUENCE_BITS);
-	idgen_lease_init(&lease, &generator, 1, now());
+	idgen_lease_init(&state, &generator, 1, now());
 	step((IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
@@ -104,30 +104,30 @@ a_silent_home_delays_the_start_little(void)
 	start();
 	answer(AWAY, IDGEN_OUTCOME_OK, 0);
 	at(499);
-	CHECK(!asked(AWAY, IDGEN_CALL_CLAIM));
+	CHECK(!asked(AWAY, IDGEN_REQUEST_CLAIM));
 	at(500);
-	CHECK(asked(AWAY, IDGEN_CALL_CLAIM));
+	CHECK(asked(AWAY, IDGEN_REQUEST_CLAIM));
 }
 
 static void
-a_long_grant_is_kept_until_half_is_gone(void)
+a_long_lease_is_kept_until_half_is_gone(void)
 {
 	start_at_home(100000);
 	at(2999);
-	CHECK(!asked(HOME, IDGEN_CALL_RENEW));
+	CHECK(!asked(HOME, IDGEN_REQUEST_RENEW));
 	at(3000);
-	CHECK(asked(HOME, IDGEN_CALL_RENEW));
+	CHECK(asked(HOME, IDGEN_REQUEST_RENEW));
 	answer(HOME, IDGEN_OUTCOME_FAILED, 0);
 	at(50000);
-	CHECK(draws_on() == 1 && !asked(AWAY, IDGEN_CALL_CLAIM));
+	CHECK(draws_on() == 1 && !asked(AWAY, IDGEN_REQUEST_CLAIM));
 	at(50001);
-	CHECK(asked(AWAY, IDGEN_CALL_CLAIM) && draws_on() == 1);
+	CHECK(asked(AWAY, IDGEN_REQUEST_CLAIM) && draws_on() == 1);
 	answer(AWAY, IDGEN_OUTCOME_OK, 60000);
 
-	/* The old grant's renewal must not extend the new one. */
+	/* The old lease's renewal must not extend the new one. */
 	answer(HOME, IDGEN_OUTCOME_OK, 200000);
-	CHECK(asked(HOME, IDGEN_CALL_RELEASE) &&
-		  pending[HOME].grant.ceiling_ms == T + 50001);
+	CHECK(asked(HOME, IDGEN_REQUEST_RELEASE) &&
+		  pending[HOME].lease.ceiling_ms == T + 50001);
 	elapsed_ms = 60000;
 	CHECK(draws_on() == 33);
 	elapsed_ms = 60001;
@@ -135,33 +135,34 @@ a_long_grant_is_kept_until_half_is_gone(void)
 }
 
 static void
-a_lapsed_grant_is_not_renewed(void)
+a_lapsed_lease_is_not_renewed(void)
 {
 	start_at_home(10000);
 	at(10001);
-	CHECK(asked(HOME, IDGEN_CALL_CLAIM) && pending[HOME].avoid_worker_id == 1);
+	CHECK(asked(HOME, IDGEN_REQUEST_CLAIM) &&
+		  pending[HOME].avoid_worker_id == 1);
 }
 
 static void
-a_released_grant_is_never_reopened(void)
+a_released_lease_is_never_reopened(void)
 {
-	IdgenReply granted;
+	IdgenReply leased;
 
 	start();
 	answer(AWAY, IDGEN_OUTCOME_OK, 0);
 	answer(HOME, IDGEN_OUTCOME_OK, 0);
-	granted = answer(HOME, IDGEN_OUTCOME_OK, 10000);
+	leased = answer(HOME, IDGEN_OUTCOME_OK, 10000);
 	at(5);
 	CHECK(draws_on() == 1);
 
 	elapsed_ms = 900;
 	step((IdgenEvent){.kind = IDGEN_EVENT_STOP});
-	CHECK(asked(HOME, IDGEN_CALL_RELEASE) &&
-		  pending[HOME].grant.ceiling_ms == T + 5);
+	CHECK(asked(HOME, IDGEN_REQUEST_RELEASE) &&
+		  pending[HOME].lease.ceiling_ms == T + 5);
 	CHECK(draws_on() == -1 && !work.stopped);
 
 	answer(HOME, IDGEN_OUTCOME_FAILED, 0);
-	step((IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &granted});
+	step((IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &leased});
 	at(910);
 	CHECK(draws_on() == -1 && work.stopped);
 }
@@ -195,9 +196,9 @@ int
 main(void)
 {
 	a_silent_home_delays_the_start_little();
-	a_long_grant_is_kept_until_half_is_gone();
-	a_lapsed_grant_is_not_renewed();
-	a_released_grant_is_never_reopened();
+	a_long_lease_is_kept_until_half_is_gone();
+	a_lapsed_lease_is_not_renewed();
+	a_released_lease_is_never_reopened();
 	retries_back_off_with_jitter();
 	return tap_finish();
 }

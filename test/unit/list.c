@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "registry/list.h"
+#include "client/registry_list.h"
 #include "unit/tap.h"
 
 static IdgenRegistryList list;

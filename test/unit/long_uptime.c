@@ -14,7 +14,7 @@
 #define HOUR (3600 * SECOND)
 
 static IdgenGenerator generator;
-static IdgenLease lease;
+static IdgenLeaseState state;
 static IdgenWork work;
 static Model model;
 static int64_t elapsed_ms;
@@ -22,41 +22,41 @@ static int64_t clock_offset_ms;
 static bool locked;
 static int writes;
 
-static IdgenInstant
+static IdgenWallTime
 read_clock(void)
 {
-	return (IdgenInstant){.ms = T + elapsed_ms + clock_offset_ms};
+	return (IdgenWallTime){.ms = T + elapsed_ms + clock_offset_ms};
 }
 
-static IdgenMoment
+static IdgenTimes
 now(void)
 {
-	return (IdgenMoment){idgen_generator_last_ms(&generator), read_clock().ms,
-						 elapsed_ms};
+	return (IdgenTimes){idgen_generator_last_ms(&generator), read_clock().ms,
+						elapsed_ms};
 }
 
 /* Apply an event, and answer the requests that follow from it at once. */
 static void
 step(IdgenEvent event)
 {
-	idgen_lease_step(&lease, &event, now(), &work);
-	while (work.call_count > 0)
+	idgen_lease_step(&state, &event, now(), &work);
+	while (work.request_count > 0)
 	{
-		const IdgenCall *call = &work.calls[0];
+		const IdgenRequest *request = &work.requests[0];
 		char token[IDGEN_TOKEN_SIZE] = {0};
-		IdgenReply reply = {.serial = call->serial,
+		IdgenReply reply = {.serial = request->serial,
 							.outcome = IDGEN_OUTCOME_FAILED};
 
 		snprintf(token, sizeof(token), "%d", writes);
 		if (!locked)
-			model_call(&model, call,
-					   &(ModelContext){.clock_ms = read_clock().ms,
-									   .new_token = token},
-					   &reply);
-		writes +=
-			reply.outcome == IDGEN_OUTCOME_OK && call->kind != IDGEN_CALL_PROBE;
+			model_request(&model, request,
+						  &(ModelContext){.clock_ms = read_clock().ms,
+										  .new_token = token},
+						  &reply);
+		writes += reply.outcome == IDGEN_OUTCOME_OK &&
+				  request->kind != IDGEN_REQUEST_PROBE;
 		idgen_lease_step(
-			&lease, &(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &reply},
+			&state, &(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &reply},
 			now(), &work);
 	}
 }
@@ -65,13 +65,14 @@ static bool
 draws(void)
 {
 	IdgenDraw draw;
-	IdgenVerdict verdict = idgen_generator_draw(
+	IdgenDrawStatus status = idgen_generator_draw(
 		&generator, read_clock, 1, IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
 
-	return verdict == IDGEN_VERDICT_READY || verdict == IDGEN_VERDICT_WAIT;
+	return status == IDGEN_DRAW_READY || status == IDGEN_DRAW_WAIT;
 }
 
-/* Let time pass, with a call at every tick if "busy"; count those that fail. */
+/* Let time pass, with a request at every tick if "busy"; count those that fail.
+ */
 static int
 run_for(int64_t duration_ms, bool busy)
 {
@@ -94,7 +95,7 @@ restart(int sequence_bits)
 	IdgenRegistryChange change = {1, {"embedded"}, true};
 
 	idgen_generator_init(&generator, sequence_bits);
-	idgen_lease_init(&lease, &generator, 1, now());
+	idgen_lease_init(&state, &generator, 1, now());
 	step((IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 

@@ -33,14 +33,14 @@ static Span spans[MAX_GRANTS];
 static int span_count;
 
 /* Time passes by being read.  Yielding here widens the race with the swap. */
-static IdgenInstant
+static IdgenWallTime
 read_clock(void)
 {
 	int64_t reads = atomic_fetch_add(&clock_reads, 1);
 
 	if (reads % 7 == 0)
 		sched_yield();
-	return (IdgenInstant){.ms = reads / 16};
+	return (IdgenWallTime){.ms = reads / 16};
 }
 
 static void *
@@ -52,18 +52,18 @@ draw_ids(void *argument)
 	{
 		int wanted = count % 5 == 0 && count + 40 < IDS_PER_THREAD ? 40 : 1;
 		IdgenDraw draw;
-		IdgenVerdict verdict =
+		IdgenDrawStatus status =
 			idgen_generator_draw(&generator, read_clock, wanted, 0, &draw);
 
-		false_clock_steps += verdict == IDGEN_VERDICT_CLOCK_BEHIND;
-		for (int i = 0; verdict == IDGEN_VERDICT_READY && i < draw.count; i++)
+		false_clock_steps += status == IDGEN_DRAW_CLOCK_BEHIND;
+		for (int i = 0; status == IDGEN_DRAW_READY && i < draw.count; i++)
 			mine[count++] = draw.first + i;
 	}
 	threads_running--;
 	return NULL;
 }
 
-/* Short grants, so that many end at the ceiling and many before it. */
+/* Short leases, so that many end at the ceiling and many before it. */
 static void
 change_leases(void)
 {
@@ -98,7 +98,7 @@ check_ids(void)
 {
 	int out_of_order = 0;
 	int repeated = 0;
-	int outside_a_grant = 0;
+	int outside_a_lease = 0;
 	int span = 0;
 
 	for (int i = 1; i < THREADS * IDS_PER_THREAD; i++)
@@ -112,15 +112,15 @@ check_ids(void)
 		while (span < span_count - 1 && ms > spans[span].last_ms)
 			span++;
 		repeated += i > 0 && ids[i] == ids[i - 1];
-		outside_a_grant +=
+		outside_a_lease +=
 			ms <= spans[span].floor_ms || ms > spans[span].last_ms ||
-			idgen_id_worker(ids[i], BITS) != spans[span].worker_id;
+			idgen_id_worker_id(ids[i], BITS) != spans[span].worker_id;
 	}
 
 	CHECK(span_count > 100);
 	CHECK(out_of_order == 0);
 	CHECK(repeated == 0);
-	CHECK(outside_a_grant == 0);
+	CHECK(outside_a_lease == 0);
 	CHECK(false_clock_steps == 0);
 }
 

@@ -2,23 +2,24 @@
  * keeper.c
  *		Drives the lease state machine with real clocks and real registries.
  */
-#include "registry/keeper.h"
+#include "client/keeper.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "registry/clock.h"
+#include "system/clock.h"
 
-/* A shutdown must be prompt, and an unreleased grant just runs out. */
+/* A shutdown must be prompt, and an unreleased lease just runs out. */
 #define RELEASE_TIMEOUT_MS 1000
 
-/* Being preempted between the two clocks would look like a step, so retry. */
-static IdgenMoment
-read_moment(const IdgenGenerator *generator)
+/* Read both clocks.  Being preempted between them would look like a step, so
+ * retry. */
+static IdgenTimes
+read_times(const IdgenGenerator *generator)
 {
-	IdgenMoment now = {.last_id_ms = idgen_generator_last_ms(generator)};
+	IdgenTimes now = {.last_id_ms = idgen_generator_last_ms(generator)};
 
 	for (int attempt = 0; attempt < 10; attempt++)
 	{
@@ -30,7 +31,8 @@ read_moment(const IdgenGenerator *generator)
 	return now;
 }
 
-/* From the kernel, since a copy of our memory has any seed that we keep. */
+/* Draw from the kernel, since a copy of our memory has any seed that we keep.
+ */
 static int64_t
 draw_nonce(void)
 {
@@ -47,22 +49,22 @@ step(IdgenKeeper *keeper, IdgenEvent *event)
 	IdgenWork *work = &keeper->work;
 
 	event->nonce = draw_nonce();
-	idgen_lease_step(&keeper->lease, event,
-					 read_moment(keeper->lease.generator), work);
+	idgen_lease_step(&keeper->state, event, read_times(keeper->state.generator),
+					 work);
 
 	for (int i = 0; i < work->notices.count; i++)
 		keeper->sink(keeper->sink_argument, &work->notices.items[i]);
 
-	for (int i = 0; i < work->call_count; i++)
+	for (int i = 0; i < work->request_count; i++)
 	{
-		const IdgenCall *call = &work->calls[i];
+		const IdgenRequest *request = &work->requests[i];
 
-		if (keeper->local == NULL)
-			idgen_link_send(&keeper->links[call->registry], call);
+		if (keeper->embedded == NULL)
+			idgen_session_send(&keeper->sessions[request->registry], request);
 		else
 		{
-			keeper->local(call, &keeper->local_reply);
-			keeper->local_answered = true;
+			keeper->embedded(request, &keeper->embedded_reply);
+			keeper->embedded_answered = true;
 		}
 	}
 }
@@ -70,23 +72,23 @@ step(IdgenKeeper *keeper, IdgenEvent *event)
 static bool
 receive(IdgenKeeper *keeper, IdgenReply *reply)
 {
-	if (keeper->local_answered)
+	if (keeper->embedded_answered)
 	{
-		keeper->local_answered = false;
-		*reply = keeper->local_reply;
+		keeper->embedded_answered = false;
+		*reply = keeper->embedded_reply;
 		return true;
 	}
-	for (int i = 0; i < keeper->link_count; i++)
-		if (idgen_link_receive(&keeper->links[i], reply))
+	for (int i = 0; i < keeper->session_count; i++)
+		if (idgen_session_receive(&keeper->sessions[i], reply))
 			return true;
 	return false;
 }
 
 static void
-close_links(IdgenKeeper *keeper)
+close_sessions(IdgenKeeper *keeper)
 {
-	for (int i = 0; i < keeper->link_count; i++)
-		idgen_link_close(&keeper->links[i]);
+	for (int i = 0; i < keeper->session_count; i++)
+		idgen_session_close(&keeper->sessions[i]);
 }
 
 void
@@ -101,7 +103,7 @@ idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 	keeper->sink = sink;
 	keeper->sink_argument = sink_argument;
 	keeper->give_up_at = INT64_MAX;
-	idgen_lease_init(&keeper->lease, generator, seed, read_moment(generator));
+	idgen_lease_init(&keeper->state, generator, seed, read_times(generator));
 }
 
 /* Set how far behind a clock is waited for, and how far IDs may lead it. */
@@ -109,43 +111,44 @@ void
 idgen_keeper_set_clock_limits(IdgenKeeper *keeper, int max_wait_ms,
 							  int max_lead_ms)
 {
-	keeper->lease.clock_watch.max_wait_ms = max_wait_ms;
-	atomic_store(&keeper->lease.generator->max_lead_ms, max_lead_ms);
+	keeper->state.clock_watch.max_wait_ms = max_wait_ms;
+	atomic_store(&keeper->state.generator->max_lead_ms, max_lead_ms);
 }
 
 void
-idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
-					   IdgenLocalRegistry local)
+idgen_keeper_use_embedded(IdgenKeeper *keeper, const char *name,
+						  IdgenEmbeddedRegistry embedded)
 {
 	IdgenRegistryChange change = {
 		.count = 1, .names = {name}, .embedded = true};
 
-	keeper->local = local;
+	keeper->embedded = embedded;
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
-/* Returns false, having done nothing, if this list is already in use. */
+/* Use these shared registries.  Returns false if they are already in use. */
 bool
 idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 {
 	IdgenRegistryChange change = {.count = list->count};
-	bool same = list->count == keeper->link_count;
+	bool same = list->count == keeper->session_count;
 
 	for (int i = 0; i < list->count; i++)
 	{
 		change.names[i] = list->entries[i].name;
-		same = same && strcmp(keeper->links[i].dialer.entry.conninfo,
+		same = same && strcmp(keeper->sessions[i].connector.entry.conninfo,
 							  list->entries[i].conninfo) == 0;
 	}
 	if (same)
 		return false;
 
-	close_links(keeper);
-	keeper->link_count = list->count;
+	close_sessions(keeper);
+	keeper->session_count = list->count;
 	for (int i = 0; i < list->count; i++)
-		keeper->links[i] = (IdgenLink){.dialer.entry = list->entries[i],
-									   .format = IDGEN_REGISTRY_FORMAT};
+		keeper->sessions[i] =
+			(IdgenSession){.connector.entry = list->entries[i],
+						   .format = IDGEN_REGISTRY_FORMAT};
 
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
@@ -159,13 +162,13 @@ plan_wait(const IdgenKeeper *keeper, IdgenWait *wait)
 	int64_t now_at = idgen_monotonic_ms();
 
 	wait->socket_count = 0;
-	for (int i = 0; i < keeper->link_count; i++)
+	for (int i = 0; i < keeper->session_count; i++)
 	{
 		int64_t deadline_at;
 
-		if (!idgen_link_awaits(&keeper->links[i],
-							   &wait->sockets[wait->socket_count],
-							   &deadline_at))
+		if (!idgen_session_awaits(&keeper->sessions[i],
+								  &wait->sockets[wait->socket_count],
+								  &deadline_at))
 			continue;
 		wait->socket_count++;
 		if (deadline_at < wake_at)
@@ -183,7 +186,7 @@ idgen_keeper_run(IdgenKeeper *keeper, IdgenEventKind event, IdgenWait *wait)
 {
 	IdgenReply reply;
 
-	if (event == IDGEN_EVENT_STOP && !keeper->lease.stopping)
+	if (event == IDGEN_EVENT_STOP && !keeper->state.stopping)
 		keeper->give_up_at = idgen_monotonic_ms() + RELEASE_TIMEOUT_MS;
 
 	step(keeper, &(IdgenEvent){.kind = event});
@@ -192,7 +195,7 @@ idgen_keeper_run(IdgenKeeper *keeper, IdgenEventKind event, IdgenWait *wait)
 
 	if (keeper->work.stopped || idgen_monotonic_ms() >= keeper->give_up_at)
 	{
-		close_links(keeper);
+		close_sessions(keeper);
 		return false;
 	}
 	plan_wait(keeper, wait);

@@ -1,8 +1,9 @@
 /*
  * statement.c
- *		The registry's calls as SQL, and its rows as replies, for any transport.
+ *		The registry's requests as SQL, and its rows as replies, for any
+ *transport.
  */
-#include "registry/statement.h"
+#include "client/statement.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,12 +15,12 @@
 #include "core/notice.h"
 
 /* By name, and through JSON for the columns that format 1 lacks. */
-#define SELECT_REPLY(call)                                                     \
+#define SELECT_REPLY(request)                                                  \
 	"SELECT outcome, detail, worker_id, token, floor_ms, ceiling_ms, "         \
 	"datacenter_mask, created_ms, clock_ms, "                                  \
 	"to_jsonb(reply) ->> 'format_version', "                                   \
 	"to_jsonb(reply) ->> 'system_identifier' "                                 \
-	"FROM idgen_registry." call " reply"
+	"FROM idgen_registry." request " reply"
 
 enum
 {
@@ -79,50 +80,51 @@ add_host(IdgenStatement *statement)
 }
 
 static void
-add_layout_and_clock(IdgenStatement *statement, const IdgenCall *call)
+add_layout_and_clock(IdgenStatement *statement, const IdgenRequest *request)
 {
 	add_number(statement, IDGEN_EPOCH_MS);
-	add_number(statement, call->sequence_bits);
-	add_number(statement, call->clock_ms);
+	add_number(statement, request->sequence_bits);
+	add_number(statement, request->clock_ms);
 }
 
 static void
-build_claim(IdgenStatement *statement, const IdgenCall *call)
+build_claim(IdgenStatement *statement, const IdgenRequest *request)
 {
 	statement->sql =
 		SELECT_REPLY("claim($1::int8, $2::int4, $3::int8, $4::text, "
 					 "$5::int4, $6::int4, $7::boolean, $8::boolean)");
-	add_layout_and_clock(statement, call);
+	add_layout_and_clock(statement, request);
 	add_host(statement);
 	add_number(statement, getpid());
-	add_number(statement, call->avoid_worker_id);
-	add_number(statement, call->accept_clock);
-	add_number(statement, call->kind == IDGEN_CALL_PROBE);
+	add_number(statement, request->avoid_worker_id);
+	add_number(statement, request->accept_clock);
+	add_number(statement, request->kind == IDGEN_REQUEST_PROBE);
 }
 
 void
-idgen_statement_build(IdgenStatement *statement, const IdgenCall *call,
+idgen_statement_build(IdgenStatement *statement, const IdgenRequest *request,
 					  int format)
 {
 	bool counted = format > 1;
 
 	statement->count = 0;
-	if (call->kind == IDGEN_CALL_PROBE || call->kind == IDGEN_CALL_CLAIM)
+	if (request->kind == IDGEN_REQUEST_PROBE ||
+		request->kind == IDGEN_REQUEST_CLAIM)
 	{
-		build_claim(statement, call);
+		build_claim(statement, request);
 		return;
 	}
 
-	add_number(statement, call->grant.worker_id);
-	add_text(statement, call->grant.token);
-	if (call->kind == IDGEN_CALL_RENEW)
+	add_number(statement, request->lease.worker_id);
+	add_text(statement, request->lease.token);
+	if (request->kind == IDGEN_REQUEST_RENEW)
 	{
 		statement->sql =
 			counted
 				? SELECT_REPLY(
 					  "renew($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8, $6::int8)")
 				: SELECT_REPLY("renew($1::int4, $2::uuid, $3::int8, $4::int8)");
-		add_number(statement, call->clock_ms);
+		add_number(statement, request->clock_ms);
 	}
 	else
 		statement->sql =
@@ -130,55 +132,56 @@ idgen_statement_build(IdgenStatement *statement, const IdgenCall *call,
 				? SELECT_REPLY(
 					  "release($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8)")
 				: SELECT_REPLY("release($1::int4, $2::uuid, $3::int8)");
-	add_number(statement, call->grant.ceiling_ms);
+	add_number(statement, request->lease.ceiling_ms);
 
 	if (counted)
 	{
-		add_number(statement, call->grant.counter);
-		add_number(statement, call->grant.nonce);
+		add_number(statement, request->lease.counter);
+		add_number(statement, request->lease.nonce);
 	}
 }
 
 void
-idgen_statement_build_embedded(IdgenStatement *statement, const IdgenCall *call,
-							   int promotions)
+idgen_statement_build_embedded(IdgenStatement *statement,
+							   const IdgenRequest *request, int promotions)
 {
 	/* No copy can reach this registry, so a release needs no counter. */
-	if (call->kind == IDGEN_CALL_RELEASE)
+	if (request->kind == IDGEN_REQUEST_RELEASE)
 	{
-		idgen_statement_build(statement, call, 1);
+		idgen_statement_build(statement, request, 1);
 		return;
 	}
 
 	statement->count = 0;
-	add_layout_and_clock(statement, call);
-	add_number(statement, call->last_id_ms);
-	if (call->kind == IDGEN_CALL_RENEW)
+	add_layout_and_clock(statement, request);
+	add_number(statement, request->last_id_ms);
+	if (request->kind == IDGEN_REQUEST_RENEW)
 	{
 		statement->sql = SELECT_REPLY(
 			"renew_embedded($1::int8, $2::int4, $3::int8, $4::int8, $5::int4, $6::uuid, $7::int8, $8::text)");
-		add_number(statement, call->grant.worker_id);
-		add_text(statement, call->grant.token);
-		add_number(statement, call->grant.ceiling_ms);
+		add_number(statement, request->lease.worker_id);
+		add_text(statement, request->lease.token);
+		add_number(statement, request->lease.ceiling_ms);
 		add_host(statement);
 		return;
 	}
 
 	statement->sql = SELECT_REPLY(
 		"claim_embedded($1::int8, $2::int4, $3::int8, $4::int8, $5::int4, $6::int4, $7::text, $8::boolean, $9::boolean)");
-	add_number(statement, call->max_lead_ms);
+	add_number(statement, request->max_lead_ms);
 	add_number(statement, promotions);
 	add_host(statement);
-	add_number(statement, call->accept_clock);
-	add_number(statement, call->kind == IDGEN_CALL_PROBE);
+	add_number(statement, request->accept_clock);
+	add_number(statement, request->kind == IDGEN_REQUEST_PROBE);
 }
 
 void
-idgen_reply_fail(IdgenReply *reply, const IdgenCall *call, const char *why)
+idgen_reply_fail(IdgenReply *reply, const IdgenRequest *request,
+				 const char *why)
 {
 	*reply = (IdgenReply){
-		.registry = call->registry,
-		.serial = call->serial,
+		.registry = request->registry,
+		.serial = request->serial,
 		.outcome = IDGEN_OUTCOME_FAILED,
 	};
 	idgen_format_line(reply->detail, sizeof(reply->detail), "%s", why);
@@ -196,7 +199,7 @@ parse_number(const char *text, int64_t low, int64_t high, int64_t *number)
 
 /* The bounds keep every later sum and shift of these numbers in range. */
 static bool
-parse_numbers(IdgenReply *reply, const IdgenCall *call,
+parse_numbers(IdgenReply *reply, const IdgenRequest *request,
 			  const char *const *columns)
 {
 	const int64_t far_ms = INT64_C(1) << 60;
@@ -204,16 +207,17 @@ parse_numbers(IdgenReply *reply, const IdgenCall *call,
 	int64_t datacenters;
 
 	if (!parse_number(columns[COLUMN_WORKER_ID], 0,
-					  idgen_max_worker(call->sequence_bits), &worker_id) ||
+					  idgen_max_worker_id(request->sequence_bits),
+					  &worker_id) ||
 		!parse_number(columns[COLUMN_DATACENTERS], 1, UINT32_MAX, &datacenters))
 		return false;
-	reply->grant.worker_id = (int) worker_id;
+	reply->lease.worker_id = (int) worker_id;
 	reply->datacenters = (uint32_t) datacenters;
 
 	return parse_number(columns[COLUMN_FLOOR], 0, IDGEN_MAX_MS,
-						&reply->grant.floor_ms) &&
+						&reply->lease.floor_ms) &&
 		   parse_number(columns[COLUMN_CEILING], 0, far_ms,
-						&reply->grant.ceiling_ms) &&
+						&reply->lease.ceiling_ms) &&
 		   parse_number(columns[COLUMN_CREATED], -far_ms, far_ms,
 						&reply->created_ms) &&
 		   parse_number(columns[COLUMN_CLOCK], -far_ms, far_ms,
@@ -221,21 +225,21 @@ parse_numbers(IdgenReply *reply, const IdgenCall *call,
 }
 
 void
-idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,
+idgen_reply_parse(IdgenReply *reply, const IdgenRequest *request,
 				  const char *const columns[IDGEN_REPLY_COLUMNS])
 {
 	/* An outcome that a later registry adds is a failure, with its detail. */
-	idgen_reply_fail(reply, call, columns[COLUMN_DETAIL]);
+	idgen_reply_fail(reply, request, columns[COLUMN_DETAIL]);
 	for (int outcome = 0; outcome < IDGEN_OUTCOME_FAILED; outcome++)
 		if (strcmp(columns[COLUMN_OUTCOME], outcome_names[outcome]) == 0)
 			reply->outcome = (IdgenOutcome) outcome;
 
-	idgen_format_line(reply->grant.token, sizeof(reply->grant.token), "%s",
+	idgen_format_line(reply->lease.token, sizeof(reply->lease.token), "%s",
 					  columns[COLUMN_TOKEN]);
-	if (!parse_numbers(reply, call, columns))
-		idgen_reply_fail(reply, call, "the registry's reply is malformed");
+	if (!parse_numbers(reply, request, columns))
+		idgen_reply_fail(reply, request, "the registry's reply is malformed");
 
-	reply->grant.counter = 1;
+	reply->lease.counter = 1;
 	reply->format =
 		(int) idgen_max(1, strtol(columns[COLUMN_FORMAT], NULL, 10));
 	reply->system_identifier =

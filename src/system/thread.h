@@ -1,16 +1,16 @@
 /*
- * deaf_thread.h
+ * thread.h
  *		Starts a thread that takes none of its process's signals.
  */
-#ifndef IDGEN_DEAF_THREAD_H
-#define IDGEN_DEAF_THREAD_H
+#ifndef IDGEN_THREAD_H
+#define IDGEN_THREAD_H
 
 #include <pthread.h>
 #include <signal.h>
 
 /* Returns an errno. */
 static inline int
-idgen_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+idgen_create_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 {
 	sigset_t all;
 	sigset_t callers;
@@ -23,4 +23,4 @@ idgen_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 	return number;
 }
 
-#endif /* IDGEN_DEAF_THREAD_H */
+#endif /* IDGEN_THREAD_H */

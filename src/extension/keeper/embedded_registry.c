@@ -1,5 +1,5 @@
 /*
- * embedded.c
+ * embedded_registry.c
  *		Requests to the embedded registry, through SPI.
  *
  * The database is not ours alone, so any request can fail.  That costs no ID
@@ -19,8 +19,8 @@
 #include "utils/snapmgr.h"
 
 #include "core/notice.h"
-#include "extension/embedded.h"
-#include "registry/statement.h"
+#include "extension/keeper/embedded_registry.h"
+#include "client/statement.h"
 
 /* The strongest lock that another process holds or awaits on the registry */
 #define DESCRIBE_LOCK_SQL                                                              \
@@ -163,7 +163,7 @@ count_promotions(void)
 }
 
 static void
-run_request(const IdgenCall *call, IdgenReply *reply)
+run_request(const IdgenRequest *request, IdgenReply *reply)
 {
 	IdgenStatement statement;
 	Oid types[IDGEN_MAX_PARAMETERS];
@@ -175,7 +175,7 @@ run_request(const IdgenCall *call, IdgenReply *reply)
 	installed = true;
 
 	begin_transaction();
-	idgen_statement_build_embedded(&statement, call, count_promotions());
+	idgen_statement_build_embedded(&statement, request, count_promotions());
 	pgstat_report_activity(STATE_RUNNING, statement.sql);
 	for (int i = 0; i < statement.count; i++)
 	{
@@ -189,7 +189,7 @@ run_request(const IdgenCall *call, IdgenReply *reply)
 
 	for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 		columns[i] = result_column(i);
-	idgen_reply_parse(reply, call, columns);
+	idgen_reply_parse(reply, request, columns);
 	commit_transaction();
 }
 
@@ -237,7 +237,7 @@ add_cause(ErrorData *error, const char *sql, const char *hint)
 
 /* Turn an error into a failed reply, naming what PostgreSQL's message omits. */
 static void
-report_error(ErrorData *error, const IdgenCall *call, IdgenReply *reply)
+report_error(ErrorData *error, const IdgenRequest *request, IdgenReply *reply)
 {
 	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 		add_cause(
@@ -248,7 +248,7 @@ report_error(ErrorData *error, const IdgenCall *call, IdgenReply *reply)
 			error, DESCRIBE_TRIGGERS_SQL,
 			"Disable the trigger until idgen has set its registry up, or name another database in \"idgen.database\".");
 
-	idgen_reply_fail(reply, call,
+	idgen_reply_fail(reply, request,
 					 psprintf("%s (SQLSTATE %s). %s", error->message,
 							  unpack_sql_state(error->sqlerrcode),
 							  error->detail != NULL ? error->detail : ""));
@@ -260,7 +260,7 @@ report_error(ErrorData *error, const IdgenCall *call, IdgenReply *reply)
 
 /* Make one request.  An error fails the request, not the process. */
 void
-idgen_embedded_call(const IdgenCall *call, IdgenReply *reply)
+idgen_embedded_request(const IdgenRequest *request, IdgenReply *reply)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
@@ -268,7 +268,7 @@ idgen_embedded_call(const IdgenCall *call, IdgenReply *reply)
 	idgen_embedded_error = (IdgenEmbeddedError){0};
 	PG_TRY();
 	{
-		run_request(call, reply);
+		run_request(request, reply);
 	}
 	PG_CATCH();
 	{
@@ -278,7 +278,7 @@ idgen_embedded_call(const IdgenCall *call, IdgenReply *reply)
 
 	MemoryContextSwitchTo(context);
 	if (error != NULL)
-		report_error(error, call, reply);
+		report_error(error, request, reply);
 	pgstat_report_stat(false);
 	pgstat_report_activity(STATE_IDLE, NULL);
 }

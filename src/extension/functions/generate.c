@@ -10,12 +10,12 @@
 #include "utils/array.h"
 #include "utils/timestamp.h"
 
-#include "extension/citus.h"
+#include "extension/functions/citus.h"
 #include "extension/compat.h"
-#include "extension/refusal.h"
+#include "extension/functions/refusal.h"
 #include "extension/settings.h"
-#include "extension/shared.h"
-#include "registry/clock.h"
+#include "extension/shared_memory.h"
+#include "system/clock.h"
 
 /* A waiter looks again this often, in case its call reached no worker. */
 #define RECHECK_MS 100
@@ -50,13 +50,13 @@ current_view(void)
 								idgen_max_clock_wait_ms);
 }
 
-/* Sleep while the generator's verdict is "verdict"; fail at the deadline. */
+/* Sleep while the generator has this status; fail at the deadline. */
 static void
-await_worker(IdgenVerdict verdict, int64 deadline_at)
+await_keeper(IdgenDrawStatus status, int64 deadline_at)
 {
-	ConditionVariablePrepareToSleep(&idgen_shared->worker_news);
-	idgen_wake_worker();
-	while (current_view().verdict == verdict)
+	ConditionVariablePrepareToSleep(&idgen_shared->keeper_news);
+	idgen_wake_keeper();
+	while (current_view().status == status)
 	{
 		int64 remaining_ms = deadline_at - idgen_monotonic_ms();
 
@@ -65,35 +65,35 @@ await_worker(IdgenVerdict verdict, int64 deadline_at)
 			ConditionVariableCancelSleep();
 			idgen_refuse_no_lease();
 		}
-		if (ConditionVariableTimedSleep(&idgen_shared->worker_news,
+		if (ConditionVariableTimedSleep(&idgen_shared->keeper_news,
 										Min(remaining_ms, RECHECK_MS),
 										idgen_wait_event("IdgenLease")))
-			idgen_wake_worker();
+			idgen_wake_keeper();
 	}
 	ConditionVariableCancelSleep();
 }
 
 /* A draw was declined: wait until another is worth trying, or refuse. */
 static pg_noinline void
-wait_or_refuse(IdgenVerdict verdict, const IdgenDraw *draw)
+wait_or_refuse(IdgenDrawStatus status, const IdgenDraw *draw)
 {
-	if (verdict == IDGEN_VERDICT_WAIT)
+	if (status == IDGEN_DRAW_WAIT)
 	{
 		static uint32 wait_event = 0;
 
 		if (wait_event == 0)
 			wait_event = idgen_wait_event("IdgenNextMillisecond");
 		pgstat_report_wait_start(wait_event);
-		idgen_nap(draw->wait_ns);
+		idgen_sleep_ns(draw->wait_ns);
 		pgstat_report_wait_end();
 	}
-	else if (verdict == IDGEN_VERDICT_NO_LEASE)
-		await_worker(verdict, idgen_monotonic_ms() + idgen_lease_wait_ms);
+	else if (status == IDGEN_DRAW_NO_LEASE)
+		await_keeper(status, idgen_monotonic_ms() + idgen_lease_wait_ms);
 	else
 	{
 		/* The worker raises the alert. */
-		idgen_wake_worker();
-		idgen_refuse_clock(verdict, draw);
+		idgen_wake_keeper();
+		idgen_refuse_clock(status, draw);
 	}
 	CHECK_FOR_INTERRUPTS();
 }
@@ -102,13 +102,12 @@ wait_or_refuse(IdgenVerdict verdict, const IdgenDraw *draw)
 static pg_attribute_always_inline void
 draw_from_generator(int wanted, IdgenDraw *draw)
 {
-	IdgenVerdict verdict;
+	IdgenDrawStatus status;
 
-	while (
-		unlikely((verdict = idgen_generator_draw(
-					  &idgen_shared->generator, idgen_wall_clock, wanted,
-					  idgen_max_clock_wait_ms, draw)) != IDGEN_VERDICT_READY))
-		wait_or_refuse(verdict, draw);
+	while (unlikely((status = idgen_generator_draw(
+						 &idgen_shared->generator, idgen_wall_clock, wanted,
+						 idgen_max_clock_wait_ms, draw)) != IDGEN_DRAW_READY))
+		wait_or_refuse(status, draw);
 }
 
 /*
@@ -123,7 +122,7 @@ is_from_shared_registry(int64 id)
 	return idgen_id_datacenter(id) != 0 ||
 		   (!idgen_read_report(&report) && report.registry[0] != '\0' &&
 			current_view().worker_id ==
-				idgen_id_worker(id, idgen_sequence_bits));
+				idgen_id_worker_id(id, idgen_sequence_bits));
 }
 
 /*
@@ -150,8 +149,8 @@ draw_on_citus_worker(int wanted, IdgenDraw *draw)
 		if (idgen_monotonic_ms() >= deadline_at)
 			idgen_refuse_citus_worker();
 
-		ConditionVariablePrepareToSleep(&idgen_shared->worker_news);
-		ConditionVariableTimedSleep(&idgen_shared->worker_news, RECHECK_MS,
+		ConditionVariablePrepareToSleep(&idgen_shared->keeper_news);
+		ConditionVariableTimedSleep(&idgen_shared->keeper_news, RECHECK_MS,
 									idgen_wait_event("IdgenLease"));
 		ConditionVariableCancelSleep();
 	}
@@ -264,12 +263,12 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 	idgen_require_preload();
 
 	/* Just after a start, only the registry knows that the clock is behind. */
-	await_worker(IDGEN_VERDICT_NO_LEASE, deadline_at);
-	if (current_view().verdict != IDGEN_VERDICT_CLOCK_BEHIND)
+	await_keeper(IDGEN_DRAW_NO_LEASE, deadline_at);
+	if (current_view().status != IDGEN_DRAW_CLOCK_BEHIND)
 		PG_RETURN_BOOL(false);
 
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
-	await_worker(IDGEN_VERDICT_CLOCK_BEHIND, deadline_at);
+	await_keeper(IDGEN_DRAW_CLOCK_BEHIND, deadline_at);
 	PG_RETURN_BOOL(true);
 }

@@ -15,28 +15,30 @@
 #define IDGEN_KEEPER_H
 
 #include "core/lease.h"
-#include "registry/link.h"
+#include "client/session.h"
 
 typedef void (*IdgenNoticeSink)(void *argument, const IdgenNotice *notice);
 
-/* Makes a call to the embedded registry, and returns when it has committed. */
-typedef void (*IdgenLocalRegistry)(const IdgenCall *call, IdgenReply *reply);
+/* Makes a request to the embedded registry, and returns when it has committed.
+ */
+typedef void (*IdgenEmbeddedRegistry)(const IdgenRequest *request,
+									  IdgenReply *reply);
 
 typedef struct IdgenKeeper
 {
-	IdgenLease lease;
+	IdgenLeaseState state;
 	IdgenWork work;
 	IdgenNoticeSink sink;
 	void *sink_argument;
 	int64_t give_up_at; /* on the release, once stopping */
 
 	/* One or the other is in use. */
-	int link_count;
-	IdgenLink links[IDGEN_MAX_REGISTRIES];
-	IdgenLocalRegistry local;
+	int session_count;
+	IdgenSession sessions[IDGEN_MAX_REGISTRIES];
+	IdgenEmbeddedRegistry embedded;
 
-	bool local_answered;
-	IdgenReply local_reply;
+	bool embedded_answered;
+	IdgenReply embedded_reply;
 } IdgenKeeper;
 
 typedef struct IdgenWait
@@ -46,12 +48,18 @@ typedef struct IdgenWait
 	struct pollfd sockets[IDGEN_MAX_REGISTRIES];
 } IdgenWait;
 
+static inline const IdgenLeaseReport *
+idgen_keeper_report(const IdgenKeeper *keeper)
+{
+	return &keeper->state.report;
+}
+
 extern void idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 							  IdgenNoticeSink sink, void *sink_argument);
 extern void idgen_keeper_set_clock_limits(IdgenKeeper *keeper, int max_wait_ms,
 										  int max_lead_ms);
-extern void idgen_keeper_use_local(IdgenKeeper *keeper, const char *name,
-								   IdgenLocalRegistry local);
+extern void idgen_keeper_use_embedded(IdgenKeeper *keeper, const char *name,
+									  IdgenEmbeddedRegistry embedded);
 extern bool idgen_keeper_use_list(IdgenKeeper *keeper,
 								  const IdgenRegistryList *list);
 extern bool idgen_keeper_run(IdgenKeeper *keeper, IdgenEventKind event,

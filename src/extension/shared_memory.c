@@ -1,5 +1,5 @@
 /*
- * shared.c
+ * shared_memory.c
  *		What the backends and the background worker share.
  */
 #include "postgres.h"
@@ -9,7 +9,7 @@
 #include "storage/shmem.h"
 
 #include "extension/settings.h"
-#include "extension/shared.h"
+#include "extension/shared_memory.h"
 
 static_assert(PG_CACHE_LINE_SIZE % alignof(IdgenShared) == 0,
 			  "shared memory is allocated with enough alignment");
@@ -50,7 +50,7 @@ attach_shared(void)
 	{
 		memset(idgen_shared, 0, shared_size());
 		idgen_generator_init(&idgen_shared->generator, idgen_sequence_bits);
-		ConditionVariableInit(&idgen_shared->worker_news);
+		ConditionVariableInit(&idgen_shared->keeper_news);
 		idgen_shared->lock = &GetNamedLWLockTranche("idgen")->lock;
 	}
 	LWLockRelease(AddinShmemInitLock);
@@ -76,17 +76,19 @@ idgen_require_preload(void)
 				"Add idgen to \"shared_preload_libraries\" and restart the server."));
 }
 
-/* If the worker has just exited, some other process wakes for nothing. */
+/* Wake the background worker.  If it has just exited, another process may wake.
+ */
 void
-idgen_wake_worker(void)
+idgen_wake_keeper(void)
 {
-	PGPROC *worker = atomic_load(&idgen_shared->worker);
+	PGPROC *keeper = atomic_load(&idgen_shared->keeper);
 
-	if (worker != NULL)
-		SetLatch(&worker->procLatch);
+	if (keeper != NULL)
+		SetLatch(&keeper->procLatch);
 }
 
-/* Returns whether the report's grant came from the embedded registry. */
+/* Copy the report, and return whether its lease is from the embedded registry.
+ */
 bool
 idgen_read_report(IdgenLeaseReport *report)
 {
@@ -94,7 +96,7 @@ idgen_read_report(IdgenLeaseReport *report)
 
 	LWLockAcquire(idgen_shared->lock, LW_SHARED);
 	*report = idgen_shared->report;
-	embedded = idgen_shared->embedded_grant;
+	embedded = idgen_shared->embedded_lease;
 	LWLockRelease(idgen_shared->lock);
 	return embedded;
 }
@@ -116,9 +118,9 @@ idgen_publish_report(const IdgenLeaseReport *report, bool embedded,
 {
 	LWLockAcquire(idgen_shared->lock, LW_EXCLUSIVE);
 	if (report->claims != idgen_shared->report.claims)
-		idgen_shared->embedded_grant = embedded;
+		idgen_shared->embedded_lease = embedded;
 	idgen_shared->report = *report;
 	strlcpy(idgen_shared->embedded_hint, embedded_hint, IDGEN_DETAIL_SIZE);
 	LWLockRelease(idgen_shared->lock);
-	ConditionVariableBroadcast(&idgen_shared->worker_news);
+	ConditionVariableBroadcast(&idgen_shared->keeper_news);
 }

@@ -20,9 +20,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "extension/citus.h"
-#include "extension/refusal.h"
-#include "extension/shared.h"
+#include "extension/functions/citus.h"
+#include "extension/functions/refusal.h"
+#include "extension/shared_memory.h"
 
 /* How application_name begins in the sessions that Citus opens to shards */
 #define INTERNAL_SESSION_PREFIX "citus_internal gpid="

@@ -13,10 +13,10 @@
 
 #include "extension/compat.h"
 #include "extension/id_time.h"
-#include "extension/refusal.h"
+#include "extension/functions/refusal.h"
 #include "extension/settings.h"
-#include "extension/shared.h"
-#include "registry/clock.h"
+#include "extension/shared_memory.h"
+#include "system/clock.h"
 
 /* A background worker that is well wakes up at least once a second. */
 #define STALLED_AFTER_MS 3000
@@ -109,7 +109,7 @@ find_database_error(void)
 	ReleaseSysCache(tuple);
 
 	/* A worker that is already connected stays so. */
-	if (allows_connections || !atomic_load(&idgen_shared->worker_connecting))
+	if (allows_connections || !atomic_load(&idgen_shared->keeper_connecting))
 		return (IdgenCause){0};
 	return (IdgenCause){
 		psprintf(
@@ -140,7 +140,7 @@ idgen_find_lasting_cause(void)
 		cause = find_database_error();
 
 	idgen_read_report(&report);
-	return cause.detail == NULL && report.hopeless
+	return cause.detail == NULL && report.misconfigured
 			   ? find_registry_failure(&report)
 			   : cause;
 }
@@ -148,10 +148,10 @@ idgen_find_lasting_cause(void)
 /* Return what is wrong with the background worker, if it is absent or stalled.
  */
 IdgenCause
-idgen_find_worker_fault(void)
+idgen_find_keeper_fault(void)
 {
-	const volatile PGPROC *worker = atomic_load(&idgen_shared->worker);
-	int64 awake_at = atomic_load(&idgen_shared->worker_awake_at);
+	const volatile PGPROC *keeper = atomic_load(&idgen_shared->keeper);
+	int64 awake_at = atomic_load(&idgen_shared->keeper_awake_at);
 	int64 stalled_ms = idgen_monotonic_ms() - awake_at;
 	const char *wait_event;
 
@@ -159,18 +159,18 @@ idgen_find_worker_fault(void)
 		return (IdgenCause){
 			"The lease keeper has not started; perhaps no background worker slot was free.",
 			"If the server log says \"too many background workers\", increase \"max_worker_processes\" and restart the server."};
-	if (worker == NULL)
+	if (keeper == NULL)
 		return (IdgenCause){
 			"The lease keeper is not running.",
 			"Unless the server is shutting down, it restarts within a second; if it does not, see the server log."};
 	if (stalled_ms < STALLED_AFTER_MS)
 		return (IdgenCause){0};
 
-	wait_event = pgstat_get_wait_event(worker->wait_event_info);
+	wait_event = pgstat_get_wait_event(keeper->wait_event_info);
 	return (IdgenCause){
 		psprintf(
 			"The lease keeper, process %d, has been stalled for %.0f s, with wait event %s.",
-			worker->pid, idgen_seconds(stalled_ms),
+			keeper->pid, idgen_seconds(stalled_ms),
 			wait_event != NULL ? wait_event : "none"),
 		"Check that the disk under the WAL answers, and that the process is not suspended."};
 }
@@ -183,7 +183,7 @@ idgen_refuse_no_lease(void)
 
 	idgen_read_report(&report);
 	if (cause.detail == NULL)
-		cause = idgen_find_worker_fault();
+		cause = idgen_find_keeper_fault();
 	if (cause.detail == NULL)
 		cause = find_registry_failure(&report);
 
@@ -212,9 +212,9 @@ idgen_errdetail_time_range(TimestampTz time)
 }
 
 void
-idgen_refuse_clock(IdgenVerdict verdict, const IdgenDraw *draw)
+idgen_refuse_clock(IdgenDrawStatus status, const IdgenDraw *draw)
 {
-	if (verdict == IDGEN_VERDICT_OUT_OF_RANGE)
+	if (status == IDGEN_DRAW_OUT_OF_RANGE)
 		ereport(
 			ERROR, errcode(ERRCODE_IDGEN_TIME_OUT_OF_RANGE),
 			errmsg("cannot make an ID: system clock is out of range"),

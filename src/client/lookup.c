@@ -4,10 +4,10 @@
  *
  * A lost datacenter may take its name servers with it, and getaddrinfo() then
  * hangs for longer than a young lease lasts.  So it runs on a thread, which is
- * safe even in a PostgreSQL process: the thread takes no signal, calls nothing
- * but libc, and touches nothing but its own lookup.
+ * safe even in a PostgreSQL process: the thread takes no signal, requests
+ *nothing but libc, and touches nothing but its own lookup.
  */
-#include "registry/lookup.h"
+#include "client/lookup.h"
 
 #include <netdb.h>
 #include <stdatomic.h>
@@ -16,7 +16,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "registry/deaf_thread.h"
+#include "system/thread.h"
 
 #define MAX_ADDRESSES 8
 #define ADDRESS_SIZE 64
@@ -80,8 +80,7 @@ idgen_lookup_start(const char *name)
 	snprintf(lookup->name, sizeof(lookup->name), "%s", name);
 
 	lookup->file = eventfd(0, EFD_CLOEXEC);
-	if (lookup->file >= 0 &&
-		idgen_start_deaf_thread(&thread, look_up, lookup) == 0)
+	if (lookup->file >= 0 && idgen_create_thread(&thread, look_up, lookup) == 0)
 	{
 		pthread_detach(thread);
 		return lookup;

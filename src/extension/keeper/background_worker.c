@@ -1,5 +1,5 @@
 /*
- * worker.c
+ * background_worker.c
  *		The background worker that keeps the lease.
  *
  * It always exits with 1, since a worker that exits with 0 is not restarted.
@@ -19,13 +19,13 @@
 #include "utils/memutils.h"
 
 #include "extension/compat.h"
-#include "extension/embedded.h"
-#include "extension/refusal.h"
+#include "extension/keeper/embedded_registry.h"
+#include "extension/functions/refusal.h"
 #include "extension/settings.h"
-#include "extension/shared.h"
-#include "extension/worker.h"
-#include "registry/clock.h"
-#include "registry/keeper.h"
+#include "extension/shared_memory.h"
+#include "extension/keeper/background_worker.h"
+#include "system/clock.h"
+#include "client/keeper.h"
 
 #define PROMOTION_POLL_MS 200
 #define RECONNECT_PAUSE_MS 30000
@@ -39,7 +39,7 @@ static char *embedded_database = NULL;
 static volatile sig_atomic_t server_stopping = false;
 
 void
-idgen_register_worker(void)
+idgen_register_keeper(void)
 {
 	BackgroundWorker worker = {
 		.bgw_name = "idgen lease keeper",
@@ -49,7 +49,7 @@ idgen_register_worker(void)
 		.bgw_start_time = BgWorkerStart_ConsistentState,
 		.bgw_restart_time = 1,
 		.bgw_library_name = "idgen",
-		.bgw_function_name = "idgen_worker_main",
+		.bgw_function_name = "idgen_keeper_main",
 	};
 
 	/* Nothing may be leased or written while pg_upgrade runs the server. */
@@ -69,7 +69,7 @@ log_notice(void *argument, const IdgenNotice *notice)
 	else if (notice->kind == IDGEN_NOTICE_REGISTRY_FAILED)
 	{
 		sqlerrcode = idgen_embedded_error.sqlerrcode;
-		hint = idgen_registry_hint(&keeper.lease.report,
+		hint = idgen_registry_hint(idgen_keeper_report(&keeper),
 								   idgen_embedded_error.hint);
 	}
 	else if (notice->kind == IDGEN_NOTICE_LEASED && embedded_database != NULL)
@@ -93,8 +93,8 @@ static void
 warn_of_own_cluster(void)
 {
 	static bool warned = false;
-	bool own_cluster =
-		(uint64) keeper.lease.report.common_cluster == GetSystemIdentifier();
+	bool own_cluster = (uint64) idgen_keeper_report(&keeper)->common_cluster ==
+					   GetSystemIdentifier();
 
 	if (own_cluster && !warned)
 		ereport(
@@ -131,7 +131,7 @@ sleep_until_event(const IdgenWait *wait)
 	FreeWaitEventSet(set);
 
 	ResetLatch(MyLatch);
-	atomic_store(&idgen_shared->worker_awake_at, idgen_monotonic_ms());
+	atomic_store(&idgen_shared->keeper_awake_at, idgen_monotonic_ms());
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)
 	{
@@ -149,17 +149,19 @@ pause_before_connecting(int timeout_ms)
 }
 
 /*
+ * Connect to the embedded registry's database, once this server is a primary.
+ *
  * With shared registries we join no database, so that any may be dropped or
  * copied.  A failure to connect is FATAL; lest that fill the log every second,
  * the next worker first waits for a caller or a reload.
  */
 static void
-connect_worker(void)
+connect_to_database(void)
 {
 	while (idgen_registry_is_embedded() && RecoveryInProgress())
 		pause_before_connecting(PROMOTION_POLL_MS);
 
-	if (atomic_exchange(&idgen_shared->worker_connecting, true) &&
+	if (atomic_exchange(&idgen_shared->keeper_connecting, true) &&
 		idgen_registry_is_embedded())
 		pause_before_connecting(RECONNECT_PAUSE_MS);
 
@@ -167,10 +169,11 @@ connect_worker(void)
 		embedded_database =
 			MemoryContextStrdup(TopMemoryContext, idgen_database);
 	BackgroundWorkerInitializeConnection(embedded_database, NULL, 0);
-	atomic_store(&idgen_shared->worker_connecting, false);
+	atomic_store(&idgen_shared->keeper_connecting, false);
 }
 
-/* A process cannot change its database, so some reloads need a new worker. */
+/* Has a reload named another database?  Only a new process can connect to it.
+ */
 static bool
 connection_outdated(void)
 {
@@ -183,7 +186,7 @@ connection_outdated(void)
 static IdgenEventKind
 next_event(void)
 {
-	if (keeper.lease.stopping || server_stopping || connection_outdated())
+	if (keeper.state.stopping || server_stopping || connection_outdated())
 		return IDGEN_EVENT_STOP;
 	if (ShutdownRequestPending)
 		proc_exit(1);
@@ -210,7 +213,7 @@ next_event(void)
 static void
 hand_over_lease(int code, Datum argument)
 {
-	idgen_shared->handover = idgen_lease_hand_over(&keeper.lease);
+	idgen_shared->handover = idgen_lease_hand_over(&keeper.state);
 	idgen_shared->handover_is_embedded = embedded_database != NULL;
 }
 
@@ -226,7 +229,7 @@ take_over_lease(void)
 		idgen_generator_close(&idgen_shared->generator, false);
 		handover->holding = false;
 	}
-	idgen_lease_take_over(&keeper.lease, handover);
+	idgen_lease_take_over(&keeper.state, handover);
 	before_shmem_exit(hand_over_lease, 0);
 }
 
@@ -241,7 +244,7 @@ start_keeper(void)
 	if (embedded_database != NULL)
 	{
 		idgen_embedded_pin_settings();
-		idgen_keeper_use_local(&keeper, "embedded", idgen_embedded_call);
+		idgen_keeper_use_embedded(&keeper, "embedded", idgen_embedded_request);
 	}
 	else if (idgen_registry->list.count == 0)
 	{
@@ -254,9 +257,9 @@ start_keeper(void)
 }
 
 static void
-withdraw_worker(int code, Datum argument)
+detach_keeper(int code, Datum argument)
 {
-	atomic_store(&idgen_shared->worker, NULL);
+	atomic_store(&idgen_shared->keeper, NULL);
 }
 
 /* As SignalHandlerForShutdownRequest, but noting who sent the signal. */
@@ -273,7 +276,7 @@ handle_sigterm(int signal_number, siginfo_t *sender, void *context)
 }
 
 void
-idgen_worker_main(Datum argument)
+idgen_keeper_main(Datum argument)
 {
 	MemoryContext round_context;
 	IdgenWait wait;
@@ -285,11 +288,11 @@ idgen_worker_main(Datum argument)
 			  NULL);
 	BackgroundWorkerUnblockSignals();
 
-	before_shmem_exit(withdraw_worker, 0);
-	atomic_store(&idgen_shared->worker_awake_at, idgen_monotonic_ms());
-	atomic_store(&idgen_shared->worker, MyProc);
+	before_shmem_exit(detach_keeper, 0);
+	atomic_store(&idgen_shared->keeper_awake_at, idgen_monotonic_ms());
+	atomic_store(&idgen_shared->keeper, MyProc);
 
-	connect_worker();
+	connect_to_database();
 	start_keeper();
 
 	round_context = AllocSetContextCreate(TopMemoryContext, "idgen keeper",
@@ -302,7 +305,8 @@ idgen_worker_main(Datum argument)
 		MemoryContextReset(round_context);
 
 		running = idgen_keeper_run(&keeper, next_event(), &wait);
-		idgen_publish_report(&keeper.lease.report, embedded_database != NULL,
+		idgen_publish_report(idgen_keeper_report(&keeper),
+							 embedded_database != NULL,
 							 idgen_embedded_error.hint);
 		warn_of_own_cluster();
 		if (!running)

@@ -1,12 +1,12 @@
 /*
- * list.c
+ * registry_list.c
  *		Splits and checks a list of registries.
  *
  * libpq parses each entry, but we must find where it ends, since a quoted value
  * may hold a ";".  libpq's own complaints quote the text, passwords included,
  * so none is passed on.
  */
-#include "registry/list.h"
+#include "client/registry_list.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 /*
- * embedded.h
+ * embedded_registry.h
  *		Requests to the embedded registry, through SPI.
  */
-#ifndef IDGEN_EMBEDDED_H
-#define IDGEN_EMBEDDED_H
+#ifndef IDGEN_EMBEDDED_REGISTRY_H
+#define IDGEN_EMBEDDED_REGISTRY_H
 
-#include "core/call.h"
+#include "core/protocol.h"
 
 /* What a reply has no room for, when a request fails with an error */
 typedef struct IdgenEmbeddedError
@@ -17,6 +17,7 @@ typedef struct IdgenEmbeddedError
 extern IdgenEmbeddedError idgen_embedded_error;
 
 extern void idgen_embedded_pin_settings(void);
-extern void idgen_embedded_call(const IdgenCall *call, IdgenReply *reply);
+extern void idgen_embedded_request(const IdgenRequest *request,
+								   IdgenReply *reply);
 
-#endif /* IDGEN_EMBEDDED_H */
+#endif /* IDGEN_EMBEDDED_REGISTRY_H */

@@ -9,7 +9,7 @@
 
 #include "core/generator.h"
 
-static inline IdgenInstant
+static inline IdgenWallTime
 idgen_wall_clock(void)
 {
 	struct timespec now;
@@ -17,7 +17,7 @@ idgen_wall_clock(void)
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	ns = (uint32_t) now.tv_nsec;
-	return (IdgenInstant){
+	return (IdgenWallTime){
 		.ms =
 			(int64_t) now.tv_sec * 1000 - IDGEN_EPOCH_MS + ns / IDGEN_NS_PER_MS,
 		.ns = (int32_t) (ns % IDGEN_NS_PER_MS),
@@ -35,7 +35,7 @@ idgen_monotonic_ms(void)
 
 /* For a draw's wait_ns.  A signal cuts it short; a clock step does not. */
 static inline void
-idgen_nap(int64_t ns)
+idgen_sleep_ns(int64_t ns)
 {
 	struct timespec duration = {.tv_nsec = ns};
 

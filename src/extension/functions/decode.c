@@ -9,7 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "extension/id_time.h"
-#include "extension/refusal.h"
+#include "extension/functions/refusal.h"
 #include "extension/settings.h"
 
 PG_FUNCTION_INFO_V1(idgen_timestamp);
@@ -80,7 +80,7 @@ idgen_parts(PG_FUNCTION_ARGS)
 	Datum values[] = {
 		TimestampTzGetDatum(idgen_ms_to_timestamp(idgen_id_ms(id))),
 		Int32GetDatum(idgen_id_datacenter(id)),
-		Int32GetDatum(idgen_id_worker(id, bits)),
+		Int32GetDatum(idgen_id_worker_id(id, bits)),
 		Int32GetDatum(idgen_id_sequence(id, bits)),
 	};
 	bool nulls[lengthof(values)] = {0};
@@ -107,7 +107,7 @@ idgen_make(PG_FUNCTION_ARGS)
 	int64 ms = idgen_timestamp_floor_ms(time);
 	int bits = sequence_bits_argument(fcinfo, 3);
 	int worker_id = checked_field("worker_id", PG_GETARG_INT32(1), 0,
-								  idgen_max_worker(bits));
+								  idgen_max_worker_id(bits));
 	int sequence = checked_field("sequence", PG_GETARG_INT32(2), 0,
 								 idgen_max_sequence(bits));
 

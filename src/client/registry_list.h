@@ -1,14 +1,14 @@
 /*
- * list.h
+ * registry_list.h
  *		A list of registries: libpq connection strings separated by ";".
  */
-#ifndef IDGEN_LIST_H
-#define IDGEN_LIST_H
+#ifndef IDGEN_REGISTRY_LIST_H
+#define IDGEN_REGISTRY_LIST_H
 
 #include <libpq-fe.h>
 #include <stddef.h>
 
-#include "core/call.h"
+#include "core/protocol.h"
 
 #define IDGEN_CONNINFO_SIZE 1024
 #define IDGEN_MAX_HOSTS 16
@@ -43,4 +43,4 @@ extern bool idgen_list_parse(IdgenRegistryList *list, const char *text,
 extern void idgen_list_host(const PQconninfoOption *options, int position,
 							IdgenHost *host);
 
-#endif /* IDGEN_LIST_H */
+#endif /* IDGEN_REGISTRY_LIST_H */

@@ -27,9 +27,9 @@ extern const char *idgen_registry_hint(const IdgenLeaseReport *report,
 									   const char *embedded_hint);
 extern IdgenCause idgen_find_setting_error(void);
 extern IdgenCause idgen_find_lasting_cause(void);
-extern IdgenCause idgen_find_worker_fault(void);
+extern IdgenCause idgen_find_keeper_fault(void);
 extern void idgen_refuse_no_lease(void);
-extern void idgen_refuse_clock(IdgenVerdict verdict, const IdgenDraw *draw);
+extern void idgen_refuse_clock(IdgenDrawStatus status, const IdgenDraw *draw);
 extern int idgen_errdetail_time_range(TimestampTz time);
 
 #endif /* IDGEN_REFUSAL_H */

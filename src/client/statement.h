@@ -1,11 +1,12 @@
 /*
  * statement.h
- *		The registry's calls as SQL, and its rows as replies, for any transport.
+ *		The registry's requests as SQL, and its rows as replies, for any
+ *transport.
  */
 #ifndef IDGEN_STATEMENT_H
 #define IDGEN_STATEMENT_H
 
-#include "core/call.h"
+#include "core/protocol.h"
 
 #define IDGEN_MAX_PARAMETERS 9
 #define IDGEN_PARAMETER_SIZE 256
@@ -21,17 +22,17 @@ typedef struct IdgenStatement
 } IdgenStatement;
 
 extern void idgen_statement_build(IdgenStatement *statement,
-								  const IdgenCall *call, int format);
+								  const IdgenRequest *request, int format);
 
 /* "promotions" counts the timelines before the server's own. */
 extern void idgen_statement_build_embedded(IdgenStatement *statement,
-										   const IdgenCall *call,
+										   const IdgenRequest *request,
 										   int promotions);
 
 /* A null column is an empty string. */
-extern void idgen_reply_parse(IdgenReply *reply, const IdgenCall *call,
+extern void idgen_reply_parse(IdgenReply *reply, const IdgenRequest *request,
 							  const char *const columns[IDGEN_REPLY_COLUMNS]);
-extern void idgen_reply_fail(IdgenReply *reply, const IdgenCall *call,
+extern void idgen_reply_fail(IdgenReply *reply, const IdgenRequest *request,
 							 const char *why);
 
 #endif /* IDGEN_STATEMENT_H */

@@ -10,12 +10,12 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "extension/citus.h"
+#include "extension/functions/citus.h"
 #include "extension/id_time.h"
-#include "extension/refusal.h"
+#include "extension/functions/refusal.h"
 #include "extension/settings.h"
-#include "extension/shared.h"
-#include "registry/clock.h"
+#include "extension/shared_memory.h"
+#include "system/clock.h"
 
 #define STATUS_COLUMNS 18
 
@@ -77,10 +77,10 @@ find_unreported_cause(const IdgenLeaseReport *report)
 {
 	const char *detail;
 
-	if (report->hopeless)
+	if (report->misconfigured)
 		return NULL;
 	detail = idgen_find_lasting_cause().detail;
-	return detail != NULL ? detail : idgen_find_worker_fault().detail;
+	return detail != NULL ? detail : idgen_find_keeper_fault().detail;
 }
 
 /* Add last_error and last_error_at.  A cause that we found has no time. */
@@ -116,7 +116,7 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	/* A Citus worker does not use its embedded lease. */
 	if (embedded && idgen_citus_is_loaded() && idgen_on_citus_worker())
 	{
-		view = (IdgenGeneratorView){.verdict = IDGEN_VERDICT_NO_LEASE};
+		view = (IdgenGeneratorView){.status = IDGEN_DRAW_NO_LEASE};
 		cause = IDGEN_CITUS_WORKER_DETAIL;
 	}
 	else if (!view.leased)
@@ -124,7 +124,7 @@ idgen_read_status(PG_FUNCTION_ARGS)
 
 	add_text(&row, !view.leased && idgen_awaiting_promotion()
 					   ? "standby"
-					   : idgen_verdict_name(view.verdict));
+					   : idgen_state_name(view.status));
 	add_text(&row, embedded ? "server" : "fleet");
 	add_column(&row, view.leased, Int32GetDatum(view.worker_id));
 	add_column(&row, view.leased, Int32GetDatum(view.datacenter));

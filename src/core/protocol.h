@@ -1,11 +1,11 @@
 /*
- * call.h
+ * request.h
  *		What a generator asks of a registry, and what it is answered.
  *
  * sql/registry is the other side of this conversation.
  */
-#ifndef IDGEN_CALL_H
-#define IDGEN_CALL_H
+#ifndef IDGEN_PROTOCOL_H
+#define IDGEN_PROTOCOL_H
 
 #include "core/layout.h"
 
@@ -14,8 +14,9 @@
 #define IDGEN_DETAIL_SIZE 512
 #define IDGEN_TOKEN_SIZE 37 /* a UUID as text */
 
-/* The right to make IDs on one worker ID in (floor_ms, ceiling_ms]. */
-typedef struct IdgenGrant
+/* The right to make IDs on one worker ID, with times in (floor_ms, ceiling_ms]
+ */
+typedef struct IdgenLease
 {
 	int worker_id;
 	int64_t floor_ms;
@@ -29,19 +30,19 @@ typedef struct IdgenGrant
 	 */
 	int64_t counter;
 	int64_t nonce;
-} IdgenGrant;
+} IdgenLease;
 
-typedef enum IdgenCallKind
+typedef enum IdgenRequestKind
 {
-	IDGEN_CALL_PROBE, /* a claim that takes nothing: would one succeed? */
-	IDGEN_CALL_CLAIM,
-	IDGEN_CALL_RENEW,
-	IDGEN_CALL_RELEASE
-} IdgenCallKind;
+	IDGEN_REQUEST_PROBE, /* a claim that takes nothing: would one succeed? */
+	IDGEN_REQUEST_CLAIM,
+	IDGEN_REQUEST_RENEW,
+	IDGEN_REQUEST_RELEASE
+} IdgenRequestKind;
 
-typedef struct IdgenCall
+typedef struct IdgenRequest
 {
-	IdgenCallKind kind;
+	IdgenRequestKind kind;
 	int registry; /* position in the list */
 	uint64_t serial;
 	int64_t clock_ms;
@@ -54,29 +55,29 @@ typedef struct IdgenCall
 	bool accept_clock;
 
 	/* RENEW and RELEASE; a release carries the lowered ceiling */
-	IdgenGrant grant;
-} IdgenCall;
+	IdgenLease lease;
+} IdgenRequest;
 
 typedef enum IdgenOutcome
 {
 	IDGEN_OUTCOME_OK,
-	IDGEN_OUTCOME_LOST,			/* the grant has lapsed, or is unknown */
-	IDGEN_OUTCOME_CLOCK_BEHIND, /* of the time in grant.floor_ms */
-	IDGEN_OUTCOME_COPIED,		/* a second copy of us holds the grant */
-	IDGEN_OUTCOME_FULL,			/* until grant.floor_ms, if that is not 0 */
+	IDGEN_OUTCOME_LOST,			/* the lease has lapsed, or is unknown */
+	IDGEN_OUTCOME_CLOCK_BEHIND, /* of the time in lease.floor_ms */
+	IDGEN_OUTCOME_COPIED,		/* a second copy of us holds the lease */
+	IDGEN_OUTCOME_FULL,			/* until lease.floor_ms, if that is not 0 */
 	IDGEN_OUTCOME_QUARANTINED,
 	IDGEN_OUTCOME_SKEWED,
 	IDGEN_OUTCOME_MISMATCH, /* the configuration is at fault */
-	IDGEN_OUTCOME_FAILED	/* no answer; the call may yet have been made */
+	IDGEN_OUTCOME_FAILED	/* no answer; the request may yet have been made */
 } IdgenOutcome;
 
 typedef struct IdgenReply
 {
 	int registry;
-	uint64_t serial; /* the call's */
+	uint64_t serial; /* the request's */
 	IdgenOutcome outcome;
 	char detail[IDGEN_DETAIL_SIZE];
-	IdgenGrant grant; /* a renewal sets only the ceiling */
+	IdgenLease lease; /* a renewal sets only the ceiling */
 
 	/* The registry describes itself; no datacenters means that it did not. */
 	uint32_t datacenters; /* one bit for each number */
@@ -86,4 +87,4 @@ typedef struct IdgenReply
 	int64_t system_identifier; /* of its cluster, or 0 */
 } IdgenReply;
 
-#endif /* IDGEN_CALL_H */
+#endif /* IDGEN_PROTOCOL_H */
