@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold);
+use Idgen::Process;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -134,7 +135,7 @@ sub inherited_settings
 sub moving_rows
 {
 	my $definitions = q{
-		SELECT conname, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
+		SELECT conname, convalidated, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
 		WHERE contype = 'f' AND conparentid = 0 ORDER BY 1;
 		SELECT DISTINCT tgname, tgenabled FROM pg_trigger WHERE tgname LIKE 'audit%' ORDER BY 1};
 	my $rows = 'TABLE orders ORDER BY id; TABLE lines ORDER BY 1; TABLE remarks ORDER BY 1; TABLE audit';
@@ -188,6 +189,62 @@ sub large_default
 	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, 'and so do 20 in a run of maintenance');
 	set_day($node, 0);
 	return is($node->sql(q{SELECT relchecks FROM pg_class WHERE relname = 'wide_default'}), 0, 'which leaves no constraint behind');
+}
+
+sub slow_move
+{
+	create_table($node, $_, default => 1, policy => q{ahead => '1 day'}) for qw(a_slow z_last);
+	as_owner(
+		$node,
+		q{DROP TABLE a_slow_2040_06_16, z_last_2040_06_16; CREATE TABLE users (id int PRIMARY KEY);
+		  CREATE TABLE a_slow_refs (id bigint REFERENCES a_slow); ALTER TABLE a_slow ADD who int REFERENCES users;
+		  INSERT INTO a_slow VALUES (id_on(-1)); INSERT INTO a_slow_refs VALUES (id_on(-1))});
+	my $reader = hold($node, 'LOCK ONLY a_slow IN ACCESS SHARE MODE');
+	my $run = Idgen::Process->start([ qw(psql -X -v VERBOSITY=verbose -c), q{CALL idgen_maintain(retry_for => '1 hour')}, $node->connstr('postgres') ]);
+	$node->wait_until(q{count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+	$run->finish;
+	$reader->quit;
+	like($run->output, qr/57014: could not finish the maintenance of public.a_slow/, 'a cancel ends the run');
+	like(status('a_slow', 'last_error'), qr/canceling statement/, 'and is on record');
+	is(days_of($node, 'a_slow') . ', ' . days_of($node, 'z_last'), '0 1, 0 1', 'every table has its empty partitions by then');
+
+	my $writer = hold($node, 'INSERT INTO users VALUES (1)');
+	is( $node->sql(
+			q{\set ON_ERROR_STOP off
+			  CALL idgen_maintain('a_slow', retry_for => '0');
+			  SELECT pg_stat_force_next_flush() \gset
+			  SELECT pg_stat_get_tuples_deleted('a_slow_default'::regclass)}),
+		0, 'no row is copied before all the locks are held');
+	$writer->quit;
+
+	$node->sql(
+		q{CREATE FUNCTION interrupt() RETURNS event_trigger LANGUAGE plpgsql AS $$
+		  BEGIN ASSERT NOT EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity = 'public.a_slow_refs')
+		            OR to_regclass('public.a_slow_2040_06_14') IS NULL
+		            OR NOT (SELECT bool_or(convalidated) FROM pg_constraint WHERE conname = 'a_slow_refs_id_fkey'); END $$;
+		  CREATE EVENT TRIGGER interrupt ON ddl_command_end EXECUTE FUNCTION interrupt()});
+	like(error_as_owner($node, q{CALL idgen_maintain('a_slow')}), qr/assertion failed/, 'a run that fails to validate a foreign key');
+	is(days_of($node, 'a_slow'), '-1 0 1', 'has moved the rows all the same');
+	return is($node->sql(q{DROP EVENT TRIGGER interrupt; CALL idgen_maintain('a_slow');
+	                       SELECT convalidated, obj_description(oid) FROM pg_constraint WHERE conname = 'a_slow_refs_id_fkey'}),
+		't|', 'and the next run validates it');
+}
+
+sub referenced_tables
+{
+	$node->sql(
+		q{CREATE ROLE lender; CREATE TABLE kinds (kind int PRIMARY KEY); ALTER TABLE kinds OWNER TO lender; GRANT ALL ON kinds TO owner;
+		  CREATE FUNCTION as_lender_only() RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$
+		  BEGIN ASSERT current_user = 'lender', 'ran as ' || current_user; RETURN true; END $$;
+		  GRANT CREATE ON SCHEMA public TO lender; SET ROLE lender; CREATE INDEX ON kinds (kind) WHERE as_lender_only(); RESET ROLE;
+		  CREATE TABLE of_superuser (id bigint, kind int REFERENCES kinds) PARTITION BY RANGE (id)});
+	as_owner($node, 'CREATE TABLE tenants (id int PRIMARY KEY); ALTER TABLE tenants ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY');
+	create_table($node, 'of_kind', columns => 'kind int REFERENCES kinds');
+	create_table($node, 'of_tenant', columns => 'tenant int REFERENCES tenants');
+
+	is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_kind', '1 day'); TABLE of_kind_2040_06_15}), '', "their owner's code is not run");
+	like($node->error_of(q{SELECT idgen_set_partitioning('of_superuser', '1 day')}), qr/kinds, which belongs to role lender/, 'or else they are refused');
+	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
 }
 
 sub stale_estimate
@@ -266,6 +323,8 @@ in_each_edition(
 		subtest 'gaps and headroom' => \&gaps_and_headroom;
 		subtest 'inherited settings' => \&inherited_settings;
 		subtest 'moving rows' => \&moving_rows;
+		subtest 'a slow move' => \&slow_move;
+		subtest 'referenced tables' => \&referenced_tables;
 		subtest 'a stale estimate' => \&stale_estimate;
 		subtest 'one table fails' => \&one_table_fails;
 		subtest 'roles' => \&roles;

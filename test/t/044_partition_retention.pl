@@ -86,7 +86,12 @@ sub foreign_keys
 
 	create_table($node, 'a_heads', days => [ -6, 0 ], policy => $policy);
 	create_table($node, 'b_lines', columns => 'FOREIGN KEY (id) REFERENCES a_heads', days => [ -6, 0 ], policy => $policy);
-	return is(maintain('') . days_of($node, 'a_heads'), join(' ', -4 .. 1), 'tables that expire together take one run');
+	is(maintain('') . days_of($node, 'a_heads'), join(' ', -4 .. 1), 'tables that expire together take one run');
+
+	create_table($node, 'c_heads', days => [ -6, 0 ], policy => "$policy, detach => true");
+	create_table($node, 'd_lines', columns => 'FOREIGN KEY (id) REFERENCES c_heads', days => [ -6, 0 ], policy => "$policy, detach => true");
+	is(maintain('') . days_of($node, 'c_heads'), join(' ', -4 .. 1), 'also when they are detached');
+	return is($node->sql('SELECT count(*) FROM c_heads_2040_06_09 JOIN d_lines_2040_06_09 USING (id)'), 1, 'and keep their rows');
 }
 
 sub interrupted_detach
@@ -103,7 +108,14 @@ sub interrupted_detach
 		is(maintain("'$table'") . days_of($node, $table), $days, "$table: the next run finishes it");
 		is($node->sql("SELECT to_regclass('${table}_2040_06_$day')"), $left, "$table: and drops it only if it has expired");
 	}
-	return;
+
+	create_table($node, 'saved', days => [ -6, -4 .. 0 ], policy => $policy);
+	my $reader = hold($node, 'LOCK ONLY saved IN ACCESS SHARE MODE');
+	my $operator = start_psql('ALTER TABLE saved DETACH PARTITION saved_2040_06_09 CONCURRENTLY');
+	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE NOT granted)});
+	maintain(q{'saved'});
+	$reader->quit;
+	return is($operator->finish . ' ' . $node->sql('SELECT count(*) FROM saved_2040_06_09'), '0 1', 'a detach that is still running is left alone');
 }
 
 sub long_reader
@@ -181,6 +193,7 @@ sub wrong_clock
 	my $doubt = qr/55000: .*expired partitions of public.timed are kept, because the clock may be .* ahead.*trust_clock/s;
 
 	create_table($node, 'timed', days => [ -4 .. 0 ], default => 1, policy => $policy);
+	as_owner($node, 'INSERT INTO timed VALUES (id_on(3000))');    # from a client with a wrong clock
 	maintain(q{'timed'});
 	set_day($node, 3650);
 	as_owner($node, 'INSERT INTO timed VALUES (id_on(3649.99))');
@@ -208,8 +221,16 @@ sub wrong_clock
 	set_day($node, 204.1);
 	is(maintain(q{'timed'}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(101)'), 0, 'or until "retain" has passed on that clock');
 
-	create_table($node, 'late', days => [ -4 .. 0 ], policy => $policy);
+	create_table($node, 'late', days => [ -4 .. 0 ], default => 1);
+	as_owner($node, "INSERT INTO late VALUES (id_on(204)); SELECT idgen_set_partitioning('late', '1 day', $policy)");
 	like(maintain(q{'late'}), qr/the clock may be/, 'a policy that is declared under the wrong clock drops nothing');
+
+	set_day($node, 0);
+	create_table($node, 'later', days => [0], default => 1);
+	as_owner($node, q{SELECT idgen_set_partitioning('later', '100 days')});
+	set_day($node, 300);
+	as_owner($node, qq{INSERT INTO later VALUES (id_on(299.9)); CALL idgen_maintain('later'); SELECT idgen_set_partitioning('later', '1 day', $policy)});
+	like(maintain(q{'later'}), qr/the clock may be/, 'nor does a retention that is added under it');
 
 	set_day($node, 0);
 	create_table($node, 'years', days => [ -700, 0 ]);

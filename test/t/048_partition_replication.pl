@@ -46,7 +46,9 @@ subscriber_agrees('rows of new partitions can be updated');
 $publisher->sql(q{CREATE PUBLICATION deletes FOR TABLE by_row WITH (publish = 'delete')});
 like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}),
 	qr/cannot move rows out of public.by_row_default, which is in publication deletes/, 'a move that would arrive by half is refused');
-$publisher->sql('DROP PUBLICATION deletes; CALL idgen_maintain()');
+$publisher->sql('DROP PUBLICATION deletes; CREATE PUBLICATION by_name FOR TABLE by_row_default');
+like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}), qr/in publication by_name/, 'so is one out of a publication');
+$publisher->sql('DROP PUBLICATION by_name; CALL idgen_maintain()');
 is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 'rows are moved');
 subscriber_agrees('and the subscriber still has each of them, once');
 

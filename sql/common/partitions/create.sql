@@ -54,11 +54,18 @@ $$;
 COMMENT ON FUNCTION idgen_internal.partition_newest IS 'the partition with the highest IDs, or else the default one';
 
 -- CREATE TABLE ... PARTITION OF would lock the parent against reads and writes.
+--
+-- ATTACH PARTITION checks each foreign key with a query, and planning that would run the code
+-- of the referenced table's owner.  If the role may not read the new table, PostgreSQL checks
+-- row by row instead, and there are none.  For the same reason row security can hide nothing.
 CREATE OR REPLACE FUNCTION idgen_internal.partition_add(parent regclass, model regclass, label text, ids int8range)
 RETURNS regclass
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     child CONSTANT text := idgen_internal.partition_qualified_name(parent, label);
+    refers_to_other_role CONSTANT boolean := EXISTS (
+        SELECT FROM idgen_internal.referenced_tables(parent) t JOIN pg_class c ON c.oid = t
+        WHERE NOT pg_has_role(c.relowner, current_user, 'USAGE'));
     storage text;
     owner regrole;
     settings text;
@@ -71,8 +78,14 @@ BEGIN
     EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED'
                    ' INCLUDING STORAGE INCLUDING COMPRESSION)%s', child, parent, storage);
     EXECUTE format('ALTER TABLE %s OWNER TO %s', child, owner);
+    IF refers_to_other_role THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM %s', child, owner);
+    END IF;
     EXECUTE format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%L) TO (%s)',
                    parent, child, lower(ids), coalesce(quote_literal(upper(ids)), 'MAXVALUE'));
+    IF refers_to_other_role THEN
+        EXECUTE format('GRANT SELECT ON %s TO %s', child, owner);
+    END IF;
 
     settings := (SELECT string_agg(action, ', ') FROM idgen_internal.partition_settings(parent, model, child::regclass) action);
     IF settings IS NOT NULL THEN

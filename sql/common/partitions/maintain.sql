@@ -29,7 +29,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.tables_to_maintain IS 'the one table, or else all of the current role''s that have a policy';
 
 -- With a phase, returns the calls of its steps; with a call, runs it.  An error is
--- returned, not raised, so that the run goes on.  A cancel still ends it.
+-- returned, not raised, so that it is recorded and the run can go on.
 CREATE OR REPLACE FUNCTION idgen_internal.maintenance_try(parent regclass, phase text, call text,
     lock_wait interval, retry_for interval, trust_clock boolean, OUT calls text[], OUT errors jsonb[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -45,13 +45,26 @@ BEGIN
         calls := ARRAY(SELECT p.call FROM idgen_internal.plan_phase(parent, phase, trust_clock, dry_run => false) WITH ORDINALITY p
                        GROUP BY p.call ORDER BY min(p.ordinality));
     END IF;
-EXCEPTION WHEN OTHERS OR assert_failure THEN
+EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    errors := ARRAY[jsonb_build_object('parent', parent::text, 'sqlstate', SQLSTATE, 'message', SQLERRM,
+    IF SQLSTATE = '57014' THEN
+        hint := 'The next run will go on from here.  Moving many rows needs statement_timeout to be off.';
+    ELSIF SQLSTATE IN ('42883', '42P01') THEN
+        hint := 'Only pg_catalog is on the search_path.  Give a function that needs more its own, with ALTER FUNCTION ... SET search_path.';
+    END IF;
+    errors := ARRAY[jsonb_build_object('table_id', parent::oid, 'parent', parent::text, 'sqlstate', SQLSTATE, 'message', SQLERRM,
                                        'detail', nullif(detail, ''), 'hint', nullif(hint, ''))];
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.maintenance_try IS 'plans a phase or runs a step, and returns its error if it has one';
+
+CREATE OR REPLACE FUNCTION idgen_internal.ends_in(errors jsonb[], code text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN errors[cardinality(errors)] ->> 'sqlstate' IS NOT DISTINCT FROM code;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.ends_in IS 'whether the last of a list of errors has this SQLSTATE';
 
 CREATE OR REPLACE FUNCTION idgen_internal.maintenance_raise(errors jsonb[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -65,12 +78,13 @@ BEGIN
            string_agg(DISTINCT e ->> 'hint', E'\n')
     INTO tables, details, hints FROM unnest(errors) e;
     IF tables IS NOT NULL THEN
-        RAISE USING ERRCODE = errors[1] ->> 'sqlstate', MESSAGE = format('could not finish the maintenance of %s', tables),
+        RAISE USING ERRCODE = CASE WHEN idgen_internal.ends_in(errors, '57014') THEN '57014' ELSE errors[1] ->> 'sqlstate' END,
+                    MESSAGE = format('could not finish the maintenance of %s', tables),
                     DETAIL = details, HINT = coalesce(hints, 'All other work is done.  The next run will try again.');
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.maintenance_raise IS 'raises one error for all those of a run, with the SQLSTATE of the first';
+COMMENT ON FUNCTION idgen_internal.maintenance_raise IS 'raises one error for all those of a run, with the SQLSTATE of a cancel or else of the first';
 
 CREATE OR REPLACE FUNCTION idgen_internal.maintenance_preview(rel regclass, trust_clock boolean)
 RETURNS TABLE (action text, partition text, ids int8range, note text)
@@ -82,7 +96,7 @@ BEGIN
     policy := idgen_internal.policy_of(rel);
     FOR action, partition, ids IN
         SELECT p.action, p.partition, p.ids
-        FROM unnest('{detach, create, retire}'::text[]) phase, idgen_internal.plan_phase(rel, phase, trust_clock, dry_run => true) p
+        FROM unnest('{detach, create, move, retire}'::text[]) phase, idgen_internal.plan_phase(rel, phase, trust_clock, dry_run => true) p
     LOOP
         note := NULL;
         IF action = 'keep' THEN
@@ -140,14 +154,14 @@ CREATE OR REPLACE PROCEDURE idgen_maintain(parent regclass DEFAULT NULL, dry_run
                                            trust_clock boolean DEFAULT false)
 LANGUAGE plpgsql AS $$
 DECLARE
+    tables pg_catalog.regclass[];
     rel pg_catalog.regclass;
     phase pg_catalog.text;
     call pg_catalog.text;
     planned record;
     done record;
     blocked_step pg_catalog.text;
-    errors pg_catalog.jsonb[];
-    all_errors pg_catalog.jsonb[] := '{}';
+    errors pg_catalog.jsonb[] := '{}';
 BEGIN
     PERFORM idgen_internal.maintenance_check_arguments(dry_run, lock_wait, retry_for, trust_clock);
     IF dry_run THEN
@@ -178,29 +192,39 @@ BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 
-    FOREACH rel IN ARRAY idgen_internal.tables_to_maintain(parent) LOOP
-        errors := '{}';
-        FOREACH phase IN ARRAY ARRAY['detach', 'create', 'retire', 'analyze'] LOOP
+    -- Every table gets its empty partitions before any slow work starts, which may never end.
+    tables := idgen_internal.tables_to_maintain(parent);
+    <<run>>
+    FOREACH phase IN ARRAY ARRAY['detach', 'create', 'move', 'retire', 'cleanup'] LOOP
+        FOREACH rel IN ARRAY tables LOOP
             planned := idgen_internal.maintenance_try(rel, phase, NULL, lock_wait, retry_for, trust_clock);
-            blocked_step := NULL;
+            COMMIT AND CHAIN;
             errors := pg_catalog.array_cat(errors, planned.errors);
+            blocked_step := NULL;
             FOREACH call IN ARRAY planned.calls LOOP
                 -- Steps of one kind would wait for the same lock.
                 CONTINUE WHEN pg_catalog.starts_with(call, blocked_step);
-                COMMIT AND CHAIN;
                 done := idgen_internal.maintenance_try(rel, phase, call, lock_wait, retry_for, trust_clock);
                 COMMIT AND CHAIN;
                 errors := pg_catalog.array_cat(errors, done.errors);
-                IF done.errors[1] OPERATOR(pg_catalog.@>) '{"sqlstate": "55P03"}' THEN
+                EXIT WHEN idgen_internal.ends_in(errors, '57014');
+                IF idgen_internal.ends_in(done.errors, '55P03') THEN
                     blocked_step := pg_catalog.split_part(call, '(', 1);
                 END IF;
             END LOOP;
+
+            IF idgen_internal.ends_in(errors, '57014') THEN
+                tables := ARRAY[rel];  -- the others were not finished, and keep their record
+                EXIT run;
+            END IF;
         END LOOP;
+    END LOOP;
+
+    FOREACH rel IN ARRAY tables LOOP
         PERFORM idgen_internal.run_record(rel, errors);
         COMMIT AND CHAIN;
-        all_errors := pg_catalog.array_cat(all_errors, errors);
     END LOOP;
-    PERFORM idgen_internal.maintenance_raise(all_errors);
+    PERFORM idgen_internal.maintenance_raise(errors);
 END
 $$;
 COMMENT ON PROCEDURE idgen_maintain(regclass, boolean, interval, interval, boolean) IS
@@ -208,5 +232,5 @@ COMMENT ON PROCEDURE idgen_maintain(regclass, boolean, interval, interval, boole
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.tables_to_maintain, idgen_internal.maintenance_try, idgen_internal.maintenance_raise,
-    idgen_internal.maintenance_preview, idgen_internal.maintenance_check_arguments
+    idgen_internal.maintenance_preview, idgen_internal.maintenance_check_arguments, idgen_internal.ends_in
 TO PUBLIC;

@@ -21,21 +21,31 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.move_disable_triggers IS 'disables the user''s triggers on a partition';
 
--- Deleting a row that is referred to would cascade, or fail, and only a superuser
--- may disable the triggers of a foreign key.  Returns the statements that add the
--- keys again, which also check every reference.
+CREATE OR REPLACE FUNCTION idgen_internal.move_validation_mark() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '(idgen_maintain will validate this) ';
+COMMENT ON FUNCTION idgen_internal.move_validation_mark IS 'how the comment of a foreign key starts between a move and its validation';
+
+-- Deleting a row that is referred to would cascade, or fail, and only a superuser may
+-- disable the triggers of a foreign key.  Returns the statements that add the keys again.
+-- Validation reads the whole referring table, so it is left to a step that locks nobody
+-- out.  A partitioned table cannot put it off.
 CREATE OR REPLACE FUNCTION idgen_internal.move_drop_foreign_keys(source regclass, key_column name, ids int8range) RETURNS text[]
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     k record;
     undo text[] := '{}';
 BEGIN
-    FOR k IN SELECT oid, conrelid::regclass AS rel, conname, obj_description(oid, 'pg_constraint') AS comment
+    FOR k IN SELECT oid, conrelid::regclass AS rel, conname, obj_description(oid, 'pg_constraint') AS comment, confrelid,
+                    convalidated AND (SELECT relkind = 'r' FROM pg_class c WHERE c.oid = conrelid) AS validate_later
              FROM idgen_internal.foreign_keys_to(source)
     LOOP
         CONTINUE WHEN NOT idgen_internal.foreign_key_is_used(k.oid, source, key_column, ids);
-        undo := undo || format('ALTER TABLE %s ADD CONSTRAINT %I %s', k.rel, k.conname, pg_get_constraintdef(k.oid))
-                     || format('COMMENT ON CONSTRAINT %I ON %s IS %L', k.conname, k.rel, k.comment);
+        PERFORM idgen_internal.check_trusted(k.confrelid);
+        undo := undo || format('ALTER TABLE %s ADD CONSTRAINT %I %s %s', k.rel, k.conname, pg_get_constraintdef(k.oid),
+                               CASE WHEN k.validate_later THEN 'NOT VALID' END)
+                     || format('COMMENT ON CONSTRAINT %I ON %s IS %L', k.conname, k.rel,
+                               concat(CASE WHEN k.validate_later THEN idgen_internal.move_validation_mark() END, k.comment));
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', k.rel, k.conname);
     END LOOP;
     RETURN undo;
@@ -57,6 +67,18 @@ BEGIN
             MESSAGE = format('cannot move rows out of %s, which is in publication %I', source, publication),
             DETAIL = 'A move is a delete and an insert, and subscribers would get only one of them.',
             HINT = 'Have the publication publish both inserts and deletes while the rows are moved.';
+    END IF;
+
+    SELECT p.pubname INTO publication
+    FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+    WHERE p.pubdelete AND r.prrelid IN (SELECT idgen_internal.partition_tree(source))
+      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(source) up JOIN pg_publication_rel a ON a.prrelid = up.relid
+                      WHERE a.prpubid = p.oid AND up.relid <> source);
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot move rows out of %s, which is in publication %I', source, publication),
+            DETAIL = 'The new partition would not be, so subscribers would lose the rows.',
+            HINT = 'Publish the partitioned table instead of its partitions.';
     END IF;
 END
 $$;
@@ -106,5 +128,5 @@ COMMENT ON FUNCTION idgen_internal.move_rows IS 'creates a partition and moves i
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.move_disable_triggers, idgen_internal.move_drop_foreign_keys, idgen_internal.move_check_publications,
-    idgen_internal.move_rows
+    idgen_internal.move_validation_mark, idgen_internal.move_rows
 TO PUBLIC;

@@ -6,12 +6,12 @@
 \ir citus.sql
 \ir periods.sql
 \ir owner.sql
+\ir references.sql
 \ir create.sql
 \ir locks.sql
 \ir policy.sql
 \ir runs.sql
 \ir clock.sql
-\ir references.sql
 \ir move.sql
 \ir steps.sql
 \ir plan.sql

@@ -132,17 +132,16 @@ COMMENT ON FUNCTION idgen_internal.plan_detaches IS 'the partitions that are lef
 
 -- A partition from MINVALUE is the home of serial keys, even while it is empty.
 -- The rows of a foreign table are not ours to expire.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_retirement(parent regclass, cutoff timestamptz, skipped interval, detach boolean)
+CREATE OR REPLACE FUNCTION idgen_internal.plan_retirement(parent regclass, cutoff timestamptz, clock_jump tstzrange, detach boolean)
 RETURNS TABLE (action text, partition text, ids int8range, call text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     -- Rounded down, for a row is younger than the start of its millisecond.
-    expired_id CONSTANT bigint := idgen_internal.first_id_at(date_trunc('milliseconds', cutoff));
-    cutoff_id CONSTANT bigint := idgen_internal.first_id_at(date_trunc('milliseconds', cutoff - skipped));
+    cutoff_id CONSTANT bigint := idgen_internal.first_id_at(date_trunc('milliseconds', cutoff));
     b record;
 BEGIN
     FOR b IN SELECT * FROM idgen_internal.partition_bounds(parent) p
-             WHERE upper(p.ids) <= expired_id AND NOT lower_inf(p.ids) AND NOT p.is_foreign ORDER BY p.ids
+             WHERE upper(p.ids) <= cutoff_id AND NOT lower_inf(p.ids) AND NOT p.is_foreign ORDER BY p.ids
     LOOP
         IF lower(b.ids) < idgen_internal.serial_key_limit() THEN
             CONTINUE WHEN idgen_internal.read_as_owner(
@@ -150,9 +149,10 @@ BEGIN
         END IF;
         partition := b.partition;
         ids := b.ids;
-        IF upper(ids) > cutoff_id THEN
+        IF NOT isempty(clock_jump) THEN
             action := 'keep';
-            call := format('idgen_internal.step_report_clock(%L, %L)', parent::oid, skipped);
+            call := format('idgen_internal.step_report_clock(%L, %L)', parent::oid,
+                           extract(epoch FROM upper(clock_jump) - lower(clock_jump)));
         ELSE
             action := CASE WHEN detach THEN 'detach' ELSE 'drop' END;
             call := format('idgen_internal.step_retire(%L, %L, %L)', parent::oid, b.partition::oid, cutoff_id);
@@ -163,53 +163,75 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.plan_retirement IS 'the partitions that have expired';
 
--- The estimate of a table's rows never falls below zero.  So if a move is counted before
--- the inserts that it moved, idgen_partitioning would show those rows to monitoring for good.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_statistics(parent regclass)
+-- A move leaves foreign keys to be validated.  It can also leave a wrong estimate of the
+-- default partition's rows, which never falls below zero: if the move is counted before the
+-- inserts that it moved, idgen_partitioning would show those rows to monitoring for good.
+CREATE OR REPLACE FUNCTION idgen_internal.plan_cleanup(parent regclass)
 RETURNS TABLE (action text, partition text, ids int8range, call text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT regclass := idgen_internal.partition_default(parent);
 BEGIN
+    RETURN QUERY
+    SELECT 'validate', NULL, NULL::int8range, format('idgen_internal.step_validate(%L)', oid)
+    FROM pg_constraint
+    WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (ARRAY[parent, source]::oid[]))
+      AND confrelid IN (parent, source) AND conparentid = 0 AND NOT convalidated
+      AND starts_with(obj_description(oid, 'pg_constraint'), idgen_internal.move_validation_mark());
+
     IF pg_stat_get_live_tuples(source) > 0 THEN
         RETURN QUERY SELECT 'analyze', source::text, NULL::int8range, format('idgen_internal.step_analyze_if_empty(%L)', source::oid);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_statistics IS 'the default partition, if it is thought to have rows';
+COMMENT ON FUNCTION idgen_internal.plan_cleanup IS 'what is left to do after rows were moved';
 
 CREATE OR REPLACE FUNCTION idgen_internal.plan_phase(parent regclass, phase text, trust_clock boolean, dry_run boolean)
 RETURNS TABLE (action text, partition text, ids int8range, call text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
 DECLARE
-    policy CONSTANT record := idgen_internal.policy_of(parent);
-    cutoff CONSTANT timestamptz := idgen_internal.policy_cutoff(clock_timestamp(), policy.retain, policy.time_zone);
+    policy record;
+    cutoff timestamptz;
     clock record;
 BEGIN
+    IF phase = 'cleanup' THEN
+        RETURN QUERY SELECT * FROM idgen_internal.plan_cleanup(parent);
+        RETURN;
+    ELSIF phase = 'move' AND idgen_internal.partition_default(parent) IS NULL THEN
+        RETURN;
+    END IF;
+
+    policy := idgen_internal.policy_of(parent);
     IF policy.step IS NULL THEN
         RETURN;  -- removed during the run
     END IF;
     PERFORM idgen_internal.partition_key(parent);
+    cutoff := idgen_internal.policy_cutoff(clock_timestamp(), policy.retain, policy.time_zone);
 
     IF phase = 'detach' THEN
         RETURN QUERY SELECT * FROM idgen_internal.plan_detaches(parent, cutoff);
-    ELSIF phase = 'analyze' THEN
-        RETURN QUERY SELECT * FROM idgen_internal.plan_statistics(parent);
-    ELSIF phase = 'create' THEN
+    ELSIF phase IN ('create', 'move') THEN
         RETURN QUERY SELECT p.action, p.partition, p.ids, p.call
-                     FROM idgen_internal.plan_creation(parent, policy.step, policy.ahead, policy.retain, policy.time_zone, false) p;
-    ELSIF cutoff IS NOT NULL THEN
-        clock := idgen_internal.clock_check(parent, policy.retain, policy.time_zone, trust_clock);
-        IF NOT dry_run THEN
-            PERFORM idgen_internal.clock_record(parent, clock.checked_at, clock.skipped, clock.jumped_at);
+                     FROM idgen_internal.plan_creation(parent, policy.step, policy.ahead, policy.retain, policy.time_zone, false) p
+                     WHERE (p.action = 'move rows') = (phase = 'move');
+    ELSE
+        IF trust_clock THEN
+            SELECT clock_timestamp() AS checked_at, NULL::timestamptz AS jumped_from, NULL::timestamptz AS jumped_to INTO clock;
+        ELSE
+            clock := idgen_internal.clock_check(parent, cutoff);
         END IF;
-        RETURN QUERY SELECT * FROM idgen_internal.plan_retirement(parent, cutoff, clock.skipped, policy.detach);
+        IF NOT dry_run THEN
+            PERFORM idgen_internal.clock_record(parent, clock.checked_at, clock.jumped_from, clock.jumped_to);
+        END IF;
+        RETURN QUERY SELECT * FROM idgen_internal.plan_retirement(
+            parent, cutoff, CASE WHEN clock.jumped_to IS NULL THEN 'empty' ELSE tstzrange(clock.jumped_from, clock.jumped_to, '[]') END,
+            policy.detach);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create, retire or analyze';
+COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create, move, retire or cleanup';
 
 GRANT EXECUTE ON ROUTINE
     idgen_internal.missing_periods, idgen_internal.periods_in_default, idgen_internal.plan_creation,
-    idgen_internal.plan_detaches, idgen_internal.plan_retirement, idgen_internal.plan_statistics, idgen_internal.plan_phase
+    idgen_internal.plan_detaches, idgen_internal.plan_retirement, idgen_internal.plan_cleanup, idgen_internal.plan_phase
 TO PUBLIC;

@@ -151,14 +151,13 @@ BEGIN
     END IF;
 
     before := ARRAY(SELECT partition FROM idgen_internal.partition_bounds(parent));
-    IF retain IS NOT NULL AND (idgen_internal.policy_of(parent)).retain IS NULL THEN
-        -- The clock may be wrong already, so it is believed only as far as the newest row.
-        clock_checked_at := coalesce(idgen_internal.row_time(parent, 'max', clock_timestamp()), now());
+    IF (idgen_internal.policy_of(parent)).step IS NULL THEN
+        clock_checked_at := idgen_internal.clock_vouched_for(parent);
     END IF;
     PERFORM idgen_internal.step_with_retries(parent, format('idgen_internal.step_set_policy(%L, %L)', parent::oid,
         json_build_object('step', step, 'ahead', ahead, 'retain', retain, 'time_zone', time_zone, 'detach', detach)));
     IF clock_checked_at IS NOT NULL THEN
-        PERFORM idgen_internal.clock_record(parent, clock_checked_at, '0', NULL);
+        PERFORM idgen_internal.clock_record(parent, clock_checked_at, NULL, NULL);
     END IF;
     PERFORM idgen_internal.runs_forget_dropped();
 

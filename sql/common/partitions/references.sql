@@ -1,5 +1,5 @@
 --
--- Foreign keys that refer to the rows of a partition
+-- Foreign keys to and from a partitioned table
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.foreign_keys_to(partition regclass) RETURNS SETOF pg_catalog.pg_constraint
@@ -41,6 +41,38 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.foreign_key_is_used IS 'whether any row refers, by a foreign key, to a partition''s rows in a range';
 
+CREATE OR REPLACE FUNCTION idgen_internal.referenced_tables(parent regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT confrelid::regclass FROM pg_constraint WHERE (conrelid, contype) = (parent, 'f')
+$$;
+COMMENT ON FUNCTION idgen_internal.referenced_tables IS 'the tables that a table''s foreign keys refer to, and their partitions';
+
+-- partition_add keeps PostgreSQL from reading these tables, but cannot for a role that may read all.
+CREATE OR REPLACE FUNCTION idgen_internal.check_referenced_tables(parent regclass) RETURNS void
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM idgen_internal.check_trusted(t) FROM idgen_internal.referenced_tables(parent) t WHERE pg_has_role('pg_read_all_data', 'USAGE');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_referenced_tables IS 'refuses if a new partition would run a referenced table''s code';
+
+-- A detached partition keeps its foreign keys.  They would stop the rows that it refers
+-- to from expiring, and a cascade would reach into the archive.
+CREATE OR REPLACE FUNCTION idgen_internal.drop_keys_to_expiring_tables(detached regclass) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    foreign_key name;
+BEGIN
+    FOR foreign_key IN SELECT conname FROM pg_constraint
+                       WHERE (conrelid, contype, conparentid) = (detached, 'f', 0) AND (idgen_internal.policy_of(confrelid)).retain IS NOT NULL
+    LOOP
+        EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', detached, foreign_key);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.drop_keys_to_expiring_tables IS 'drops a table''s foreign keys to tables that have a retention';
+
 GRANT EXECUTE ON ROUTINE
-    idgen_internal.foreign_keys_to, idgen_internal.foreign_key_is_used
+    idgen_internal.foreign_keys_to, idgen_internal.foreign_key_is_used, idgen_internal.referenced_tables,
+    idgen_internal.check_referenced_tables, idgen_internal.drop_keys_to_expiring_tables
 TO PUBLIC;

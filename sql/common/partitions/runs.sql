@@ -11,8 +11,8 @@ CREATE UNLOGGED TABLE IF NOT EXISTS idgen_internal.maintenance_runs (
     last_run timestamptz,
     last_error text,
     clock_checked_at timestamptz,  -- see clock.sql for these three
-    clock_skipped interval,
-    clock_jumped_at timestamptz,
+    clock_jumped_from timestamptz,
+    clock_jumped_to timestamptz,
     PRIMARY KEY (policy_id, table_id)
 );
 COMMENT ON TABLE idgen_internal.maintenance_runs IS 'the last maintenance of each table that has a partitioning policy';
@@ -48,21 +48,23 @@ CREATE OR REPLACE FUNCTION idgen_internal.run_record(rel regclass, errors jsonb[
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO idgen_internal.own_runs (policy_id, table_id, last_run, last_error)
-    SELECT policy_id, parent, clock_timestamp(), (SELECT string_agg(e ->> 'message', E'\n') FROM unnest(errors) e)
+    SELECT policy_id, parent, clock_timestamp(),
+           (SELECT string_agg(e ->> 'message', E'\n') FROM unnest(errors) e WHERE (e ->> 'table_id')::oid = rel)
     FROM idgen_internal.policy_triggers WHERE parent = rel AND pg_has_role(owner, 'USAGE')
     ON CONFLICT (policy_id, table_id) DO UPDATE SET last_run = excluded.last_run, last_error = excluded.last_error;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.run_record IS 'records the end of a table''s maintenance';
+COMMENT ON FUNCTION idgen_internal.run_record IS 'records the end of a table''s maintenance, with those errors that are its own';
 
-CREATE OR REPLACE FUNCTION idgen_internal.clock_record(rel regclass, checked_at timestamptz, skipped interval, jumped_at timestamptz)
+CREATE OR REPLACE FUNCTION idgen_internal.clock_record(rel regclass, checked_at timestamptz, jumped_from timestamptz,
+                                                       jumped_to timestamptz)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO idgen_internal.own_runs (policy_id, table_id, clock_checked_at, clock_skipped, clock_jumped_at)
-    SELECT policy_id, parent, checked_at, skipped, jumped_at FROM idgen_internal.policy_triggers WHERE parent = rel
+    INSERT INTO idgen_internal.own_runs (policy_id, table_id, clock_checked_at, clock_jumped_from, clock_jumped_to)
+    SELECT policy_id, parent, checked_at, jumped_from, jumped_to FROM idgen_internal.policy_triggers WHERE parent = rel
     ON CONFLICT (policy_id, table_id) DO UPDATE
-    SET clock_checked_at = checked_at, clock_skipped = skipped, clock_jumped_at = jumped_at;
+    SET clock_checked_at = checked_at, clock_jumped_from = jumped_from, clock_jumped_to = jumped_to;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.clock_record IS 'records how far the clock is believed for a table';

@@ -26,6 +26,7 @@ BEGIN
     PERFORM idgen_internal.take_turn(parent);
     PERFORM idgen_internal.take_turn(idgen_internal.partition_default(parent));
     PERFORM idgen_internal.check_trusted(idgen_internal.partition_default(parent));
+    PERFORM idgen_internal.check_referenced_tables(parent);
 
     covered := idgen_internal.partition_coverage(parent);
     SELECT array_agg(idgen_internal.partition_free_label(parent, label)), array_agg(ids) INTO labels, ranges
@@ -41,6 +42,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.step_move(parent regclass, label text,
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source regclass;
+    referenced regclass;
 BEGIN
     PERFORM idgen_internal.take_turn(parent);
     IF ids && idgen_internal.partition_coverage(parent) THEN
@@ -51,9 +53,15 @@ BEGIN
         PERFORM idgen_internal.step_create(parent, ARRAY[label], ARRAY[ids]);
         RETURN;
     END IF;
+    PERFORM idgen_internal.check_referenced_tables(parent);
     PERFORM idgen_internal.take_turn(source);
     PERFORM idgen_internal.lock_exclusively(parent || ARRAY(SELECT conrelid::regclass FROM idgen_internal.foreign_keys_to(source)));
     EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', source);
+
+    -- ATTACH PARTITION would ask for these only after the rows are copied, and might not get them.
+    FOR referenced IN SELECT t FROM idgen_internal.referenced_tables(parent) t WHERE has_table_privilege(t, 'UPDATE, DELETE, TRUNCATE') LOOP
+        EXECUTE format('LOCK TABLE ONLY %s IN SHARE ROW EXCLUSIVE MODE', referenced);
+    END LOOP;
 
     label := idgen_internal.partition_free_label(parent, label);
     IF idgen_internal.has_rows(source, idgen_internal.partition_key(parent), ids) THEN
@@ -65,11 +73,21 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_move IS 'creates a partition whose rows are in the default partition, or on their way there';
 
+-- While DETACH PARTITION CONCURRENTLY waits for older transactions, it holds no lock on the
+-- table, and other roles cannot see its statement.  The wait itself is all that shows.
+CREATE OR REPLACE FUNCTION idgen_internal.detach_may_be_running() RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+                   WHERE locktype = 'virtualxid' AND NOT granted AND datname = current_database())
+$$;
+COMMENT ON FUNCTION idgen_internal.detach_may_be_running IS 'whether a pending detach may still be finished by whoever began it';
+
 CREATE OR REPLACE FUNCTION idgen_internal.step_finish_detach(parent regclass, partition regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM idgen_internal.take_turn(parent);
-    IF NOT EXISTS (SELECT FROM pg_inherits WHERE (inhparent, inhrelid) = (parent, partition) AND inhdetachpending) THEN
+    IF NOT EXISTS (SELECT FROM pg_inherits WHERE (inhparent, inhrelid) = (parent, partition) AND inhdetachpending)
+       OR idgen_internal.detach_may_be_running() THEN
         RETURN;
     END IF;
 
@@ -112,7 +130,7 @@ BEGIN
     SELECT * INTO bounds FROM idgen_internal.partition_bounds(parent) b
     WHERE b.partition = step_retire.partition AND upper(b.ids) <= cutoff_id
       AND upper(b.ids) <= idgen_internal.first_id_at(idgen_internal.policy_cutoff(clock_timestamp(), policy.retain, policy.time_zone));
-    IF NOT FOUND THEN
+    IF NOT FOUND OR (bounds.is_detaching AND idgen_internal.detach_may_be_running()) THEN
         RETURN;
     END IF;
     PERFORM idgen_internal.take_turn(partition);
@@ -128,6 +146,9 @@ BEGIN
 
     IF bounds.is_detaching THEN
         PERFORM idgen_internal.step_finish_detach(parent, partition);
+        IF (SELECT relispartition FROM pg_class WHERE oid = partition) THEN
+            RETURN;
+        END IF;
     ELSE
         PERFORM idgen_internal.take_turn(idgen_internal.partition_default(parent));
         PERFORM idgen_internal.lock_exclusively(
@@ -142,7 +163,9 @@ BEGIN
     IF idgen_internal.holds_serial_keys(parent, partition, bounds.ids) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('partition %s is kept, because it now holds serial keys', partition);
-    ELSIF NOT policy.detach THEN
+    ELSIF policy.detach THEN
+        PERFORM idgen_internal.drop_keys_to_expiring_tables(partition);
+    ELSE
         EXECUTE format('DROP TABLE %s', partition);
     END IF;
 EXCEPTION WHEN dependent_objects_still_exist THEN
@@ -155,16 +178,35 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_retire IS 'drops or detaches a partition that has expired';
 
-CREATE OR REPLACE FUNCTION idgen_internal.step_report_clock(parent regclass, skipped interval) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.step_report_clock(parent regclass, jump_seconds float8) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE object_not_in_prerequisite_state USING
-        MESSAGE = format('expired partitions of %s are kept, because the clock may be %s ahead', parent, date_trunc('minute', skipped)),
+        MESSAGE = format('expired partitions of %s are kept, because the clock may be %s ahead', parent,
+                         date_trunc('minute', justify_hours(make_interval(secs => jump_seconds)))),
         DETAIL = 'For that long the table got no row, and maintenance did not run.',
         HINT = format('If the clock is right, run CALL idgen_maintain(%L, trust_clock => true).', parent);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_report_clock IS 'says why partitions that seem to have expired are kept';
+
+CREATE OR REPLACE FUNCTION idgen_internal.step_validate(foreign_key oid) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    mark CONSTANT text := idgen_internal.move_validation_mark();
+    k record;
+BEGIN
+    PERFORM idgen_internal.take_turn((SELECT conrelid FROM pg_constraint WHERE oid = foreign_key));
+    SELECT conrelid::regclass AS rel, confrelid, conname, comment INTO k
+    FROM pg_constraint, obj_description(oid, 'pg_constraint') comment WHERE oid = foreign_key AND starts_with(comment, mark);
+    IF FOUND THEN
+        PERFORM idgen_internal.check_trusted(k.rel), idgen_internal.check_trusted(k.confrelid);
+        EXECUTE format('ALTER TABLE %s VALIDATE CONSTRAINT %I', k.rel, k.conname);
+        EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', k.conname, k.rel, substr(k.comment, length(mark) + 1));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.step_validate IS 'validates a foreign key that a move added again; holds up no read or write';
 
 CREATE OR REPLACE FUNCTION idgen_internal.step_analyze_if_empty(partition regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -183,5 +225,6 @@ COMMENT ON FUNCTION idgen_internal.step_analyze_if_empty IS 'corrects the estima
 GRANT EXECUTE ON ROUTINE
     idgen_internal.has_rows, idgen_internal.step_create, idgen_internal.step_move, idgen_internal.step_finish_detach,
     idgen_internal.holds_serial_keys, idgen_internal.table_referring_to, idgen_internal.step_retire,
-    idgen_internal.step_report_clock, idgen_internal.step_analyze_if_empty
+    idgen_internal.step_report_clock, idgen_internal.detach_may_be_running, idgen_internal.step_validate,
+    idgen_internal.step_analyze_if_empty
 TO PUBLIC;
