@@ -179,14 +179,14 @@ rewrite_restrictions(PlannerInfo *root, RelOptInfo *table,
 static RelOptInfo *
 enclosing_union_all(PlannerInfo *root, RelOptInfo *rel)
 {
-	AppendRelInfo *link;
+	AppendRelInfo *branch;
 
 	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
 		return NULL;
-	link = root->append_rel_array[rel->relid];
-	return OidIsValid(link->parent_reloid)
+	branch = root->append_rel_array[rel->relid];
+	return OidIsValid(branch->parent_reloid)
 			   ? NULL
-			   : find_base_rel(root, (int) link->parent_relid);
+			   : find_base_rel(root, (int) branch->parent_relid);
 }
 
 /*
