@@ -117,6 +117,15 @@ record_request(World *world, int server, const IdgenRequest *request,
 {
 	Entry *entry;
 
+	if (request->kind == IDGEN_REQUEST_RENEW ||
+		request->kind == IDGEN_REQUEST_RELEASE)
+		trace(world,
+			  "server %d %s worker ID %d, counter %" PRId64 ", nonce %" PRId64
+			  ": outcome %d",
+			  server,
+			  request->kind == IDGEN_REQUEST_RENEW ? "renews" : "releases",
+			  request->lease.worker_id, request->lease.counter,
+			  request->lease.nonce, reply->outcome);
 	if (reply->outcome == IDGEN_OUTCOME_FAILED)
 		violate(world, "an honest request was out of bounds");
 	if (reply->outcome == IDGEN_OUTCOME_SKEWED &&
@@ -198,7 +207,13 @@ mark_copied(World *world, const IdgenLease *lease, int server)
 void
 record_copy(World *world, const Server *copy)
 {
+	const IdgenRegistries *registries = &copy->state.registries;
+
 	world->totals->copies++;
+	for (int i = 0; i < registries->count; i++)
+		if (registries->entries[i].release_pending)
+			mark_copied(world, &registries->entries[i].release,
+						number_of(world, copy));
 	if (copy->state.holding)
 		mark_copied(world, &copy->state.lease, number_of(world, copy));
 }
