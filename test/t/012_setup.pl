@@ -10,7 +10,7 @@ use Test::More;
 # A call that waited for a lease would outlast the test.
 my $node = Idgen::Node->create('setup', conf => q{idgen.lease_wait = '1h'});
 
-like($node->sql((doc_blocks('README.md', 'sql'))[0] =~ s/^CREATE EXTENSION.*//r), qr/^(\d+)[|].*\n\1[|]lamp$/, "the README's example");
+like($node->sql((doc_blocks('README.md', 'sql'))[0]), qr/^lamp[|]\d{4}-/, "the README's example");
 
 sub restart_with
 {
