@@ -20,12 +20,12 @@ export TREE_FILES = Makefile README.md idgen.control docs expected packaging sql
 CORE_SOURCES = $(wildcard src/core/*.c)
 CLIENT_SOURCES = $(wildcard src/client/*.c)
 FORMS_SOURCES = $(wildcard src/forms/*.c)
-EXTENSION_SOURCES = $(wildcard src/extension/*.c src/extension/*/*.c src/planner/*.c)
+EXTENSION_SOURCES = $(wildcard src/extension/*.c src/extension/*/*.c)
 IDGEN_HEADERS = $(wildcard src/*/*.h src/*/*/*.h)
 IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 	'-DIDGEN_VERSION="$(IDGEN_VERSION)"' -DIDGEN_REGISTRY_FORMAT=$(REGISTRY_FORMAT)
 
-SQL_SOURCES = $(filter-out sql/test_%,$(wildcard sql/*.* sql/*/*.sql sql/*/*/*.sql))
+SQL_SOURCES = $(wildcard sql/*.* sql/*/*.sql sql/*/*/*.sql)
 INLINE_SQL = awk -f sql/inline.awk
 UPGRADE_SCRIPTS = $(patsubst sql/%,build/%,$(wildcard sql/idgen--*--*.sql))
 REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/registry/idgen_registry--*--*.sql))
@@ -36,7 +36,13 @@ OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(E
 DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
 	build/idgen-registry.sql build/idgen-registry-upgrade.sql
-REGRESS = $(sort $(patsubst sql/%.sql,%,$(wildcard sql/test_*.sql)))
+REGRESS = $(sort $(patsubst test/sql/%.sql,%,$(wildcard test/sql/*.sql)))
+REGRESS_OPTS = --inputdir=test
+
+# For "make installcheck": the TAP tests that need only PostgreSQL and a compiler
+TAP_TESTS = 1
+PROVE_FLAGS = -I test/support
+PROVE_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,010 011 012 013 014 016 020 021 022 023 024 026 040 041 042 047))
 EXTRA_CLEAN = build
 
 PG_CPPFLAGS = $(IDGEN_CPPFLAGS) -I$(libpq_srcdir)
@@ -55,6 +61,8 @@ all install installcheck:
 clean:
 	rm -rf build $(OBJS) idgen.so
 endif
+
+installcheck: build/fake_clock.so build/fake_fsync.so build/idgen-registry.sql
 
 $(OBJS): $(IDGEN_HEADERS) idgen.control build/epoch_ms
 
@@ -92,14 +100,14 @@ build/idgen-registry-upgrade.sql: $(SQL_SOURCES) | build/epoch_ms
 	$(INLINE_SQL) sql/registry--1--$(REGISTRY_FORMAT).sql >$@
 
 include src/programs.mk
-include test/targets.mk
-include $(wildcard sql/*/*.mk src/*/*.mk test/*/*.mk)
-include packaging/targets.mk
+include test/tests.mk
+include $(wildcard sql/*/*.mk src/*/*.mk test/*/*/*.mk)
+include packaging/packaging.mk
 
 help: ## list the targets
 	@printf '  %-17s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
 		install 'install it (DESTDIR)' uninstall 'remove it' \
-		installcheck 'run pg_regress against a server that preloads it' \
+		installcheck 'run pg_regress against a server that preloads it, and the plain TAP tests' \
 		clean 'remove what was built'
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 

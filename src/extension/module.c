@@ -10,7 +10,7 @@
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
 #include "extension/keeper/background_worker.h"
-#include "planner/hooks.h"
+#include "extension/planner/hooks.h"
 
 IDGEN_MODULE_MAGIC;
 

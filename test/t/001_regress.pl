@@ -1,4 +1,4 @@
-# The pg_regress suite in sql/ and expected/, against both editions.
+# The pg_regress suite in test/sql/ and expected/, against both editions.
 use strict;
 use warnings FATAL => 'all';
 
@@ -8,7 +8,7 @@ use Idgen::Portable;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my @all_tests = map { basename($_, '.sql') } glob 'sql/test_*.sql';
+my @all_tests = map { basename($_, '.sql') } glob 'test/sql/test_*.sql';
 my $needs_library = qr/^test_(?:pruning|library)/;
 
 sub passes_regress
@@ -16,9 +16,12 @@ sub passes_regress
 	my ($node, @tests) = @_;
 	my $output = 'results/regress_' . $node->name;
 
+	# PostgreSQL 15 looks for the expected output only beside the results or the input.
+	mkdir $output;
+	symlink '../../expected', "$output/expected";
 	ok( run_log(
 			[
-				$ENV{PG_REGRESS}, '--bindir=', '--inputdir=.', "--outputdir=$output",
+				$ENV{PG_REGRESS}, '--bindir=', '--inputdir=test', "--outputdir=$output",
 				'--host=' . $node->host, '--port=' . $node->port, @tests
 			]),
 		'pg_regress passes')

@@ -21,13 +21,13 @@ command_ok([ @make, "EPOCH_MS=$twitter_epoch_ms" ], 'make EPOCH_MS');
 command_ok([ @make, 'install', "DESTDIR=$stage" ], 'make install, which remembers the epoch');
 
 my ($library) = run_command([ 'find', $stage, '-name', 'idgen.so' ]);
-my ($script) = run_command([ 'find', $stage, '-name', 'idgen_registry--*.sql' ]);
-like(slurp_file($script), qr/$twitter_epoch_ms/, 'the embedded registry records it');
+my ($script) = run_command([ 'find', $stage, '-name', 'idgen--1.0--*.sql' ]);
+like(slurp_file($script), qr/$twitter_epoch_ms/, 'the upgrade script is installed, with that epoch');
 
 my $node = Idgen::Node->create('build');
 {
 	local @ENV{qw(PGHOST PGPORT)} = ($node->host, $node->port);
-	command_like([ @make, 'installcheck', 'REGRESS=test_decode' ], qr/All 1 tests passed/, 'make installcheck');
+	command_like([ @make, 'installcheck', 'REGRESS=test_decode', 'TAP_TESTS=' ], qr/All 1 tests passed/, 'make installcheck');
 }
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'\ndynamic_library_path = '" . dirname($library) . q{:$libdir'});

@@ -1,5 +1,5 @@
 # The examples of docs/fleet.md, pasted as they stand.  Those for Citus and
-# Patroni run in test/citus and test/patroni.
+# Patroni run in test/systems/citus and test/systems/patroni.
 use strict;
 use warnings FATAL => 'all';
 

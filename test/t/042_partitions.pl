@@ -13,7 +13,7 @@ my $node = Idgen::Node->create(
 
 subtest 'the manual' => sub {
 	$node->wait_until(q{localtime < '23:59:00'});    # no day may end between two examples
-	$node->sql($_) for grep { !/cron[.]schedule/ } doc_blocks('docs/partitioning.md', 'sql');    # see test/partitions/cron.pl
+	$node->sql($_) for grep { !/cron[.]schedule/ } doc_blocks('docs/partitioning.md', 'sql');    # see test/systems/partitions/cron.pl
 
 	is( $node->sql(
 			q{SELECT min(from_time)::date - current_date, max(to_time)::date - current_date, count(*)

@@ -12,7 +12,7 @@ $node->sql(
 	q{CREATE ROLE keeper; CREATE ROLE app;
 	  GRANT CREATE ON DATABASE postgres TO keeper; GRANT CREATE ON SCHEMA public TO keeper;
 	  SET ROLE keeper;}
-	  . slurp_file('test/data/legacy.sql')
+	  . slurp_file('test/support/data/legacy.sql')
 	  . q{GRANT USAGE ON SCHEMA "Sales" TO app;
 		  GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA "Sales" TO app;
 		  GRANT SELECT, INSERT ON accounts, profiles, preferences, orders, invoices, products, tickets, open_tickets,

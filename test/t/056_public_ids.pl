@@ -1,4 +1,4 @@
-# The public forms as applications use them; sql/test_forms.sql has the rest.
+# The public forms as applications use them; test/sql/test_forms.sql has the rest.
 use strict;
 use warnings FATAL => 'all';
 
@@ -8,7 +8,7 @@ use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-passes_tap([qw(build/asan/public_forms test/data/forms.tsv)], 'libidgen matches the vectors');
+passes_tap([qw(build/asan/public_forms test/support/data/forms.tsv)], 'libidgen matches the vectors');
 
 my $node = Idgen::Node->create('node');
 my ($text, $hidden, $quiet, $stored, $json) = doc_blocks('docs/public-ids.md', 'sql');

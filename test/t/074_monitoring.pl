@@ -12,12 +12,12 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 command_ok([qw(promtool check rules docs/monitoring/alerts.yml)], 'the rules are valid');
-command_ok([qw(promtool test rules test/data/alerts_test.yml)], 'each fires for its own fault alone');
+command_ok([qw(promtool test rules test/support/data/alerts_test.yml)], 'each fires for its own fault alone');
 
 my $rules = slurp_file('docs/monitoring/alerts.yml');
 my @alerts = sort $rules =~ /alert: (\w+)/g;
 is_deeply([ sort(uniq(slurp_file($_) =~ /\b(Idgen[A-Z]\w+)/g)) ], \@alerts, "$_ has every alert")
-  for 'docs/monitoring.md', 'test/data/alerts_test.yml';
+  for 'docs/monitoring.md', 'test/support/data/alerts_test.yml';
 
 my $node = Idgen::Node->create('node', fake_clock => 1, conf => q{idgen.max_clock_lead = '1h'});
 $node->sql(example('monitoring', 'sql', qr/CREATE ROLE/));

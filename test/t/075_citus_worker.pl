@@ -1,5 +1,5 @@
 # A Citus worker hands out no ID of its embedded registry.  Citus is mocked by its
-# setting, its two catalogs and its application_name; test/citus has the real one.
+# setting, its two catalogs and its application_name; test/systems/citus has the real one.
 use strict;
 use warnings FATAL => 'all';
 

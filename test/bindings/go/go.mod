@@ -1,7 +1,0 @@
-module driver
-
-go 1.22
-
-require idgen v0.0.0
-
-replace idgen => ../../../src/go

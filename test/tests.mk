@@ -1,0 +1,117 @@
+# Tests, demos and benchmarks.  Each installs the packages that it lacks and runs
+# in a sandbox, so the system's PostgreSQL is never written to.
+
+export PG_CONFIG PG_MAJOR EPOCH_MS
+
+NEED = test/support/install-packages.sh
+SANDBOX = test/support/sandbox.sh
+BUILD_PACKAGES = gcc libc6-dev libssl-dev procps postgres
+PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libmicrohttpd-dev libjansson-dev
+TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
+FUZZ_PACKAGES = $(PROGRAM_PACKAGES) clang libclang-rt-dev
+TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus \
+	prometheus-postgres-exporter python3 socat wrk
+LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
+
+include test/support/helpers.mk
+
+UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
+FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
+CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so
+TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
+	$(addprefix build/asan/,api conform idgend sim) build/tsan/api
+TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
+
+demo: ## try idgen on a throwaway server
+	@$(NEED) $(BUILD_PACKAGES)
+	@$(SANDBOX) "" src/demo/server.sh
+
+demo-fleet: ## watch IDs flow while a registry is killed
+	@$(NEED) $(BUILD_PACKAGES)
+	@$(SANDBOX) "" src/demo/fleet.sh
+
+demo-service: ## try the HTTP service
+	@$(NEED) $(PROGRAM_PACKAGES) curl
+	@$(SANDBOX) idgend src/demo/service.sh
+
+test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
+	@$(NEED) $(TEST_PACKAGES)
+	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
+
+PG_MAJORS = 15 16 17 18 19
+
+test-all: ## run every test on PostgreSQL 15 to 19 (needs micromamba)
+	@for major in $(PG_MAJORS); do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || failed="$$failed $$major"; done; \
+		test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
+
+FIRST_RELEASE = ab6581a
+
+test-upgrade: ## upgrade from the first release, built from the git history
+	@$(NEED) $(TAP_PACKAGES) git
+	@source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && chmod 755 "$$source" && \
+		git archive --output="$$source/release.tar" $(FIRST_RELEASE) && chmod 644 "$$source/release.tar" && \
+		RELEASE_ARCHIVE=$$source/release.tar $(SANDBOX) "" test/support/run-tests.pl test/releases/upgrade.pl
+
+VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
+
+# Fails on any report that passes through our code; all are kept in build/results.
+test-valgrind: ## run the extension's tests with the servers under Valgrind
+	@$(NEED) $(TAP_PACKAGES) valgrind
+	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
+		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rlE "$$0" results/valgrind' \
+		'src/(core|client|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
+
+CHAOS_SEED = 1
+CHAOS_FAULTS = 500
+CHAOS_IDS = 100000000
+
+chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS
+	@$(NEED) $(TAP_PACKAGES) curl socat
+	@CHAOS_SEED=$(CHAOS_SEED) CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_IDS=$(CHAOS_IDS) \
+		$(SANDBOX) "$(CHAOS_PROGRAMS)" test/support/run-tests.pl test/t/060_chaos.pl
+
+PORTABLE_IDS = 100000000
+
+portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels and clock steps; needs 2 GB of disk and memory
+	@$(NEED) $(TAP_PACKAGES)
+	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
+		test/support/run-tests.pl test/t/082_portable_load.pl
+
+SEEDS = 1000000
+
+sim: build/sim ## simulate SEEDS fleets under faults; build/sim N replays seed N
+	build/sim 1 $(SEEDS)
+
+FUZZ_SECONDS = 120
+
+fuzz: ## fuzz each parser for FUZZ_SECONDS
+	@$(NEED) $(FUZZ_PACKAGES)
+	@$(MAKE) -s $(FUZZ_PROGRAMS)
+	@for target in $(FUZZ_PROGRAMS); do setarch -R $$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
+		-print_final_stats=1 -dict=test/fuzz/words.dict -artifact_prefix=build/fuzz/ || exit; done
+
+BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
+BENCHMARKS = $(wildcard src/bench/*.pl)
+
+bench: ## measure every speed target, or those in BENCHMARKS; needs an idle machine
+	@$(NEED) $(TAP_PACKAGES) nginx wrk
+	@rm -f $(patsubst src/bench/%.pl,build/results/%.tsv,$(BENCHMARKS))
+	@$(SANDBOX) "$(BENCH_PROGRAMS)" sh -ec 'for script; do perl $$script; done' sh $(BENCHMARKS)
+
+chart: ## redraw the README's chart from the last benchmark
+	test/support/chart.pl build/results/extension.tsv >docs/cost.svg
+
+release-snapshot: ## keep this release's scripts and data, for the tests of later ones
+	@$(NEED) $(TAP_PACKAGES)
+	@$(SANDBOX) "" perl test/releases/snapshot.pl $(IDGEN_VERSION)
+	cp -r build/results/$(IDGEN_VERSION) test/releases/
+
+lint: ## check format, lint and compile with warnings as errors
+	@$(NEED) $(LINT_PACKAGES)
+	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest -Isrc/lib \
+		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"
+
+format: ## lay out the C files
+	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
+
+.PHONY: portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
