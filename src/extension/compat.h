@@ -19,7 +19,6 @@
  * to timestamptz that overflow to an infinity.
  */
 #if PG_VERSION_NUM >= 190000
-#include "access/htup_details.h" /* GETSTRUCT() no longer comes with others */
 #include "catalog/pg_database.h" /* get_database_oid() moved here */
 #include "nodes/miscnodes.h"
 #include "optimizer/pathnode.h"

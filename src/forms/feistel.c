@@ -9,7 +9,8 @@
  * HMAC would double the cost to prevent a length extension that cannot occur.
  *
  * Users publish the results, so nothing here may ever change.
- * docs/public-ids.md is the specification, and test/support/data/forms.tsv checks it.
+ * docs/public-ids.md is the specification, and test/support/data/forms.tsv
+ *checks it.
  */
 #include "forms/feistel.h"
 
