@@ -139,7 +139,8 @@ subtest "the first release's plain dump, on a server without the extension" => s
 };
 
 subtest 'a dump with another epoch' => sub {
-	my $source = new_database($stock, $script =~ s/1577836800000/1288834974657/gr . 'CREATE TABLE t AS SELECT idgen_next()');
+	my $other_script = $script =~ s/1577836800000/1288834974657/gr;
+	my $source = new_database($stock, $other_script . 'CREATE TABLE t AS SELECT idgen_next()');
 	my $mismatch = qr/value 1288834974657 is out of bounds for sequence "idgen_epoch_ms_must_match_the_dump" \(1577836800000/;
 
 	for my $target (new_database($c, $extension), new_database($stock, $script))
@@ -147,6 +148,8 @@ subtest 'a dump with another epoch' => sub {
 		like(run_between($source, $target, $recipe), $mismatch, 'is refused');
 		is(query($target, q{SELECT to_regclass('t')}), '', 'whole');
 	}
+	like(run_between(new_database($c, $extension), new_database($stock, $other_script), $recipe),
+		qr/value 1577836800000 is out of bounds/, "the C edition's dump carries its epoch too");
 };
 
 for my $move ([ 'C to the plain script', $c, $c_application, $stock, $script ], [ 'the plain script to C', $stock, $script_source, $c, $extension ])
