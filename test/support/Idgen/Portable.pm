@@ -6,9 +6,10 @@ use strict;
 use warnings FATAL => 'all';
 use parent 'Idgen::Node';
 
+use Carp;
 use File::Basename;
 use File::Path qw(make_path);
-use PostgreSQL::Test::Utils qw(run_command system_or_bail);
+use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file system_or_bail);
 
 my $installation;
 
@@ -59,7 +60,23 @@ sub copy_postgres
 	system_or_bail('cp', '-rsn', "$_/.", "$root$_") for @linked;
 	system_or_bail('find', $root, qw(-type l -name idgen* -delete));
 	system_or_bail(qw(make -s install-portable), "DESTDIR=$root");
+	relocate("$root$bindir/postgres", $linked[1], $root)
+	  if (run_command([ "$root$bindir/pg_config", '--sharedir' ]))[0] ne "$root$linked[1]";
 	return dirname("$root$bindir");
+}
+
+# conda-forge's server does not look for its files relative to itself.  It holds
+# their path, padded with zeros, so a longer one can take its place.
+sub relocate
+{
+	my ($server, $sharedir, $root) = @_;
+	my $padding = "\0" x length $root;
+	my $program = slurp_file($server);
+
+	$program =~ s/\Q$sharedir\E\0$padding/$root$sharedir\0/g or croak "cannot run $server from a copy";
+	unlink $server;
+	append_to_file($server, $program);
+	return chmod 0755, $server;
 }
 
 1;
