@@ -1,5 +1,5 @@
-# How long maintenance makes an insert wait, what an idle run costs beside
-# pg_partman's, and how long a migration holds its locks.
+# How long a migration holds its locks, how long maintenance makes an insert
+# wait, and what an idle run costs beside pg_partman's.
 use strict;
 use warnings FATAL => 'all';
 
@@ -35,6 +35,14 @@ sub longest_insert
 	$work->() while seconds_now() < $end;
 	$load->finish == 0 or die $load->output;
 	return max(map { slurp_file($_) =~ /^\d+ \d+ (\d+) 0 /mg } glob "$logs/log*") / 1000;
+}
+
+heading('The locks of a migration, on 1,000,000 rows of 100 bytes with a primary key');
+for my $type (qw(bigserial serial))
+{
+	$node->sql("CREATE TABLE t (id $type PRIMARY KEY, body text); INSERT INTO t (body) SELECT repeat('x', 100) FROM generate_series(1, 1000000); CHECKPOINT");
+	figure("a $type key", duration_ms($node->sql(q{SELECT statement FROM idgen_migration_plan('t', 'id')})), 'ms');
+	$node->sql('DROP TABLE t');
 }
 
 heading('The longest wait of an insert, while a partition is created and one dropped every second');
@@ -85,11 +93,3 @@ $node->sql(q{SELECT count(*) FILTER (WHERE relname ~ '^ours'), count(*) FILTER (
 figure('idgen_maintain', median(@{ $runs->{idgen} }), 'ms');
 figure("pg_partman's run_maintenance", median(@{ $runs->{partman} }), 'ms');
 target('idgen_maintain / run_maintenance', paired_ratio($runs, 'idgen', 'partman'), 'x', '<= 1');
-
-heading('The locks of a migration, on 1,000,000 rows of 100 bytes with a primary key');
-for my $type (qw(bigserial serial))
-{
-	$node->sql("CREATE TABLE t (id $type PRIMARY KEY, body text); INSERT INTO t (body) SELECT repeat('x', 100) FROM generate_series(1, 1000000); CHECKPOINT");
-	figure("a $type key", duration_ms($node->sql(q{SELECT statement FROM idgen_migration_plan('t', 'id')})), 'ms');
-	$node->sql('DROP TABLE t');
-}
