@@ -57,7 +57,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.check_referenced_tables IS 'refuses if a new partition would run a referenced table''s code';
 
 -- A detached partition keeps its foreign keys.  They would stop the rows that it refers
--- to from expiring, and a cascade would reach into the archive.
+-- to from expiring, and a cascade would delete from the archive.
 CREATE OR REPLACE FUNCTION idgen_internal.drop_keys_to_expiring_tables(detached regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
