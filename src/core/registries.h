@@ -26,14 +26,14 @@ typedef struct IdgenRegistry
 
 	/* How the last request other than a release ended. */
 	bool answered;
+	bool ready;	  /* nothing says that a claim would fail */
+	bool due_now; /* the next request is due at once */
 	int64_t answered_at;
 	IdgenOutcome outcome;
 	char detail[IDGEN_DETAIL_SIZE];
-	bool ready; /* nothing says that a claim would fail */
 	int64_t ready_since_at;
 	int failures;
 	int jitter_percent;
-	bool due_now;	 /* the next request is due at once */
 	int64_t free_at; /* when it said that a worker ID comes free */
 
 	/* Its own last description, and what follows from it. */
