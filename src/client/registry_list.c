@@ -3,7 +3,7 @@
  *		Splits and checks a list of registries.
  *
  * libpq parses each entry, but we must find where it ends, since a quoted value
- * may hold a ";".  libpq's own complaints quote the text, passwords included,
+ * may hold a ";".  libpq's own messages quote the text, passwords included,
  * so none is passed on.
  */
 #include "client/registry_list.h"
