@@ -201,8 +201,12 @@ BEGIN
         RETURN idgen_registry.renew_embedded(s.epoch_unix_ms, s.sequence_bits, clock_ms, clock_ms,
                                              worker_id, token, ceiling_ms, NULL);
     ELSIF skew IS NOT NULL THEN
-        -- A restored snapshot often has the clock that it was taken with.
+        -- A restored snapshot often has the clock that it was taken with, so even a
+        -- request that renews nothing must find copies, and be remembered.
         refusal := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
+        UPDATE idgen_registry.workers w
+        SET counter = greatest(w.counter, renew.counter), nonces = idgen_registry.add_nonce(w.nonces, nonce)
+        WHERE w.worker_id = renew.worker_id AND refusal.outcome IS NULL;
         RETURN CASE WHEN refusal.outcome = 'copied' THEN refusal ELSE idgen_registry.answer(s, 'skewed', skew) END;
     END IF;
 

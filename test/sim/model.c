@@ -288,13 +288,22 @@ static IdgenOutcome
 refuse_skew(Model *model, const IdgenRequest *request,
 			const ModelContext *context)
 {
-	const IdgenLease *held = &request->lease;
+	IdgenLease held = request->lease;
+	ModelRow *row;
+	IdgenOutcome outcome;
 
-	if (request->kind == IDGEN_REQUEST_RENEW &&
-		check_holder(model, &model->rows[held->worker_id - model->first_worker],
-					 held, context->clock_ms) == IDGEN_OUTCOME_COPIED)
-		return IDGEN_OUTCOME_COPIED;
-	return IDGEN_OUTCOME_SKEWED;
+	if (request->kind != IDGEN_REQUEST_RENEW)
+		return IDGEN_OUTCOME_SKEWED;
+
+	row = &model->rows[held.worker_id - model->first_worker];
+	held.ceiling_ms = 0;
+	outcome = check_holder(model, row, &held, context->clock_ms);
+	if (outcome == IDGEN_OUTCOME_OK)
+	{
+		row->counter = idgen_max(row->counter, held.counter);
+		add_nonce(row, held.nonce);
+	}
+	return outcome == IDGEN_OUTCOME_COPIED ? outcome : IDGEN_OUTCOME_SKEWED;
 }
 
 static IdgenOutcome

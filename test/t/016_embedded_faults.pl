@@ -82,7 +82,7 @@ subtest 'LOCK TABLE' => sub {
 	my $pid = $locker->query_safe('SELECT pg_backend_pid()');
 	my $cause = qr/55P03.*Process $pid holds a lock on idgen_registry.workers in mode ShareLock/;
 
-	let_pass(45);
+	let_pass($node->status('floor(extract(epoch FROM lease_remaining))') - 30) if $node->status(q{lease_remaining > '30 s'}) eq 't';
 	ok($node->wait_for_log(qr/runs out in.*$cause/, $offset), 'a lease that runs low names the table and the blocker');
 	let_pass(60);
 	like($node->error_of($no_wait), qr/ID001.*\nDETAIL:.*$cause.*\nHINT:.*pg_terminate_backend/, 'and so does the refusal');

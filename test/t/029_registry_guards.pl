@@ -64,6 +64,7 @@ subtest 'requests that only look like a copy, and copies that do not' => sub {
 	is(outcome("release($worker, $token, 0, 4, 999)"), 'copied', 'a copy cannot release');
 	is($renew->(2, 999, -60_000), 'copied', 'a copy with the clock of its snapshot is stopped');
 	is($registry->operate($detected), $worker, 'and reported');
+	is(join(' ', map { $renew->(6, $_, -60_000) } 106, 106, 998), 'skewed skewed copied', 'so is one of two that both have it');
 	is(outcome("release($worker, $token, 0, 6, 106)"), 'ok', 'the holder releases');
 	is($renew->(6, 999, 0), 'copied', 'and a copy is still told to stop');
 };

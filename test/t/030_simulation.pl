@@ -57,7 +57,7 @@ my @mistakes = (
 	[ 'a nonce that is not compared', 'test/sim/model.c', '&& held->nonce == row->nonces[0]' => '', qr/two copies both hold/ ],
 	[
 		'a copy excused by its clock', 'test/sim/model.c',
-		'refuse_skew(model, call, context);' => 'IDGEN_OUTCOME_SKEWED;', qr/not told to stop/
+		'refuse_skew(model, request, context);' => 'IDGEN_OUTCOME_SKEWED;', qr/not told to stop/
 	],
 	[ 'a retry taken for a copy', 'test/sim/model.c', '|| retry)' => ')', qr/taken for a copy/ ],
 	[

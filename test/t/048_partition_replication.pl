@@ -48,7 +48,16 @@ like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}),
 	qr/cannot move rows out of public.by_row_default, which is in publication deletes/, 'a move that would arrive by half is refused');
 $publisher->sql('DROP PUBLICATION deletes; CREATE PUBLICATION by_name FOR TABLE by_row_default');
 like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}), qr/in publication by_name/, 'so is one out of a publication');
-$publisher->sql('DROP PUBLICATION by_name; CALL idgen_maintain()');
+$publisher->sql('DROP PUBLICATION by_name; CREATE SCHEMA aside AUTHORIZATION ' . as_owner($publisher, 'SELECT current_user'));
+as_owner($publisher, 'ALTER TABLE by_row_default SET SCHEMA aside');
+$publisher->sql('CREATE PUBLICATION by_schema FOR TABLES IN SCHEMA aside');
+like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}), qr/in publication by_schema/, 'or out of a published schema');
+as_owner($publisher, 'ALTER TABLE aside.by_row_default SET SCHEMA public');
+
+as_owner($publisher, 'CREATE TABLE aside.old_lines (id bigint REFERENCES by_index_default (id)); INSERT INTO aside.old_lines SELECT min(id) FROM by_index');
+like(error_as_owner($publisher, q{CALL idgen_maintain('by_index')}), qr/rows of table aside.old_lines refer to it/,
+	'or one that would break a foreign key to the default partition');
+$publisher->sql('DROP TABLE aside.old_lines; DROP PUBLICATION by_schema; CALL idgen_maintain()');
 is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 'rows are moved');
 subscriber_agrees('and the subscriber still has each of them, once');
 

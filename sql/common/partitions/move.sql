@@ -41,6 +41,11 @@ BEGIN
              FROM idgen_internal.foreign_keys_to(source)
     LOOP
         CONTINUE WHEN NOT idgen_internal.foreign_key_is_used(k.oid, source, key_column, ids);
+        IF k.confrelid IN (SELECT idgen_internal.partition_tree(source)::oid) THEN
+            RAISE foreign_key_violation USING
+                MESSAGE = format('cannot move rows out of %s, because rows of table %s refer to it', source, k.rel),
+                HINT = 'Make the foreign key refer to the partitioned table.';
+        END IF;
         PERFORM idgen_internal.check_trusted(k.confrelid);
         undo := undo || format('ALTER TABLE %s ADD CONSTRAINT %I %s %s', k.rel, k.conname, pg_get_constraintdef(k.oid),
                                CASE WHEN k.validate_later THEN 'NOT VALID' END)
@@ -69,11 +74,15 @@ BEGIN
             HINT = 'Have the publication publish both inserts and deletes while the rows are moved.';
     END IF;
 
+    -- A publication lists a table by name or by its schema.
     SELECT p.pubname INTO publication
-    FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
-    WHERE p.pubdelete AND r.prrelid IN (SELECT idgen_internal.partition_tree(source))
-      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(source) up JOIN pg_publication_rel a ON a.prrelid = up.relid
-                      WHERE a.prpubid = p.oid AND up.relid <> source);
+    FROM pg_publication p, pg_class c,
+         LATERAL (SELECT c.oid IN (SELECT idgen_internal.partition_tree(source)::oid)) t (is_source)
+    WHERE p.pubdelete
+      AND c.oid IN (SELECT relid FROM pg_partition_ancestors(source) UNION SELECT idgen_internal.partition_tree(source))
+      AND ((p.oid, c.oid) IN (SELECT prpubid, prrelid FROM pg_publication_rel)
+           OR (p.oid, c.relnamespace) IN (SELECT pnpubid, pnnspid FROM pg_publication_namespace))
+    GROUP BY p.pubname HAVING bool_and(is_source);
     IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot move rows out of %s, which is in publication %I', source, publication),

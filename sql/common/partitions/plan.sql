@@ -175,8 +175,8 @@ BEGIN
     RETURN QUERY
     SELECT 'validate', NULL, NULL::int8range, format('idgen_internal.step_validate(%L)', oid)
     FROM pg_constraint
-    WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (ARRAY[parent, source]::oid[]))
-      AND confrelid IN (parent, source) AND conparentid = 0 AND NOT convalidated
+    WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_ancestors(parent))))
+      AND confrelid IN (SELECT relid FROM pg_partition_ancestors(parent)) AND conparentid = 0 AND NOT convalidated
       AND starts_with(obj_description(oid, 'pg_constraint'), idgen_internal.move_validation_mark());
 
     IF pg_stat_get_live_tuples(source) > 0 THEN

@@ -162,7 +162,7 @@ idgen_find_keeper_fault(void)
 			"If the server log says \"too many background workers\", increase \"max_worker_processes\" and restart the server."};
 	if (keeper == NULL)
 		return (IdgenCause){
-			"The lease keeper is not running.",
+			"The lease keeper is restarting.",
 			"Unless the server is shutting down, it restarts within a second; if it does not, see the server log."};
 	if (stalled_ms < STALLED_AFTER_MS)
 		return (IdgenCause){0};
