@@ -59,11 +59,12 @@ sub measure
 	$self->settle;
 
 	my $end = min map { tenth_of(($self->{$_}->ids)[-1]) } qw(idgen sequence);
-	my %sequence = map { tenth_of($_) => 1 } $self->{sequence}->ids;
-	my %idgen = map { tenth_of($_) => 1 } $self->{idgen}->ids;
+	for my $kind (qw(sequence idgen))
+	{
+		my %inserted = map { tenth_of($_) => 1 } $self->{$kind}->ids;
 
-	record_figure("$name: no inserts through a sequence", grep({ !$sequence{$_} } $first .. $end) / 10, 's');
-	record_figure("$name: further loss through idgen", grep({ $sequence{$_} && !$idgen{$_} } $first .. $end) / 10, 's');
+		record_figure("$name: time without inserts ($kind)", grep({ !$inserted{$_} } $first .. $end) / 10, 's');
+	}
 	return;
 }
 
@@ -74,6 +75,7 @@ sub switch_over
 	my $cluster = $self->{cluster};
 	my ($old, $new) = ($cluster->primary, $cluster->standbys);
 	my $reader = $self->{readers}{ $old->name };
+	my $requested = $old->sql('SELECT idgen_bound(now())');
 
 	$cluster->switch_to($new);
 	return if $old->status('scope') eq 'server';
@@ -81,7 +83,7 @@ sub switch_over
 	my $started = $old->sql('SELECT idgen_bound(pg_postmaster_start_time())');
 	$reader->wait_for_ids;
 	my $id = first { $_ > $started } $reader->ids;
-	return record_figure('Switchover: from the old primary\'s restart to its first ID', (($id >> 22) - ($started >> 22)) / 1000, 's');
+	return record_figure('Switchover: from the request to the old primary\'s new lease', (tenth_of($id) - tenth_of($requested)) / 10, 's');
 }
 
 sub switch_over_and_back
