@@ -32,8 +32,10 @@ build/libidgen.a: $(LIB_OBJECTS)
 	objcopy --localize-hidden build/obj/libidgen.o
 	$(AR) rcs $@ build/obj/libidgen.o
 
-build/idgen.pc: src/lib/idgen.pc.in FORCE | build/epoch_ms
-	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(IDGEN_VERSION)|' $< >$@
+WRITE_PC_FILE = sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(IDGEN_VERSION)|' src/lib/idgen.pc.in
+
+build/idgen.pc: FORCE | build/epoch_ms
+	$(WRITE_PC_FILE) >$@
 
 # Linked against the archive, the service can reach nothing but the API.
 build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) build/libidgen.a
@@ -43,9 +45,10 @@ lib: build/$(SONAME) build/libidgen.a build/idgen.pc ## build libidgen, shared a
 
 idgend: build/idgend ## build the HTTP service
 
-install-libidgen: lib ## install the library (PREFIX, LIBDIR, DESTDIR)
+# The pkg-config file names the prefix, so installs do not share the one in build.
+install-libidgen: build/$(SONAME) build/libidgen.a ## install the library (PREFIX, LIBDIR, DESTDIR)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' src/lib/idgen.h
-	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)/pkgconfig' build/idgen.pc
+	$(WRITE_PC_FILE) | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/idgen.pc'
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' build/libidgen.a build/$(SONAME)
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libidgen.so'
 
