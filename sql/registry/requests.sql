@@ -184,6 +184,34 @@ END
 $$;
 COMMENT ON FUNCTION idgen_registry.check_holder IS 'internal: the refusal for a caller that does not hold a lease, or null';
 
+-- A restored snapshot often has the clock that it was taken with, so even a
+-- request that renews nothing must find copies, and be remembered.  If another
+-- copy has been stopped since the last renewal, this one stops too: it may be
+-- the one that is behind, and would repeat the other's IDs.
+CREATE OR REPLACE FUNCTION idgen_registry.refuse_skewed_renewal(
+    s idgen_registry.settings, worker_id int, token uuid, counter bigint, nonce bigint, skew text)
+RETURNS idgen_registry.reply
+LANGUAGE plpgsql AS $$
+DECLARE
+    refusal constant idgen_registry.reply := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
+    copied boolean;
+BEGIN
+    IF refusal.outcome = 'copied' THEN
+        RETURN refusal;
+    ELSIF refusal.outcome IS NULL AND counter > 0 THEN
+        UPDATE idgen_registry.workers w
+        SET counter = refuse_skewed_renewal.counter, nonces = idgen_registry.add_nonce(w.nonces, nonce)
+        WHERE w.worker_id = refuse_skewed_renewal.worker_id
+        RETURNING w.copy_detected_ms BETWEEN w.written_ms AND idgen_registry.clock_ms(s.epoch_unix_ms) INTO copied;
+    END IF;
+    IF copied THEN
+        RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator used worker ID %s', worker_id));
+    END IF;
+    RETURN idgen_registry.answer(s, 'skewed', skew);
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.refuse_skewed_renewal IS 'internal: the refusal for a holder whose clock is wrong';
+
 -- The holder brings its own ceiling, since a failover may have lost renewals.
 -- Every success writes, even if nothing changes: only a commit that wrote waits
 -- for the synchronous standby.
@@ -201,13 +229,7 @@ BEGIN
         RETURN idgen_registry.renew_embedded(s.epoch_unix_ms, s.sequence_bits, clock_ms, clock_ms,
                                              worker_id, token, ceiling_ms, NULL);
     ELSIF skew IS NOT NULL THEN
-        -- A restored snapshot often has the clock that it was taken with, so even a
-        -- request that renews nothing must find copies, and be remembered.
-        refusal := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
-        UPDATE idgen_registry.workers w
-        SET counter = greatest(w.counter, renew.counter), nonces = idgen_registry.add_nonce(w.nonces, nonce)
-        WHERE w.worker_id = renew.worker_id AND refusal.outcome IS NULL;
-        RETURN CASE WHEN refusal.outcome = 'copied' THEN refusal ELSE idgen_registry.answer(s, 'skewed', skew) END;
+        RETURN idgen_registry.refuse_skewed_renewal(s, worker_id, token, counter, nonce, skew);
     END IF;
 
     s := idgen_registry.check_lineage(s);

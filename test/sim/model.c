@@ -298,10 +298,13 @@ refuse_skew(Model *model, const IdgenRequest *request,
 	row = &model->rows[held.worker_id - model->first_worker];
 	held.ceiling_ms = 0;
 	outcome = check_holder(model, row, &held, context->clock_ms);
-	if (outcome == IDGEN_OUTCOME_OK)
+	if (outcome == IDGEN_OUTCOME_OK && held.counter > 0)
 	{
-		row->counter = idgen_max(row->counter, held.counter);
+		row->counter = held.counter;
 		add_nonce(row, held.nonce);
+		if (row->copy_detected_ms >= row->written_ms &&
+			row->copy_detected_ms <= context->clock_ms)
+			return IDGEN_OUTCOME_COPIED;
 	}
 	return outcome == IDGEN_OUTCOME_COPIED ? outcome : IDGEN_OUTCOME_SKEWED;
 }

@@ -64,7 +64,11 @@ subtest 'requests that only look like a copy, and copies that do not' => sub {
 	is(outcome("release($worker, $token, 0, 4, 999)"), 'copied', 'a copy cannot release');
 	is($renew->(2, 999, -60_000), 'copied', 'a copy with the clock of its snapshot is stopped');
 	is($registry->operate($detected), $worker, 'and reported');
-	is(join(' ', map { $renew->(6, $_, -60_000) } 106, 106, 998), 'skewed skewed copied', 'so is one of two that both have it');
+	is($renew->(5, 105, 0), 'ok', 'while the holder goes on');
+	is(join(' ', map { $renew->(@$_, -60_000) } [ 6, 106 ], [ 0, 0 ], [ 6, 106 ]),
+		'skewed skewed skewed', 'a wrong clock alone is no copy, even with a late request of format 1');
+	is($renew->(6, 998, -60_000), 'copied', 'two copies that both have a wrong clock are told apart');
+	is($renew->(6, 106, -60_000), 'copied', 'and the one that came first stops too, since it may be behind');
 	is(outcome("release($worker, $token, 0, 6, 106)"), 'ok', 'the holder releases');
 	is($renew->(6, 999, 0), 'copied', 'and a copy is still told to stop');
 };
