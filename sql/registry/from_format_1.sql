@@ -24,6 +24,7 @@ ALTER TABLE idgen_registry.workers
     ADD IF NOT EXISTS copy_detected_ms bigint,
     ADD IF NOT EXISTS counter bigint NOT NULL DEFAULT 0,
     ADD IF NOT EXISTS nonces bigint[] NOT NULL DEFAULT '{}',
+    ADD IF NOT EXISTS contested boolean NOT NULL DEFAULT false,
     ADD IF NOT EXISTS released_token_hash bytea;
 COMMENT ON TABLE idgen_registry.workers IS 'the latest lease on each worker ID; change it through the functions only';
 

@@ -71,7 +71,7 @@ BEGIN
     UPDATE idgen_registry.workers w
     SET floor_ms = start_lease.floor_ms, ceiling_ms = start_lease.ceiling_ms, token_hash = sha256(uuid_send(token)),
         host = left(start_lease.host, 255), pid = start_lease.pid, claimed_ms = now_ms, written_ms = now_ms,
-        counter = 0
+        counter = 0, contested = false
     WHERE w.worker_id = start_lease.worker_id;
     RETURN idgen_registry.answer(s, 'ok', '', worker_id, token, floor_ms, ceiling_ms);
 END
@@ -177,7 +177,9 @@ BEGIN
 
     -- A nonce that we have seen may be the holder's own request, arriving late.
     IF nonce <> ALL (w.nonces) THEN
-        UPDATE idgen_registry.workers r SET copy_detected_ms = now_ms WHERE r.worker_id = w.worker_id;
+        UPDATE idgen_registry.workers r
+        SET copy_detected_ms = now_ms, contested = r.contested OR r.token_hash IS NOT DISTINCT FROM hash
+        WHERE r.worker_id = w.worker_id;
     END IF;
     RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator holds worker ID %s', worker_id));
 END
@@ -194,7 +196,7 @@ RETURNS idgen_registry.reply
 LANGUAGE plpgsql AS $$
 DECLARE
     refusal constant idgen_registry.reply := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
-    copied boolean;
+    lease_contested boolean;
 BEGIN
     IF refusal.outcome = 'copied' THEN
         RETURN refusal;
@@ -202,10 +204,10 @@ BEGIN
         UPDATE idgen_registry.workers w
         SET counter = refuse_skewed_renewal.counter, nonces = idgen_registry.add_nonce(w.nonces, nonce)
         WHERE w.worker_id = refuse_skewed_renewal.worker_id
-        RETURNING w.copy_detected_ms BETWEEN w.written_ms AND idgen_registry.clock_ms(s.epoch_unix_ms) INTO copied;
+        RETURNING w.contested INTO lease_contested;
     END IF;
-    IF copied THEN
-        RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator used worker ID %s', worker_id));
+    IF lease_contested THEN
+        RETURN idgen_registry.answer(s, 'copied', format('another running copy of this generator held worker ID %s', worker_id));
     END IF;
     RETURN idgen_registry.answer(s, 'skewed', skew);
 END
@@ -251,7 +253,7 @@ BEGIN
     SET ceiling_ms = greatest(w.ceiling_ms, renew.ceiling_ms,
             clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), s.lease_ms)),
         written_ms = now_ms, counter = greatest(w.counter, renew.counter),
-        nonces = idgen_registry.add_nonce(w.nonces, nonce)
+        nonces = idgen_registry.add_nonce(w.nonces, nonce), contested = false
     WHERE w.worker_id = renew.worker_id
     RETURNING w.ceiling_ms INTO STRICT ceiling_ms;
     RETURN idgen_registry.answer(s, 'ok', worker_id => worker_id, ceiling_ms => ceiling_ms);

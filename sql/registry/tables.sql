@@ -50,6 +50,7 @@ CREATE TABLE idgen_registry.workers (
     -- What tells the holder from a copy of it
     counter bigint NOT NULL DEFAULT 0,
     nonces bigint[] NOT NULL DEFAULT '{}',  -- of the latest requests, newest first
+    contested boolean NOT NULL DEFAULT false,  -- a copy has been stopped since the latest claim or renewal
     released_token_hash bytea
 ) WITH (fillfactor = 25);
 COMMENT ON TABLE idgen_registry.workers IS 'the latest lease on each worker ID; change it through the functions only';

@@ -215,7 +215,7 @@ same_rows(void)
 	PGresult *result = checked(PQexec(
 		sessions[0],
 		"SELECT concat_ws(' ', floor_ms, ceiling_ms, coalesce(seen_ms, -1), claimed_ms, written_ms, "
-		"held_until_ms, coalesce(copy_detected_ms, -1), counter, "
+		"held_until_ms, coalesce(copy_detected_ms, -1), counter, contested::int, "
 		"(token_hash IS NOT NULL)::int, coalesce(l.pid, 0)) "
 		"FROM idgen_registry.workers LEFT JOIN pg_locks l "
 		"ON locktype = 'advisory' AND objid = worker_id ORDER BY worker_id"));
@@ -232,6 +232,7 @@ same_rows(void)
 							 row->held_until_ms,
 							 idgen_max(row->copy_detected_ms, -1),
 							 row->counter,
+							 row->contested,
 							 row->token[0] != '\0',
 							 row->locked_by != MODEL_NO_SESSION
 								 ? PQbackendPID(sessions[row->locked_by - 1])

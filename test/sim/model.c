@@ -75,6 +75,7 @@ model_start_lease(ModelRow *row, const ModelContext *context, IdgenLease *lease)
 	row->ceiling_ms = lease->ceiling_ms;
 	row->claimed_ms = row->written_ms = context->clock_ms;
 	row->counter = 0;
+	row->contested = false;
 	memcpy(row->token, context->new_token, IDGEN_TOKEN_SIZE);
 	memcpy(lease->token, context->new_token, IDGEN_TOKEN_SIZE);
 	model_set_lock(row, context->session, true);
@@ -225,7 +226,10 @@ check_holder(const Model *model, ModelRow *row, const IdgenLease *held,
 		return IDGEN_OUTCOME_LOST;
 
 	if (row->nonces[find_nonce(row, held->nonce)] != held->nonce)
+	{
 		row->copy_detected_ms = now_ms;
+		row->contested |= current;
+	}
 	return IDGEN_OUTCOME_COPIED;
 }
 
@@ -254,6 +258,7 @@ renew(Model *model, const IdgenRequest *request, const ModelContext *context,
 		idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms));
 	row->written_ms = context->clock_ms;
 	row->counter = idgen_max(row->counter, held->counter);
+	row->contested = false;
 	add_nonce(row, held->nonce);
 
 	lease->worker_id = held->worker_id;
@@ -302,8 +307,7 @@ refuse_skew(Model *model, const IdgenRequest *request,
 	{
 		row->counter = held.counter;
 		add_nonce(row, held.nonce);
-		if (row->copy_detected_ms >= row->written_ms &&
-			row->copy_detected_ms <= context->clock_ms)
+		if (row->contested)
 			return IDGEN_OUTCOME_COPIED;
 	}
 	return outcome == IDGEN_OUTCOME_COPIED ? outcome : IDGEN_OUTCOME_SKEWED;

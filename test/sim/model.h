@@ -27,6 +27,7 @@ typedef struct ModelRow
 	int64_t copy_detected_ms;
 	int64_t counter;
 	int64_t nonces[MODEL_NONCES]; /* newest first */
+	bool contested;
 	char released_token[IDGEN_TOKEN_SIZE];
 	int locked_by; /* the session that has its advisory lock */
 } ModelRow;

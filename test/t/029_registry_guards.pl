@@ -71,6 +71,11 @@ subtest 'requests that only look like a copy, and copies that do not' => sub {
 	is($renew->(6, 106, -60_000), 'copied', 'and the one that came first stops too, since it may be behind');
 	is(outcome("release($worker, $token, 0, 6, 106)"), 'ok', 'the holder releases');
 	is($renew->(6, 999, 0), 'copied', 'and a copy is still told to stop');
+
+	my $next_token = $registry->operate(
+		"SELECT quote_literal(r.token) FROM idgen_registry.start_lease(idgen_registry.read_settings(), $worker, 0, 1, 'next', 1) r");
+	is($renew->(6, 997, 0), 'copied', 'also once the worker ID is leased again');
+	is(outcome("renew($worker, $next_token, $now - 60000, 1, 1, 1)"), 'skewed', 'which does not stop its next holder');
 };
 
 subtest 'a generator that asks for too much' => sub {
