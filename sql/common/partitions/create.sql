@@ -16,13 +16,15 @@ BEGIN
          pg_options_to_table(options)
     WHERE m.oid = model;
 
-    -- No target is -1 before PostgreSQL 17, and null from then on.
+    -- No target is -1 before PostgreSQL 17, and null from then on.  Newer minor
+    -- releases keep a column's version among its options, which must not be copied.
     RETURN QUERY
     SELECT format('ALTER COLUMN %I %s', p.attname, action)
     FROM pg_attribute p LEFT JOIN pg_attribute m ON (m.attrelid, m.attname) = (model, p.attname), LATERAL (
         SELECT 'SET STATISTICS ' || coalesce(nullif(p.attstattarget, -1), nullif(m.attstattarget, -1))
         UNION ALL
         SELECT format('SET (%I = %L)', option_name, option_value) FROM pg_options_to_table(m.attoptions)
+        WHERE option_name IN ('n_distinct', 'n_distinct_inherited')
     ) a (action)
     WHERE p.attrelid = parent AND p.attnum > 0 AND NOT p.attisdropped AND action IS NOT NULL;
 
