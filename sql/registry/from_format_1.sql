@@ -13,6 +13,23 @@ BEGIN
 END
 $$;
 
+-- First, because newer minor releases refuse to add a column to a row type that
+-- the body of a SQL function uses.
+DO $$
+BEGIN
+    IF idgen_registry.format_version() = 1 THEN
+        -- renew and release come back with more arguments, which have defaults.
+        DROP FUNCTION idgen_registry.renew, idgen_registry.release, idgen_registry.check_lineage,
+            idgen_registry.try_resplit, idgen_registry.mismatch, idgen_registry.skew_complaint,
+            idgen_registry.full_complaint, idgen_registry.pick_worker, idgen_registry.reach_ms;
+        ALTER TYPE idgen_registry.reply ADD ATTRIBUTE format_version int, ADD ATTRIBUTE system_identifier text;
+
+        -- These are now open to all.
+        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM pg_monitor;
+    END IF;
+END
+$$;
+
 -- No write is dated yet, so a failover that format 1 has not noticed still gets
 -- the longest quarantine.
 ALTER TABLE idgen_registry.settings ADD IF NOT EXISTS lineage_checked_ms bigint NOT NULL DEFAULT -1;
@@ -27,19 +44,3 @@ ALTER TABLE idgen_registry.workers
     ADD IF NOT EXISTS contested boolean NOT NULL DEFAULT false,
     ADD IF NOT EXISTS released_token_hash bytea;
 COMMENT ON TABLE idgen_registry.workers IS 'the latest lease on each worker ID; change it through the functions only';
-
-DO $$
-BEGIN
-    IF idgen_registry.format_version() = 1 THEN
-        ALTER TYPE idgen_registry.reply ADD ATTRIBUTE format_version int, ADD ATTRIBUTE system_identifier text;
-
-        -- renew and release come back with more arguments, which have defaults.
-        DROP FUNCTION idgen_registry.renew, idgen_registry.release, idgen_registry.check_lineage,
-            idgen_registry.try_resplit, idgen_registry.mismatch, idgen_registry.skew_complaint,
-            idgen_registry.full_complaint, idgen_registry.pick_worker, idgen_registry.reach_ms;
-
-        -- These are now open to all.
-        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM pg_monitor;
-    END IF;
-END
-$$;
