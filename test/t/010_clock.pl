@@ -174,6 +174,7 @@ subtest 'steps back within idgen.max_clock_lead' => sub {
 subtest 'a year ahead for one call' => sub {
 	my $offset = $node->log_size;
 
+	draw();    # the keeper has seen the clock before the step
 	$node->set_clock("+$year");
 	my $future = draw();
 	$node->set_clock('+10');

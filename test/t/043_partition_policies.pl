@@ -112,7 +112,8 @@ sub gaps_and_headroom
 sub inherited_settings
 {
 	my $settings = q{
-		SELECT DISTINCT c.relreplident, c.reloptions, toast.reloptions, a.attstattarget, a.attoptions,
+		SELECT DISTINCT c.relreplident, c.reloptions, toast.reloptions, a.attstattarget,
+		       ARRAY(SELECT o FROM unnest(a.attoptions) o WHERE o NOT LIKE 'pg_attver=%'),
 		       (SELECT indkey FROM pg_index WHERE indrelid = c.oid AND indisreplident)
 		FROM idgen_partitions('tuned') p JOIN pg_class c ON c.oid = partition JOIN pg_class toast ON toast.oid = c.reltoastrelid
 		     JOIN pg_attribute a ON (a.attrelid, a.attname) = (c.oid, 'note')
