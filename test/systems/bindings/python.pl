@@ -32,6 +32,13 @@ my @replies = map { HTTP::Tiny->new(no_proxy => '127.0.0.1')->get($url)->{conten
 is(scalar(grep { /\A\w{13}\z/ } @replies), 100, 'gunicorn serves IDs while it replaces its workers');
 is(duplicates(@replies), 0, 'none repeats');
 
+# A worker that is already exiting has no signal handler left, and would be killed with its lease.
+wait_for(
+	'the retiring workers to be replaced',
+	sub {
+		my $log = $server->output;
+		return (() = $log =~ /Booting worker/g) == 2 + (() = $log =~ /Autorestarting worker/g);
+	});
 kill 'TERM', $server->{pid};
 is($server->finish, 0, 'it stops cleanly');
 like(leases(), qr/^[67] claimed, 0 held$/, 'the master and each worker had a lease, and released it');
