@@ -91,7 +91,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS
 		-print_final_stats=1 -dict=test/fuzz/words.dict -artifact_prefix=build/fuzz/ || exit; done
 
 BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
-BENCHMARKS = $(wildcard src/bench/*.pl)
+BENCHMARKS = $(filter-out %/partitions.pl,$(wildcard src/bench/*.pl))
 
 bench: ## measure every speed target, or those in BENCHMARKS; needs an idle machine
 	@$(NEED) $(TAP_PACKAGES) nginx wrk

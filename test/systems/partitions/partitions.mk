@@ -22,10 +22,15 @@ partition-year: ## YEAR_DAYS of daily partitions under load, with missed runs, l
 	@YEAR_EDITION=$(YEAR_EDITION) YEAR_SEED=$(YEAR_SEED) YEAR_DAYS=$(YEAR_DAYS) \
 		$(SANDBOX) build/fake_clock.so test/support/run-tests.pl test/systems/partitions/year.pl
 
-bench: partman-package
-
-partman-package:
+bench-partitions: ## measure migration and partition maintenance, beside pg_partman; needs Debian's PostgreSQL
 	@$(NEED) $(TAP_PACKAGES)
 	@$(NEED) $(call extension_package,partman)
+	@rm -f build/results/partitions.tsv
+	@PG_MAJOR= $(SANDBOX) build/bench/probes.so perl src/bench/partitions.pl
 
-.PHONY: test-partition-tools test-hypertable-migration partition-year partman-package
+# Unless only some benchmarks were asked for
+ifeq ($(origin BENCHMARKS),file)
+bench: bench-partitions
+endif
+
+.PHONY: test-partition-tools test-hypertable-migration partition-year bench-partitions
