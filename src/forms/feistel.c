@@ -10,16 +10,19 @@
  *
  * Users publish the results, so nothing here may ever change.
  * docs/public-ids.md is the specification, and test/support/data/forms.tsv
- *checks it.
+ * checks it.
  */
 #include "forms/feistel.h"
 
 /* OpenSSL's newer interface allocates for each hash, and can fail. */
 #define OPENSSL_SUPPRESS_DEPRECATED
+#include <arpa/inet.h>
+#include <assert.h>
 #include <openssl/sha.h>
 #include <string.h>
 
 #define ROUNDS 8
+#define MESSAGE_BITS (256 + 32 + 32)
 
 /* Keeps a plain SHA-256 of the user's key from serving as the key. */
 static const char label[] = "idgen_hide";
@@ -35,24 +38,29 @@ idgen_feistel_derive_key(IdgenFeistelKey *key, const void *secret, size_t size)
 	SHA256_Final(key->bytes, &hash);
 }
 
-/* Returns the first 32 bits of SHA-256(key, round, half), all big-endian. */
+/*
+ * Returns the first 32 bits of SHA-256(key, round, half), all big-endian.
+ *
+ * The block comes ready padded, because SHA256_Update and SHA256_Final would
+ * take as long as the hash itself.
+ */
 static uint32_t
 round_function(const IdgenFeistelKey *key, int round, uint32_t half)
 {
 	struct
 	{
 		IdgenFeistelKey key;
-		unsigned char input[8];
-	} message = {*key,
-				 {0, 0, 0, round, half >> 24, half >> 16, half >> 8, half}};
-	unsigned char digest[SHA256_DIGEST_LENGTH];
+		uint32_t round;
+		uint32_t half;
+		unsigned char padding[20];
+		uint32_t message_bits;
+	} block = {*key, htonl(round), htonl(half), {0x80}, htonl(MESSAGE_BITS)};
 	SHA256_CTX hash;
 
+	static_assert(sizeof(block) == SHA256_CBLOCK, "the block must be whole");
 	SHA256_Init(&hash);
-	SHA256_Update(&hash, &message, sizeof(message));
-	SHA256_Final(digest, &hash);
-	return (uint32_t) digest[0] << 24 | digest[1] << 16 | digest[2] << 8 |
-		   digest[3];
+	SHA256_Transform(&hash, (const unsigned char *) &block);
+	return hash.h[0];
 }
 
 uint64_t
