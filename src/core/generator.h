@@ -136,7 +136,7 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		int64_t ceiling_ms = atomic_load(&generator->ceiling_ms);
 		IdgenWallTime now = clock();
 		int64_t first;
-		int64_t more;
+		uint32_t more; /* unsigned, so it folds to 0 when one ID is wanted */
 
 		if (__builtin_expect(word < 0 || now.ms > ceiling_ms ||
 								 now.ms < idgen_id_ms(word) ||
@@ -155,8 +155,8 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		else
 			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_id_mask);
 
-		more = ~first & max_sequence;
-		if (more > wanted - 1)
+		more = (uint32_t) (~first & max_sequence);
+		if (more > (uint32_t) wanted - 1)
 			more = wanted - 1;
 
 		if (atomic_compare_exchange_weak(&generator->word, &word, first + more))
