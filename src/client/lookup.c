@@ -5,7 +5,7 @@
  * A lost datacenter may take its name servers with it, and getaddrinfo() then
  * hangs for longer than a young lease lasts.  So it runs on a thread, which is
  * safe even in a PostgreSQL process: the thread takes no signal, requests
- *nothing but libc, and touches nothing but its own lookup.
+ * nothing but libc, and touches nothing but its own lookup.
  */
 #include "client/lookup.h"
 

@@ -3,10 +3,10 @@
  *		Requests to one shared registry over libpq, without blocking.
  *
  * A request is one pipelined transaction, so a pooler cannot split it and a
- *frozen client cannot hold it open.  It succeeds only if its COMMIT does, with
- *no WARNING: that is all that a server says when its wait for a synchronous
- * standby is cut short.  For the same reason a late request is never cancelled;
- * we drop the connection.
+ * frozen client cannot hold it open.  It succeeds only if its COMMIT does,
+ * with no WARNING: that is all that a server says when its wait for a
+ * synchronous standby is cut short.  For the same reason a late request is
+ * never cancelled; we drop the connection.
  */
 #include "client/session.h"
 

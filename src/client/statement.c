@@ -1,7 +1,6 @@
 /*
  * statement.c
- *		The registry's requests as SQL, and its rows as replies, for any
- *transport.
+ *		The registry's requests as SQL, and its rows as replies.
  */
 #include "client/statement.h"
 

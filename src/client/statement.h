@@ -1,7 +1,6 @@
 /*
  * statement.h
- *		The registry's requests as SQL, and its rows as replies, for any
- *transport.
+ *		The registry's requests as SQL, and its rows as replies.
  */
 #ifndef IDGEN_STATEMENT_H
 #define IDGEN_STATEMENT_H

@@ -4,8 +4,8 @@
  *
  * It does no I/O and reads no clock.  Its keeper hands it each event with the
  * time, then sends the requests and logs the notices that come back.  Every
- *request must be answered, if only with IDGEN_OUTCOME_FAILED; late and repeated
- * replies are ignored.
+ * request must be answered, if only with IDGEN_OUTCOME_FAILED; late and
+ * repeated replies are ignored.
  */
 #ifndef IDGEN_LEASE_H
 #define IDGEN_LEASE_H

@@ -1,7 +1,6 @@
 /*
  * network.c
- *		Carries requests to the registries and replies back: lost, late or
- *twice.
+ *		Carries requests and replies, and loses, delays or repeats them.
  */
 #include <inttypes.h>
 #include <stdio.h>

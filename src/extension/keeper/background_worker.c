@@ -5,7 +5,7 @@
  * It always exits with 1, since a worker that exits with 0 is not restarted.
  * Only a shutdown or a move to another registry releases the lease.  After any
  * other exit the generator stays open, and the next worker takes the lease
- *over.
+ * over.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * Obtains a lease, and then forks, as restoring a snapshot of a machine twice
  * would.  Each copy prints its log, and a line for each confirmed renewal,
- *until it is killed.  libidgen itself would notice the fork, so this goes
- *beneath it.
+ * until it is killed.  libidgen itself would notice the fork, so this goes
+ * beneath it.
  */
 #include <stdio.h>
 #include <unistd.h>

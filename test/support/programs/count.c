@@ -4,8 +4,8 @@
  *
  * Reads the IDs that clients received, one file for each generator, in any
  * format; FIRST+MORE stands for a run, as runs.c writes it.  Prints how many
- *there are, how many of them are repeats, and the number of worker IDs that
- *more than one generator used.
+ * there are, how many of them are repeats, and the number of worker IDs that
+ * more than one generator used.
  */
 #include <inttypes.h>
 #include <stdio.h>
