@@ -27,20 +27,26 @@ sub start_registry
 		'-keyout', "$directory/key", '-out', "$directory/cert");
 	$registry = Idgen::Registry->create('registry', q{'{1,2}'},
 		conf => "listen_addresses = '127.0.0.1'\nssl = on\nssl_cert_file = '$directory/cert'\nssl_key_file = '$directory/key'");
+
+	# A released worker ID can be claimed again, so its row does not show how often.
+	$registry->operate(
+		q{CREATE TABLE claims (worker_id int);
+		  CREATE FUNCTION record_claim() RETURNS trigger LANGUAGE plpgsql
+		  AS 'BEGIN INSERT INTO public.claims VALUES (NEW.worker_id); RETURN NULL; END';
+		  CREATE TRIGGER record_claim AFTER UPDATE OF pid ON idgen_registry.workers
+		  FOR EACH ROW EXECUTE FUNCTION record_claim()});
 	@ENV{qw(REGISTRIES UNREACHABLE)} = ($registry->conninfo . ' host=127.0.0.1 sslmode=require', "host=$directory");
 	return;
 }
 
-# How many worker IDs were claimed since the last call, and how many of them were not released.
+# How many leases were claimed since the last call, and how many of their worker IDs are still held.
 sub leases
 {
-	my $counts = $registry->operate(
-		q{SELECT count(*) || ' claimed, ' || count(*) FILTER (WHERE worker_id IN (SELECT worker_id FROM idgen_registry.leases))
+	return $registry->operate(
+		q{WITH claimed AS (DELETE FROM claims RETURNING worker_id)
+		  SELECT count(*) || ' claimed, ' || count(*) FILTER (WHERE worker_id IN (SELECT worker_id FROM idgen_registry.leases))
 		         || ' held'
-		  FROM idgen_registry.workers WHERE pid IS NOT NULL});
-
-	$registry->operate('UPDATE idgen_registry.workers SET pid = NULL');
-	return $counts;
+		  FROM claimed});
 }
 
 sub idgen_version
