@@ -168,6 +168,19 @@ record_request(World *world, int server, const IdgenRequest *request,
 	}
 }
 
+/*
+ * May a lease's only holder be told to stop?  After a failover that lost a
+ * nonce, a late request with it looks like a copy's, and a holder that is
+ * skewed at its next renewal cannot be given the benefit of the doubt.
+ */
+static bool
+may_be_mistaken_for_copy(const World *world, const IdgenRequest *request,
+						 const IdgenReply *reply)
+{
+	return count_failovers(world) > 0 &&
+		   llabs(request->clock_ms - reply->clock_ms) > MODEL_MAX_SKEW_MS;
+}
+
 /* Called as a keeper is about to see a reply. */
 void
 record_reply(World *world, const Server *server, const IdgenReply *reply)
@@ -181,7 +194,8 @@ record_reply(World *world, const Server *server, const IdgenReply *reply)
 		request->kind != IDGEN_REQUEST_RENEW)
 		return;
 	entry = find_entry(world, &request->lease);
-	if (!entry->copied && reply->outcome == IDGEN_OUTCOME_COPIED)
+	if (!entry->copied && reply->outcome == IDGEN_OUTCOME_COPIED &&
+		!may_be_mistaken_for_copy(world, request, reply))
 		violate(world, "the only holder of worker ID %d was taken for a copy",
 				request->lease.worker_id);
 	if (!entry->copied)

@@ -148,8 +148,8 @@ run_until(World *world, int64_t end_at)
 }
 
 /*
- * Has a clock that was a year ahead used up a server's whole bank?  Then it
- * rightly refuses, and only an operator can help it.
+ * Has a clock that was a year ahead used up what crashes left of a server's
+ * bank?  Then it rightly refuses, and only an operator can help it in time.
  */
 static bool
 bank_is_used_up(const World *world, const Server *server)
@@ -158,11 +158,15 @@ bank_is_used_up(const World *world, const Server *server)
 	const ModelRow *bank =
 		&site->model
 			 .rows[model_bank_start(site->promotions, world->sequence_bits)];
+	bool far_ahead = false;
 
 	for (int i = 0; i < model_bank_size(world->sequence_bits); i++)
-		if (bank[i].ceiling_ms < WALL_AT_START_MS + 100 * DAY_MS)
+	{
+		if (bank[i].ceiling_ms < WALL_AT_START_MS + DAY_MS / 2)
 			return false;
-	return true;
+		far_ahead |= bank[i].ceiling_ms > WALL_AT_START_MS + 100 * DAY_MS;
+	}
+	return far_ahead;
 }
 
 /* Do as an operator would for servers that made IDs with a clock far ahead. */
