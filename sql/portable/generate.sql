@@ -155,9 +155,12 @@ BEGIN
 
         -- About once a millisecond, look again under the lock.  Rolling this block
         -- back releases the lock at once, even on a cancel, and undoes no setval.
+        -- With a time from before the wait, the counter would trail the clock, and
+        -- every later call would queue here too.
         BEGIN
             LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE;
             value := pg_catalog.nextval('idgen_internal.counter');
+            clock_ms := idgen_internal.clock_ms();
             IF idgen_internal.can_advance(value, clock_ms, idgen_internal.settings()) THEN
                 value := idgen_internal.advance_counter(clock_ms);
                 usable := true;

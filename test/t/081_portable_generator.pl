@@ -48,8 +48,15 @@ subtest 'the counter is set only under the lock' => sub {
 	$holder->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
 	ok(start_waiting('SELECT idgen_next()', 'relation'), 'a call waits for it');
 	my $later = $holder->query_safe('SELECT max(idgen_next()) FROM generate_series(1, 5000); COMMIT');
-	$holder->quit;
 	cmp_ok(result_of_wait(), '>', $later, 'and then looks at the counter again');
+
+	$node->set_clock('2029-12-31 00:00:00');
+	$holder->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
+	start_waiting('SELECT idgen_timestamp(idgen_next())', 'relation');
+	$node->set_clock('2029-12-31 00:00:01');
+	$holder->query_safe('COMMIT');
+	$holder->quit;
+	is(result_of_wait(), '2029-12-31 00:00:01+00', 'and at the clock, so that a queue for the lock can drain');
 };
 
 subtest 'true times, and a full millisecond' => sub {
