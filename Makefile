@@ -41,7 +41,6 @@ REGRESS_OPTS = --inputdir=test
 
 # For "make installcheck": the TAP tests that need only PostgreSQL and a compiler
 TAP_TESTS = 1
-PROVE_FLAGS = -I test/support
 PROVE_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,010 011 012 013 014 016 020 021 022 023 024 026 040 041 042 047))
 EXTRA_CLEAN = build
 
@@ -62,6 +61,8 @@ clean:
 	rm -rf build $(OBJS) idgen.so
 endif
 
+# After PGXS, which overwrites the flags of prove.
+PG_PROVE_FLAGS += -I test/support
 installcheck: build/fake_clock.so build/fake_fsync.so build/idgen-registry.sql
 
 $(OBJS): $(IDGEN_HEADERS) idgen.control build/epoch_ms
