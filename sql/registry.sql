@@ -25,4 +25,5 @@ $$;
 
 \ir registry/tables.sql
 \ir registry/routines.sql
+\ir registry/privileges.sql
 COMMIT;

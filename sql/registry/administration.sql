@@ -3,7 +3,7 @@
 --
 
 CREATE OR REPLACE FUNCTION idgen_registry.duration_ms(name text, duration interval, low interval, high interval) RETURNS bigint
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF duration IS NULL OR duration NOT BETWEEN low AND high THEN
         RAISE invalid_parameter_value USING MESSAGE = format('%s must be between %s and %s', name, low, high);
@@ -14,7 +14,7 @@ $$;
 COMMENT ON FUNCTION idgen_registry.duration_ms IS 'internal: checks a duration';
 
 CREATE OR REPLACE FUNCTION idgen_registry.check_sequence_bits(sequence_bits int) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF sequence_bits IS NULL OR sequence_bits NOT BETWEEN 8 AND 16 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'sequence_bits must be between 8 and 16';

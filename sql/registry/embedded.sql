@@ -56,9 +56,11 @@ END;
 COMMENT ON FUNCTION idgen_registry.cut_short IS 'internal: lowers the ceiling of a lease whose holder is gone';
 
 CREATE OR REPLACE FUNCTION idgen_registry.free_embedded(s idgen_registry.settings, worker_id int) RETURNS timestamptz
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM idgen_registry.leases l WHERE l.worker_id = free_embedded.worker_id AND connected) THEN
+    -- Any role can hold the lock that "connected" shows.
+    IF EXISTS (SELECT FROM idgen_registry.leases l JOIN pg_stat_activity USING (pid)
+               WHERE l.worker_id = free_embedded.worker_id AND connected) THEN
         RAISE object_in_use USING MESSAGE = format('this server is using worker ID %s', worker_id);
     END IF;
     PERFORM idgen_registry.cut_short(s, worker_id);
@@ -72,7 +74,7 @@ COMMENT ON FUNCTION idgen_registry.free_embedded IS 'internal: free_worker for t
 -- the server's sequence bits, which change only while no old lease has a holder.
 CREATE OR REPLACE FUNCTION idgen_registry.open_embedded(epoch_unix_ms bigint, sequence_bits int)
 RETURNS idgen_registry.settings
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s idgen_registry.settings;
 BEGIN
@@ -110,8 +112,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s constant idgen_registry.settings := idgen_registry.open_embedded(epoch_unix_ms, sequence_bits);
     mismatch constant text := idgen_registry.explain_mismatch(s, epoch_unix_ms, sequence_bits);
-    bank constant int4range := CASE WHEN promotions IS NULL THEN int4range(0, 1 << (17 - sequence_bits))
-                                    ELSE idgen_registry.bank(promotions, sequence_bits) END;
+    bank constant int4range := idgen_registry.bank(promotions, sequence_bits);
     after_ms bigint := clock_ms;
     free_by_ms bigint;
     start_ms bigint;
@@ -189,14 +190,15 @@ BEGIN
 
     UPDATE idgen_registry.workers r
     SET ceiling_ms = w.ceiling_ms, claimed_ms = w.claimed_ms, seen_ms = greatest(r.seen_ms, last_ms), token_hash = hash,
-        host = coalesce(renew_embedded.host, r.host), pid = pg_backend_pid()
+        host = renew_embedded.host, pid = pg_backend_pid()
     WHERE r.worker_id = w.worker_id;
     RETURN idgen_registry.answer(s, 'ok', worker_id => worker_id, ceiling_ms => w.ceiling_ms);
 END
 $$;
 COMMENT ON FUNCTION idgen_registry.renew_embedded IS 'internal: renew, for the server''s own background worker';
 
-REVOKE ALL ON FUNCTION idgen_registry.bank_size, idgen_registry.bank, idgen_registry.embedded_term_limit_ms,
-    idgen_registry.embedded_term_ms, idgen_registry.cut_short, idgen_registry.free_embedded,
-    idgen_registry.open_embedded, idgen_registry.claim_embedded, idgen_registry.renew_embedded
-FROM PUBLIC;
+-- The one client is a superuser, so nothing here needs to run as its owner.
+ALTER FUNCTION idgen_registry.claim SECURITY INVOKER;
+ALTER FUNCTION idgen_registry.renew SECURITY INVOKER;
+ALTER FUNCTION idgen_registry.release SECURITY INVOKER;
+ALTER FUNCTION idgen_registry.lineage SECURITY INVOKER;

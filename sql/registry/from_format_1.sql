@@ -2,23 +2,12 @@
 -- From format 1: what replacing the routines cannot do.
 --
 
--- In the order in which calls take them.
-LOCK TABLE idgen_registry.workers, idgen_registry.settings;
-
--- For privileges.sql, which revokes what PUBLIC has by default.
-DO $$
-BEGIN
-    PERFORM set_config('idgen_registry.open_to_all',
-                       has_function_privilege('public', 'idgen_registry.claim'::regproc, 'EXECUTE')::text, true);
-END
-$$;
-
 -- First, because newer minor releases refuse to add a column to a row type that
 -- the body of a SQL function uses.
 DO $$
 BEGIN
-    IF idgen_registry.format_version() = 1 THEN
-        -- renew and release come back with more arguments, which have defaults.
+    IF to_regproc('idgen_registry.try_resplit') IS NOT NULL THEN
+        -- renew and release come back with more arguments.
         DROP FUNCTION idgen_registry.renew, idgen_registry.release, idgen_registry.check_lineage,
             idgen_registry.try_resplit, idgen_registry.mismatch, idgen_registry.skew_complaint,
             idgen_registry.full_complaint, idgen_registry.pick_worker, idgen_registry.reach_ms;

@@ -1,6 +1,5 @@
 --
--- What the other routines share.  Internal routines in PL/pgSQL run under their
--- callers' search_path.
+-- What the other routines share
 --
 
 CREATE OR REPLACE FUNCTION idgen_registry.max_skew_ms() RETURNS bigint
@@ -48,12 +47,15 @@ LANGUAGE sql IMMUTABLE
 RETURN x'69646765'::int;  -- "idge"
 COMMENT ON FUNCTION idgen_registry.lock_space IS 'internal: the first key of the advisory locks; the second is the worker ID';
 
+-- The lock only shows that a holder is connected.  Any role can take it, so no
+-- request waits for it or fails without it.
+--
 -- Session locks stack, and unlocking one that is not held draws a WARNING,
 -- which generators take for failure.  Searching pg_locks would cost more as the
 -- fleet grows, so each session notes what it holds in a setting.  Behind a
 -- pooler both would pass to other clients, so there we take no lock.
 CREATE OR REPLACE FUNCTION idgen_registry.set_lock(worker_id int, wanted boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     note constant text := 'idgen_registry.holds_' || worker_id;
     held constant boolean := current_setting(note, true) IS NOT DISTINCT FROM 'true';
@@ -68,7 +70,7 @@ $$;
 COMMENT ON FUNCTION idgen_registry.set_lock IS 'internal: takes or drops this session''s lock on a worker ID';
 
 CREATE OR REPLACE FUNCTION idgen_registry.read_settings() RETURNS idgen_registry.settings
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s idgen_registry.settings;
 BEGIN
@@ -100,7 +102,7 @@ CREATE OR REPLACE FUNCTION idgen_registry.answer(
     s idgen_registry.settings, outcome text, detail text DEFAULT '', worker_id int DEFAULT NULL,
     token uuid DEFAULT NULL, floor_ms bigint DEFAULT NULL, ceiling_ms bigint DEFAULT NULL)
 RETURNS idgen_registry.reply
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (outcome, detail, worker_id, token, floor_ms, ceiling_ms,
             s.datacenter_mask, s.created_ms, idgen_registry.clock_ms(s.epoch_unix_ms),
@@ -112,7 +114,7 @@ COMMENT ON FUNCTION idgen_registry.answer IS 'internal: builds a reply';
 -- Each new worker ID inherits the highest ceiling among the old ones whose bit
 -- patterns it shares.  The caller has locked out all other calls.
 CREATE OR REPLACE FUNCTION idgen_registry.change_sequence_bits(old_bits int, new_bits int) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     old_workers idgen_registry.workers[];
 BEGIN

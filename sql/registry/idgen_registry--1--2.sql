@@ -1,6 +1,6 @@
+-- The step to the current format follows, and brings the routines.
+
 \ir from_format_1.sql
-\ir routines.sql
-\ir embedded.sql
 
 -- Format 1 leased for 30 s.  The worker runs this script as a replica would, to
 -- keep event triggers out of it, and our own trigger would then drop the change.

@@ -14,3 +14,4 @@ $$;
 \ir tables.sql
 \ir routines.sql
 \ir embedded.sql
+\ir privileges.sql

@@ -4,6 +4,25 @@
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM PUBLIC;
 
+-- Take back what the owner's default privileges gave away.  A role that could
+-- write the tables, or put a trigger on one, could make IDs repeat.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN
+        SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_default_acl, aclexplode(defaclacl), pg_class workers
+        WHERE workers.oid = 'idgen_registry.workers'::regclass
+          AND defaclrole = workers.relowner AND defaclnamespace = 0 AND grantee <> defaclrole
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA idgen_registry FROM %s CASCADE', name);
+        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA idgen_registry FROM %s CASCADE', name);
+        EXECUTE format('REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM %s CASCADE', name);
+    END LOOP;
+END
+$$;
+
 GRANT USAGE ON SCHEMA idgen_registry TO pg_monitor;
 GRANT SELECT ON idgen_registry.leases, idgen_registry.status TO pg_monitor;
 
@@ -11,15 +30,3 @@ GRANT SELECT ON idgen_registry.leases, idgen_registry.status TO pg_monitor;
 GRANT EXECUTE ON FUNCTION idgen_registry.format_version, idgen_registry.clock_ms, idgen_registry.time_of,
     idgen_registry.lock_space, idgen_registry.last_ms, idgen_registry.taken_until_ms, idgen_registry.detects_failover
 TO PUBLIC;
-
--- After an upgrade, whoever may claim may still renew and release.
-DO $$
-BEGIN
-    PERFORM idgen_registry.allow(a.grantee::regrole)
-    FROM pg_proc p, aclexplode(p.proacl) a
-    WHERE p.oid = 'idgen_registry.claim'::regproc AND a.grantee <> p.proowner;
-    IF current_setting('idgen_registry.open_to_all', true) = 'true' THEN
-        GRANT EXECUTE ON FUNCTION idgen_registry.claim, idgen_registry.renew, idgen_registry.release TO PUBLIC;
-    END IF;
-END
-$$;

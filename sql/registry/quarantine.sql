@@ -14,12 +14,14 @@ DECLARE
 BEGIN
     BEGIN
         cluster := (pg_control_system()).system_identifier;
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN insufficient_privilege OR undefined_function OR feature_not_supported
+                OR object_not_in_prerequisite_state THEN
         cluster := '?';
     END;
     BEGIN
         timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
-    EXCEPTION WHEN OTHERS THEN
+    EXCEPTION WHEN insufficient_privilege OR undefined_function OR feature_not_supported
+                OR object_not_in_prerequisite_state THEN
         timeline := '?';
     END;
     RETURN (SELECT concat_ws('/', cluster, timeline, oid, 'idgen_registry.workers'::regclass::oid)
@@ -52,7 +54,7 @@ COMMENT ON FUNCTION idgen_registry.lost_term_ms IS 'internal: the longest that a
 -- Every routine that sets written_ms calls this first, or the loss would seem
 -- to be over before it is measured.
 CREATE OR REPLACE FUNCTION idgen_registry.check_lineage(INOUT s idgen_registry.settings)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     lineage_now constant text := idgen_registry.lineage();
     now_ms bigint;

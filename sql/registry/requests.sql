@@ -22,6 +22,11 @@ RETURN CASE
 END;
 COMMENT ON FUNCTION idgen_registry.explain_mismatch IS 'internal: why a generator does not fit this registry, or null';
 
+CREATE OR REPLACE FUNCTION idgen_registry.explain_old_generator() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'this registry no longer serves idgen 1.0; upgrade the generator';
+COMMENT ON FUNCTION idgen_registry.explain_old_generator IS 'internal: why a generator that keeps no counter is refused';
+
 CREATE OR REPLACE FUNCTION idgen_registry.explain_full(s idgen_registry.settings, now_ms bigint) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT format('all %s worker IDs are taken', count(*))
@@ -32,30 +37,15 @@ RETURN (SELECT format('all %s worker IDs are taken', count(*))
         FROM idgen_registry.workers w, idgen_registry.taken_until_ms(w, (s).grace_ms) until_ms);
 COMMENT ON FUNCTION idgen_registry.explain_full IS 'internal: says when a worker ID will be free';
 
--- Returns a worker ID that is free at now_ms, its row and its advisory lock held
--- until commit, or null.  Locking in the WHERE clause would take every lock.
+-- Returns a worker ID that is free at now_ms, with its row locked, or null.
 CREATE OR REPLACE FUNCTION idgen_registry.pick_free_worker(s idgen_registry.settings, now_ms bigint, avoid_worker_id int)
 RETURNS int
-LANGUAGE plpgsql AS $$
-DECLARE
-    candidate int;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    FOR candidate IN
-        SELECT worker_id FROM idgen_registry.workers w
-        WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
-        ORDER BY worker_id IS NOT DISTINCT FROM avoid_worker_id, random()
-    LOOP
-        CONTINUE WHEN NOT pg_try_advisory_xact_lock(idgen_registry.lock_space(), candidate);
-
-        -- The list may be stale by now; this test, under the row lock, decides.
-        PERFORM FROM idgen_registry.workers w
-        WHERE worker_id = candidate AND idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
-        FOR NO KEY UPDATE SKIP LOCKED;
-        IF FOUND THEN
-            RETURN candidate;
-        END IF;
-    END LOOP;
-    RETURN NULL;
+    RETURN (SELECT worker_id FROM idgen_registry.workers w
+            WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
+            ORDER BY worker_id IS NOT DISTINCT FROM avoid_worker_id, random()
+            LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
 END
 $$;
 COMMENT ON FUNCTION idgen_registry.pick_free_worker IS 'internal: chooses a free worker ID at random';
@@ -63,7 +53,7 @@ COMMENT ON FUNCTION idgen_registry.pick_free_worker IS 'internal: chooses a free
 CREATE OR REPLACE FUNCTION idgen_registry.start_lease(
     s idgen_registry.settings, worker_id int, floor_ms bigint, ceiling_ms bigint, host text, pid int)
 RETURNS idgen_registry.reply
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     token constant uuid := gen_random_uuid();
     now_ms constant bigint := idgen_registry.clock_ms(s.epoch_unix_ms);
@@ -78,34 +68,41 @@ END
 $$;
 COMMENT ON FUNCTION idgen_registry.start_lease IS 'internal: records a new lease on a free worker ID';
 
--- Only the server's own library may claim from an embedded registry.  Its first
--- release does so through these routines, and knows no banks.
+-- A claim that waits for a dead synchronous standby outlives its connection, so
+-- make the caller's retries time out behind it, not pile up beside it.  Any role
+-- can hold the advisory lock that hints at such a claim, so wait for its row.
+CREATE OR REPLACE FUNCTION idgen_registry.await_earlier_claim(s idgen_registry.settings, host text, pid int, now_ms bigint)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(idgen_registry.lock_space() + 1, hashtext(host || pid)) THEN
+        PERFORM FROM idgen_registry.workers w WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms
+        ORDER BY worker_id FOR NO KEY UPDATE;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.await_earlier_claim IS 'internal: waits while a claim of the same process has not committed';
+
+-- A generator of idgen 1.0 could not renew, so it gets no lease.  Only the text of
+-- its statement tells it apart, or that it calls from inside the server.
 CREATE OR REPLACE FUNCTION idgen_registry.claim(
     epoch_unix_ms bigint, sequence_bits int, clock_ms bigint, host text, pid int,
     avoid_worker_id int DEFAULT -1, accept_clock boolean DEFAULT false, dry_run boolean DEFAULT false)
 RETURNS idgen_registry.reply
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    s idgen_registry.settings;
+    s idgen_registry.settings := idgen_registry.read_settings();
+    refusal text := CASE
+        WHEN strpos(current_query(), 'idgen_registry.claim($1::int8, $2::int4, $3::int8, $4::pg_catalog.text') > 0
+            OR (s.embedded AND pid = pg_backend_pid()) THEN idgen_registry.explain_old_generator()
+        WHEN s.embedded THEN 'this is a server''s embedded registry, not a shared one'
+        ELSE idgen_registry.explain_mismatch(s, epoch_unix_ms, sequence_bits) END;
     earlier_ms bigint;
-    refusal text;
     chosen int;
 BEGIN
-    IF pid = pg_backend_pid() AND to_regproc('idgen_registry.claim_embedded') IS NOT NULL THEN
-        RETURN idgen_registry.claim_embedded(epoch_unix_ms, sequence_bits, clock_ms, clock_ms, 0, NULL, host,
-                                             accept_clock, dry_run);
-    END IF;
-
-    s := idgen_registry.read_settings();
-    refusal := CASE WHEN s.embedded THEN 'this is a server''s embedded registry, not a shared one'
-                    ELSE idgen_registry.explain_mismatch(s, epoch_unix_ms, sequence_bits) END;
     IF refusal IS NOT NULL THEN
         RETURN idgen_registry.answer(s, 'mismatch', refusal);
     END IF;
-
-    -- A claim that waits for a dead synchronous standby outlives its connection.
-    -- Make the caller's retries time out behind it, not pile up beside it.
-    PERFORM pg_advisory_xact_lock(idgen_registry.lock_space() + 1, hashtext(host || pid));
 
     refusal := idgen_registry.explain_skew(clock_ms - idgen_registry.clock_ms(s.epoch_unix_ms));
     IF refusal IS NOT NULL THEN
@@ -119,6 +116,7 @@ BEGIN
             'in quarantine for another ' || idgen_registry.seconds(s.quarantine_until_ms - earlier_ms));
     END IF;
 
+    PERFORM idgen_registry.await_earlier_claim(s, host, pid, earlier_ms);
     IF dry_run THEN
         SELECT worker_id INTO chosen FROM idgen_registry.workers w
         WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < earlier_ms LIMIT 1;
@@ -151,11 +149,12 @@ COMMENT ON FUNCTION idgen_registry.add_nonce IS 'internal: remembers the nonce o
 -- A restored snapshot of a generator's memory has the token too.  So each request
 -- carries a counter, which the holder raises after every confirmed renewal, and
 -- a random nonce drawn for that counter.  A lower counter, or the same one with
--- another nonce, is a second copy.  Counter 0 is a generator that keeps none.
+-- another nonce, is a second copy.  A request with no counter is refused, except
+-- at an embedded registry, which no copy can reach.
 CREATE OR REPLACE FUNCTION idgen_registry.check_holder(
     s idgen_registry.settings, worker_id int, token uuid, counter bigint, nonce bigint, ceiling_ms bigint)
 RETURNS idgen_registry.reply
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hash constant bytea := sha256(uuid_send(token));
     w idgen_registry.workers;
@@ -164,14 +163,16 @@ BEGIN
     SELECT * INTO w FROM idgen_registry.workers r WHERE r.worker_id = check_holder.worker_id FOR NO KEY UPDATE;
     now_ms := idgen_registry.clock_ms(s.epoch_unix_ms);
 
-    IF w.token_hash = hash AND (counter = 0 OR counter > w.counter OR (counter, nonce) = (w.counter, w.nonces[1])) THEN
+    IF counter = 0 AND NOT s.embedded THEN
+        RETURN idgen_registry.answer(s, 'mismatch', idgen_registry.explain_old_generator());
+    ELSIF w.token_hash = hash AND (s.embedded OR counter > w.counter OR (counter, nonce) = (w.counter, w.nonces[1])) THEN
         -- A failover may have lost renewals, but none that reached further.
         IF ceiling_ms > greatest(w.ceiling_ms, w.held_until_ms, now_ms + s.lease_ms + 2 * idgen_registry.max_skew_ms()) THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = format('time %s is beyond any lease that worker ID %s can have', ceiling_ms, worker_id);
         END IF;
         RETURN NULL;
-    ELSIF counter = 0 OR (hash IN (w.token_hash, w.released_token_hash)) IS NOT TRUE THEN
+    ELSIF s.embedded OR (hash IN (w.token_hash, w.released_token_hash)) IS NOT TRUE THEN
         RETURN idgen_registry.answer(s, 'lost', 'the registry does not know it');
     END IF;
 
@@ -193,14 +194,14 @@ COMMENT ON FUNCTION idgen_registry.check_holder IS 'internal: the refusal for a 
 CREATE OR REPLACE FUNCTION idgen_registry.refuse_skewed_renewal(
     s idgen_registry.settings, worker_id int, token uuid, counter bigint, nonce bigint, skew text)
 RETURNS idgen_registry.reply
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     refusal constant idgen_registry.reply := idgen_registry.check_holder(s, worker_id, token, counter, nonce, 0);
     lease_contested boolean;
 BEGIN
     IF refusal.outcome = 'copied' THEN
         RETURN refusal;
-    ELSIF refusal.outcome IS NULL AND counter > 0 THEN
+    ELSIF refusal.outcome IS NULL THEN
         UPDATE idgen_registry.workers w
         SET counter = refuse_skewed_renewal.counter, nonces = idgen_registry.add_nonce(w.nonces, nonce)
         WHERE w.worker_id = refuse_skewed_renewal.worker_id
@@ -228,8 +229,7 @@ DECLARE
     now_ms bigint;
 BEGIN
     IF s.embedded THEN
-        RETURN idgen_registry.renew_embedded(s.epoch_unix_ms, s.sequence_bits, clock_ms, clock_ms,
-                                             worker_id, token, ceiling_ms, NULL);
+        RETURN idgen_registry.answer(s, 'lost', 'this is a server''s embedded registry, not a shared one');
     ELSIF skew IS NOT NULL THEN
         RETURN idgen_registry.refuse_skewed_renewal(s, worker_id, token, counter, nonce, skew);
     END IF;
@@ -252,7 +252,7 @@ BEGIN
     UPDATE idgen_registry.workers w
     SET ceiling_ms = greatest(w.ceiling_ms, renew.ceiling_ms,
             clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), s.lease_ms)),
-        written_ms = now_ms, counter = greatest(w.counter, renew.counter),
+        written_ms = now_ms, counter = renew.counter,
         nonces = idgen_registry.add_nonce(w.nonces, nonce), contested = false
     WHERE w.worker_id = renew.worker_id
     RETURNING w.ceiling_ms INTO STRICT ceiling_ms;

@@ -4,8 +4,8 @@
 -- A lease is the span (floor, ceiling] of ID time on one worker ID.  A ceiling
 -- is durable before its holder hears of it, and is not above the next floor.  It
 -- falls only when the holder gives it up, or is known to be gone (free_worker and
--- cut_short).  So spans never overlap; clocks and advisory locks decide only who
--- gets a worker ID and how soon.
+-- cut_short).  So spans never overlap; clocks decide only who gets a worker ID
+-- and how soon.
 --
 -- Times named *_ms count milliseconds from the epoch of the IDs.
 --
@@ -54,18 +54,6 @@ CREATE TABLE idgen_registry.workers (
     released_token_hash bytea
 ) WITH (fillfactor = 25);
 COMMENT ON TABLE idgen_registry.workers IS 'the latest lease on each worker ID; change it through the functions only';
-
--- A publication FOR ALL TABLES must not carry one registry's rows into another.
-CREATE FUNCTION idgen_registry.ignore_change() RETURNS trigger
-LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
-COMMENT ON FUNCTION idgen_registry.ignore_change IS 'internal: drops changes that arrive by logical replication';
-
-CREATE TRIGGER ignore_replication BEFORE INSERT OR UPDATE OR DELETE ON idgen_registry.settings
-    FOR EACH ROW EXECUTE FUNCTION idgen_registry.ignore_change();
-CREATE TRIGGER ignore_replication BEFORE INSERT OR UPDATE OR DELETE ON idgen_registry.workers
-    FOR EACH ROW EXECUTE FUNCTION idgen_registry.ignore_change();
-ALTER TABLE idgen_registry.settings ENABLE REPLICA TRIGGER ignore_replication;
-ALTER TABLE idgen_registry.workers ENABLE REPLICA TRIGGER ignore_replication;
 
 CREATE TYPE idgen_registry.reply AS (
     outcome text,  -- ok, lost, copied, clock_behind, full, quarantined, skewed or mismatch

@@ -147,8 +147,7 @@ idgen_keeper_use_list(IdgenKeeper *keeper, const IdgenRegistryList *list)
 	keeper->session_count = list->count;
 	for (int i = 0; i < list->count; i++)
 		keeper->sessions[i] =
-			(IdgenSession){.connector.entry = list->entries[i],
-						   .format = IDGEN_REGISTRY_FORMAT};
+			(IdgenSession){.connector.entry = list->entries[i]};
 
 	step(keeper,
 		 &(IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});

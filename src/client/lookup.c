@@ -4,7 +4,7 @@
  *
  * A lost datacenter may take its name servers with it, and getaddrinfo() then
  * hangs for longer than a young lease lasts.  So it runs on a thread, which is
- * safe even in a PostgreSQL process: the thread takes no signal, requests
+ * safe even in a PostgreSQL process: the thread takes no signal, calls
  * nothing but libc, and touches nothing but its own lookup.
  */
 #include "client/lookup.h"

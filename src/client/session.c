@@ -31,7 +31,8 @@
 /* A session that never ends would block the registry's smart shutdown. */
 #define MAX_SESSION_MS 60000
 
-#define UNDEFINED_FUNCTION "42883"
+/* How a claim fails at a registry of format 1, whose reply lacks a column */
+#define UNDEFINED_COLUMN "42703"
 
 /*
  * Overrides the defaults of the role and the database, for one transaction:
@@ -150,7 +151,7 @@ submit_request(IdgenSession *session)
 	idgen_reply_fail(&session->reply, &session->request,
 					 "the registry returned no row");
 
-	idgen_statement_build(&statement, &session->request, session->format);
+	idgen_statement_build(&statement, &session->request);
 	snprintf(pid, sizeof(pid), "%d", PQbackendPID(session->connection));
 	for (size_t i = 0; i < sizeof(preamble) / sizeof(preamble[0]); i++)
 		sent = sent && queue(session, preamble[i], 0, NULL);
@@ -177,6 +178,16 @@ continue_connecting(IdgenSession *session)
 	submit_request(session);
 }
 
+/* Fail with the reason and the cure, as a mismatch, so that no caller waits. */
+static void
+refuse_old_registry(IdgenSession *session)
+{
+	fail(session,
+		 "its format is too old; upgrade it with idgen-registry-upgrade.sql");
+	session->reply.outcome = IDGEN_OUTCOME_MISMATCH;
+	disconnect(session);
+}
+
 static void
 take_result(IdgenSession *session, const PGresult *result)
 {
@@ -193,17 +204,16 @@ take_result(IdgenSession *session, const PGresult *result)
 	{
 		const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
-		/* It has gone back to format 1, or has not told us its format yet. */
-		if (sqlstate != NULL && strcmp(sqlstate, UNDEFINED_FUNCTION) == 0)
-			session->format = 1;
-		note_result(session, result);
+		if (sqlstate != NULL && strcmp(sqlstate, UNDEFINED_COLUMN) == 0)
+			refuse_old_registry(session);
+		else
+			note_result(session, result);
 	}
 	else if (PQntuples(result) == 1 && PQnfields(result) == IDGEN_REPLY_COLUMNS)
 	{
 		for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)
 			columns[i] = PQgetvalue(result, 0, i);
 		idgen_reply_parse(&session->reply, &session->request, columns);
-		session->format = session->reply.format;
 	}
 }
 

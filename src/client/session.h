@@ -15,14 +15,13 @@ typedef enum IdgenSessionState
 	IDGEN_SESSION_ANSWERED
 } IdgenSessionState;
 
-/* Zero it, then set its entry and format.  It must not move while connected. */
+/* Zero it, then set its entry.  It must not move while connected. */
 typedef struct IdgenSession
 {
 	IdgenConnector connector;
 	IdgenSessionState state;
 	PGconn *connection;
 	short awaited_events;
-	int format;	   /* the registry's, as it last said */
 	int doublings; /* of the next request's timeout */
 
 	/* On the monotonic clock */

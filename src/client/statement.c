@@ -13,13 +13,11 @@
 
 #include "core/notice.h"
 
-/* By name, and through JSON for the columns that format 1 lacks. */
+/* By name, so that a later format can add columns. */
 #define SELECT_REPLY(request)                                                  \
 	"SELECT outcome, detail, worker_id, token, floor_ms, ceiling_ms, "         \
-	"datacenter_mask, created_ms, clock_ms, "                                  \
-	"to_jsonb(reply) ->> 'format_version', "                                   \
-	"to_jsonb(reply) ->> 'system_identifier' "                                 \
-	"FROM idgen_registry." request " reply"
+	"datacenter_mask, created_ms, clock_ms, system_identifier "                \
+	"FROM idgen_registry." request
 
 enum
 {
@@ -32,7 +30,6 @@ enum
 	COLUMN_DATACENTERS,
 	COLUMN_CREATED,
 	COLUMN_CLOCK,
-	COLUMN_FORMAT,
 	COLUMN_SYSTEM_IDENTIFIER
 };
 
@@ -101,11 +98,8 @@ build_claim(IdgenStatement *statement, const IdgenRequest *request)
 }
 
 void
-idgen_statement_build(IdgenStatement *statement, const IdgenRequest *request,
-					  int format)
+idgen_statement_build(IdgenStatement *statement, const IdgenRequest *request)
 {
-	bool counted = format > 1;
-
 	statement->count = 0;
 	if (request->kind == IDGEN_REQUEST_PROBE ||
 		request->kind == IDGEN_REQUEST_CLAIM)
@@ -118,36 +112,25 @@ idgen_statement_build(IdgenStatement *statement, const IdgenRequest *request,
 	add_text(statement, request->lease.token);
 	if (request->kind == IDGEN_REQUEST_RENEW)
 	{
-		statement->sql =
-			counted
-				? SELECT_REPLY(
-					  "renew($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8, $6::int8)")
-				: SELECT_REPLY("renew($1::int4, $2::uuid, $3::int8, $4::int8)");
+		statement->sql = SELECT_REPLY(
+			"renew($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8, $6::int8)");
 		add_number(statement, request->clock_ms);
 	}
 	else
-		statement->sql =
-			counted
-				? SELECT_REPLY(
-					  "release($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8)")
-				: SELECT_REPLY("release($1::int4, $2::uuid, $3::int8)");
+		statement->sql = SELECT_REPLY(
+			"release($1::int4, $2::uuid, $3::int8, $4::int8, $5::int8)");
 	add_number(statement, request->lease.ceiling_ms);
-
-	if (counted)
-	{
-		add_number(statement, request->lease.counter);
-		add_number(statement, request->lease.nonce);
-	}
+	add_number(statement, request->lease.counter);
+	add_number(statement, request->lease.nonce);
 }
 
 void
 idgen_statement_build_embedded(IdgenStatement *statement,
 							   const IdgenRequest *request, int promotions)
 {
-	/* No copy can reach this registry, so a release needs no counter. */
 	if (request->kind == IDGEN_REQUEST_RELEASE)
 	{
-		idgen_statement_build(statement, request, 1);
+		idgen_statement_build(statement, request);
 		return;
 	}
 
@@ -239,8 +222,6 @@ idgen_reply_parse(IdgenReply *reply, const IdgenRequest *request,
 		idgen_reply_fail(reply, request, "the registry's reply is malformed");
 
 	reply->lease.counter = 1;
-	reply->format =
-		(int) idgen_max(1, strtol(columns[COLUMN_FORMAT], NULL, 10));
 	reply->system_identifier =
 		strtoll(columns[COLUMN_SYSTEM_IDENTIFIER], NULL, 10);
 }

@@ -9,7 +9,7 @@
 
 #define IDGEN_MAX_PARAMETERS 9
 #define IDGEN_PARAMETER_SIZE 256
-#define IDGEN_REPLY_COLUMNS 11
+#define IDGEN_REPLY_COLUMNS 10
 
 /* Tokens travel as parameters: other sessions can see a statement's text. */
 typedef struct IdgenStatement
@@ -21,7 +21,7 @@ typedef struct IdgenStatement
 } IdgenStatement;
 
 extern void idgen_statement_build(IdgenStatement *statement,
-								  const IdgenRequest *request, int format);
+								  const IdgenRequest *request);
 
 /* "promotions" counts the timelines before the server's own. */
 extern void idgen_statement_build_embedded(IdgenStatement *statement,

@@ -1,8 +1,8 @@
 /*
- * request.h
- *		What a generator asks of a registry, and what it is answered.
+ * protocol.h
+ *		The requests that a generator makes to a registry, and their replies.
  *
- * sql/registry is the other side of this conversation.
+ * sql/registry implements the registry's side.
  */
 #ifndef IDGEN_PROTOCOL_H
 #define IDGEN_PROTOCOL_H
@@ -83,7 +83,6 @@ typedef struct IdgenReply
 	uint32_t datacenters; /* one bit for each number */
 	int64_t created_ms;
 	int64_t clock_ms;
-	int format;
 	int64_t system_identifier; /* of its cluster, or 0 */
 } IdgenReply;
 

@@ -10,20 +10,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Where the options ended in version 1.0 */
-#define OPTIONS_1_0_SIZE offsetof(idgen_options, max_clock_lead_ms)
-
-/* Copies the fields that the caller's version has, and checks them. */
+/* Copies the caller's options, or the defaults, and checks them. */
 static idgen_result
 read_options(idgen_options *options, const idgen_options *given)
 {
 	*options = (idgen_options) IDGEN_OPTIONS_INIT;
 	if (given == NULL)
 		return IDGEN_OK;
-	if (given->size != sizeof(*given) && given->size != OPTIONS_1_0_SIZE)
+	if (given->size != sizeof(*given))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "the options must start from IDGEN_OPTIONS_INIT");
-	memcpy(options, given, given->size);
+						  "the options must start from IDGEN_OPTIONS_INIT; "
+						  "a program built for idgen 1.0 must be built again");
+	*options = *given;
 
 	if (idgen_check_range("sequence_bits", options->sequence_bits,
 						  IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS) ||

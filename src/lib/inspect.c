@@ -2,14 +2,10 @@
  * inspect.c
  *		Reading an ID, and the state of a handle.
  */
-#include <string.h>
 #include <sys/param.h>
 
 #include "lib/handle.h"
 #include "system/clock.h"
-
-/* Where the report ended in version 1.0 */
-#define STATUS_1_0_SIZE offsetof(idgen_status_report, clock_lead_ms)
 
 const char *
 idgen_version(void)
@@ -80,17 +76,16 @@ idgen_result
 idgen_status(idgen *handle, idgen_status_report *status, size_t size)
 {
 	idgen_result result = idgen_check_handle(handle);
-	idgen_status_report full_status;
 
 	if (result != IDGEN_OK)
 		return result;
-	if (status == NULL || (size != sizeof(*status) && size != STATUS_1_0_SIZE))
+	if (status == NULL || size != sizeof(*status))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "status must not be NULL, and size must be its size");
+						  "status must not be NULL, and size must be its size; "
+						  "a program built for idgen 1.0 must be built again");
 
 	pthread_mutex_lock(&handle->lock);
-	fill_status(handle, &full_status);
+	fill_status(handle, status);
 	pthread_mutex_unlock(&handle->lock);
-	memcpy(status, &full_status, size);
 	return IDGEN_OK;
 }

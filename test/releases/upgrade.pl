@@ -1,5 +1,6 @@
-# Upgrading from the real first release, whose source is in RELEASE_ARCHIVE.  It is
-# installed over this one, and then this one over it, as on a user's machine.
+# Upgrading from the real releases, whose sources are 1.0.tar and 1.1.tar in the
+# directory RELEASE_ARCHIVES.  Each is installed over the last, as on a user's
+# machine.  A server that is running keeps the library that it started with.
 use strict;
 use warnings FATAL => 'all';
 
@@ -10,9 +11,13 @@ use Idgen::Util qw(ascending duplicates);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $old = PostgreSQL::Test::Utils::tempdir();
 my ($bindir, $libdir, $sharedir) = split /\n/, (run_command([qw(pg_config --bindir --pkglibdir --sharedir)]))[0];
-my @received;
+my ($current) = slurp_file('idgen.control') =~ /^default_version = '(.*)'/m;
+my %source = map { $_ => PostgreSQL::Test::Utils::tempdir() } qw(1.0 1.1);
+my $versions = q{SELECT string_agg(extversion, ' ' ORDER BY extname) FROM pg_extension WHERE extname LIKE 'idgen%'};
+my $policy = 'SELECT parent, step, ahead, retain FROM idgen_partitioning';
+my $registry = Idgen::Registry->create('registry', q{'{1}'});
+my (%single, %stored_ids, @fleet_ids);
 
 sub install
 {
@@ -22,116 +27,198 @@ sub install
 	return system_or_bail(qw(make -s -j2 CC=gcc -C), $directory, "PG_CONFIG=$bindir/pg_config", 'install');
 }
 
+sub install_release
+{
+	my ($release) = @_;
+
+	system_or_bail('tar', '-xf', "$ENV{RELEASE_ARCHIVES}/$release.tar", '-C', $source{$release});
+	return install($source{$release});
+}
+
+# Leaves a crashed server of the installed release, and a dump of its database.
+sub make_application
+{
+	my ($release, $more) = @_;
+	my $node = $single{$release} = Idgen::Node->create("single$release");
+
+	$node->sql(<<"SQL");
+CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
+SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '2 days');
+CREATE VIEW watched AS SELECT * FROM idgen_status;
+INSERT INTO events SELECT FROM generate_series(1, 100);
+$more
+SQL
+	$stored_ids{$release} = $node->sql('SELECT id FROM events ORDER BY id');
+	like($node->sql($versions), qr/^\Q$release\E /, "release $release is running");
+	system_or_bail('pg_dump', '-f', "$source{$release}/dump.sql", $node->connstr('postgres'));
+	return $node->crash;
+}
+
 sub add_old_registry
 {
-	my ($registry, $database, $datacenter) = @_;
+	my ($release, $database, $datacenter) = @_;
 
 	$registry->sql("CREATE DATABASE $database OWNER owner");
-	$registry->operate(slurp_file("$old/sql/registry.sql"), $database);
-	$registry->operate("SELECT idgen_registry.init('{$datacenter}', lease => '6 s'), idgen_registry.allow('generator')", $database);
+	system_or_bail(qw(psql -Xq -f), "$source{$release}/sql/registry.sql", $registry->connstr($database) . ' user=owner');
+	$registry->operate("SELECT idgen_registry.init('{$datacenter}', lease => '9 s'), idgen_registry.allow('generator')", $database);
 	return $registry->conninfo($database);
+}
+
+sub upgrade_registry
+{
+	my ($database) = @_;
+
+	$registry->safe_psql($database, slurp_file('build/idgen-registry-upgrade.sql')) for 1 .. 2;
+	return is($registry->operate('SELECT format_version FROM idgen_registry.status', $database), 3, 'the registry is upgraded');
 }
 
 sub wait_for_renewals
 {
-	my ($node) = @_;
-	my $before = $node->status('renewals');
+	my @nodes = @_;
+	my @before = map { $_->status('renewals') } @nodes;
 
-	return $node->wait_for_status("renewals > $before + 1");
-}
-
-sub upgrades_under_load
-{
-	my ($registry, $database, $node) = @_;
-	my $load = Idgen::Load->start($node);
-
-	wait_for_renewals($node);
-	$registry->safe_psql($database, slurp_file('build/idgen-registry-upgrade.sql')) for 1 .. 2;
-	wait_for_renewals($node);
-	$load->stop;
-	push @received, $load->ids;
-	is($registry->operate('SELECT format_version FROM idgen_registry.status', $database), 2, 'the registry is upgraded');
-	is_deeply([ $load->errors ], [], 'with no failed call');
-	return is($node->status('claims, registry_failures'), '1|0', 'and the same lease');
+	$_->wait_for_status('renewals > ' . (1 + shift @before)) for @nodes;
+	return;
 }
 
 sub application_works
 {
-	my ($node, $database, $when) = @_;
-	my $today = 'FROM events WHERE idgen_timestamp(id) >= now() - interval \'1 h\' AND idgen_timestamp(id) <= now()';
+	my ($release, $database, $when) = @_;
+	my $node = $single{$release};
+	my $today = q{FROM events WHERE idgen_timestamp(id) >= now() - interval '1 h'};
+	my $id = $node->safe_psql($database, 'INSERT INTO events DEFAULT VALUES RETURNING id');
 
-	push @received, $node->safe_psql($database, 'INSERT INTO events DEFAULT VALUES RETURNING id');
-	is($node->safe_psql($database, "SELECT count(*) > 100, max(id) $today"), "t|$received[-1]", "$when: old rows and new, in order");
-	like($node->safe_psql($database, "SET enable_seqscan = off; EXPLAIN SELECT $today"), qr/Index Cond/, "$when: queries by time use the key");
-	is($node->safe_psql($database, 'SELECT state FROM watched'), 'ready', "$when: a view over the status");
-	return is($node->error_of(q{SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '5 days')}, $database),
-		'', "$when: partitions");
+	is($node->safe_psql($database, "SELECT id $today ORDER BY id LIMIT 100"), $stored_ids{$release}, "$when: the old rows");
+	is($node->safe_psql($database, "SELECT max(id) $today"), $id, "$when: a new one after them");
+	return is($node->safe_psql($database, 'SELECT state FROM watched'), 'ready', "$when: a view over the status");
 }
 
-system_or_bail('tar', '-xf', $ENV{RELEASE_ARCHIVE}, '-C', $old);
-install($old);
+sub current_features_work
+{
+	my ($release, $database) = @_;
+	my $node = $single{$release};
+	my $partitions = q{SELECT count(*) FROM pg_inherits WHERE inhparent = 'events'::regclass};
 
-my $registry = Idgen::Registry->create('registry', q{'{1}', lease => '6 s'});
-my $single = Idgen::Node->create('single');
-my $member = Idgen::Node->create('member', registries => [ add_old_registry($registry, 'first', 2) ]);
-my $versions = q{SELECT string_agg(extversion, ' ' ORDER BY extname) FROM pg_extension WHERE extname LIKE 'idgen%'};
+	like($node->safe_psql($database, q{SET enable_seqscan = off; EXPLAIN SELECT FROM events WHERE idgen_timestamp(id) >= now()}),
+		qr/Index Cond/, 'queries by time use the key');
+	return is($node->error_of(q{SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '5 days')}, $database), '', 'partitions')
+	  if $release eq '1.0';
 
-push @received, split /\n/, $single->sql(<<'SQL');
-CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
-CREATE TABLE made AS SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '2 days')::text;
-CREATE VIEW watched AS SELECT * FROM idgen_status;
-INSERT INTO events SELECT FROM generate_series(1, 100) RETURNING id;
-SQL
-is($single->sql($versions), '1.0 1', 'the first release is running');
-system_or_bail('pg_dump', '-f', "$old/dump.sql", $single->connstr('postgres'));
+	is($node->safe_psql($database, $policy), 'events|1 day|4 days|30 days', 'the policy is as it was');
+	$node->safe_psql($database, q{SELECT format('DROP TABLE %s', max(inhrelid::regclass::text)) FROM pg_inherits WHERE inhparent = 'events'::regclass \gexec});
+	my $before = $node->safe_psql($database, $partitions);
+	$node->safe_psql($database, 'CALL idgen_maintain()');
+	return cmp_ok($node->safe_psql($database, $partitions), '>', $before, 'and upkeep follows it');
+}
 
-subtest 'an old generator' => sub {
-	upgrades_under_load($registry, 'first', $member);
-	$member->write_registries($registry);
-	$member->restart;
-	push @received, $member->ids(100);
-	wait_for_renewals($member);
-	is($member->status('datacenter, registry_failures'), '1|0', 'it leases from a new registry');
+sub start_with_library_of
+{
+	my ($release, $node) = @_;
+
+	unlink "$libdir/idgen.so";
+	system_or_bail('cp', "$source{$release}/idgen.so", $libdir);
+	return $node->start;
+}
+
+install_release('1.0');
+make_application('1.0', '');
+my $oldest = Idgen::Node->create('oldest', registries => [ add_old_registry('1.0', 'first', 2) ]);
+
+subtest 'a 1.0 generator on an upgraded registry' => sub {
+	my $load = Idgen::Load->start($oldest);
+	my $ceilings = 'SELECT max(ceiling_ms) FROM idgen_registry.workers';
+
+	upgrade_registry('first');
+	my $ceiling = $registry->operate($ceilings, 'first');
+	$oldest->wait_for_status(q{state = 'no_lease'});
+	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0; upgrade the generator/s, 'is refused, with the cure');
+	$load->stop;
+	push @fleet_ids, $load->ids;
+	cmp_ok($fleet_ids[-1] >> 22, '<=', $ceiling, 'it stops at its ceiling');
+
+	$oldest->restart;
+	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, 'and is refused at a start too');
+	is($registry->operate($ceilings, 'first'), $ceiling, 'it ties up no other worker ID');
+	$oldest->stop;
 };
 
-$member->stop;
-$single->crash;
+install_release('1.1');
+make_application('1.1', q{SELECT idgen_set_partitioning('events', '1 day', ahead => '4 days', retain => '30 days')});
+my $second = add_old_registry('1.1', 'second', 3);
+my $older = Idgen::Node->create('older', registries => [$second]);
+
 install('.');
 
-subtest 'the old data directory' => sub {
-	$single->start;
-	application_works($single, 'postgres', 'before the update');
-	is($single->sql($versions), '1.0 2', 'the embedded registry has upgraded itself');
-	$single->sql('ALTER EXTENSION idgen UPDATE');
-	is($single->sql($versions), '1.1 2', 'the extension updates');
-	application_works($single, 'postgres', 'after it');
-	is($single->sql('SELECT idgen_from_text(idgen_to_text(42)), clock_lead FROM idgen_status'), '42|00:00:00', 'with what is new');
+for my $release (sort keys %single)
+{
+	subtest "a data directory and a dump of $release" => sub {
+		my $node = $single{$release};
+
+		$node->start;
+		application_works($release, 'postgres', 'before the update');
+		is($node->sql($versions), "$release 3", 'the embedded registry has upgraded itself');
+		$node->sql('ALTER EXTENSION idgen UPDATE');
+		is($node->sql($versions), "$current 3", 'the extension updates');
+		application_works($release, 'postgres', 'after it');
+		current_features_work($release, 'postgres');
+
+		$node->sql('CREATE DATABASE restored');
+		$node->safe_psql('restored', slurp_file("$source{$release}/dump.sql"));
+		application_works($release, 'restored', 'restored');
+		current_features_work($release, 'restored');
+		$node->stop;
+	};
+}
+
+subtest 'generators of 1.1 and of this release share a registry' => sub {
+	my $newer = Idgen::Node->create('newer', registries => [$second]);
+	my @loads = map { Idgen::Load->start($_) } $older, $newer;
+
+	wait_for_renewals($older, $newer);
+	upgrade_registry('second');
+	wait_for_renewals($older, $newer);
+	$_->stop for @loads;
+	push @fleet_ids, map { $_->ids } @loads;
+	is_deeply([ map { $_->errors } @loads ], [], 'with no failed call');
+	is($_->status('claims, registry_failures'), '1|0', $_->name . ' keeps its lease') for $older, $newer;
+
+	$older->write_registries($registry);
+	$older->reload;
+	$older->wait_for_status('datacenter = 1');
+	push @fleet_ids, $older->ids(100);
+	$_->stop for $older, $newer;
+	is($registry->operate('SELECT count(token_hash), count(released_token_hash) FROM idgen_registry.workers'),
+		'0|1', '1.1 claims from a new registry, and releases');
 };
 
-subtest 'the old dump' => sub {
-	$single->sql('CREATE DATABASE restored');
-	$single->safe_psql('restored', slurp_file("$old/dump.sql"));
-	application_works($single, 'restored', 'restored');
-};
-
-subtest 'a new generator on an old registry' => sub {
-	$member->write_registries(add_old_registry($registry, 'second', 3));
+subtest 'this release on a registry of 1.0' => sub {
+	$oldest->write_registries(add_old_registry('1.0', 'third', 4));
 	$registry->operate('REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM generator;
-		GRANT EXECUTE ON FUNCTION idgen_registry.claim, idgen_registry.renew, idgen_registry.release TO PUBLIC', 'second');
-	$member->start;
-	upgrades_under_load($registry, 'second', $member);
-	cmp_ok($registry->operate('SELECT max(counter) FROM idgen_registry.workers', 'second'), '>', 0, 'which is now guarded against copies');
+		GRANT EXECUTE ON FUNCTION idgen_registry.claim, idgen_registry.renew, idgen_registry.release TO PUBLIC', 'third');
+	$oldest->start;
+	like($oldest->error_of(q{SET idgen.lease_wait = '1h'; SELECT idgen_next()}),
+		qr/ID001.*format is too old; upgrade it with idgen-registry-upgrade.sql/s, 'refuses at once, with the cure');
+	upgrade_registry('third');
+	wait_for_renewals($oldest);
+	push @fleet_ids, $oldest->ids(100);
+
+	$oldest->write_registries($registry->conninfo('first'));
+	$oldest->restart;
+	push @fleet_ids, $oldest->ids(100);
+	is($oldest->status('datacenter'), 2, 'the upgraded generator is let back into its own registry');
+	$oldest->stop;
 };
 
-subtest 'the old library again' => sub {
-	$_->stop for $single, $member;
-	unlink "$libdir/idgen.so";
-	system_or_bail('cp', "$old/idgen.so", $libdir);
-	$single->start;
-	push @received, my @ids = $single->ids(100);
-	ok(ascending(@ids), 'makes IDs from the upgraded embedded registry');
+subtest 'an old library on an upgraded embedded registry' => sub {
+	my $node = $single{'1.0'};
+
+	start_with_library_of('1.0', $node);
+	like($node->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, '1.0 is refused');
+	$node->stop;
+	start_with_library_of('1.1', $node);
+	ok(ascending($node->sql('SELECT max(id) FROM events'), $node->ids(100)), '1.1 goes on after the stored IDs');
 };
 
-is(duplicates(@received), 0, 'no duplicate in all that');
+is(duplicates(@fleet_ids), 0, 'no duplicate in the fleet');
 
 done_testing();

@@ -179,7 +179,7 @@ request_registry(int session, const IdgenRequest *request, IdgenReply *reply)
 	if (model.embedded)
 		idgen_statement_build_embedded(&statement, request, promotions);
 	else
-		idgen_statement_build(&statement, request, IDGEN_REGISTRY_FORMAT);
+		idgen_statement_build(&statement, request);
 
 	set_surroundings(session);
 	result = PQexecParams(sessions[session], statement.sql, statement.count,
@@ -315,7 +315,7 @@ main(int argc, char **argv)
 
 	CHECK(disagreements == 0);
 	for (int outcome = 0; outcome <= IDGEN_OUTCOME_FAILED; outcome++)
-		CHECK(outcomes[outcome] >= 20 || outcome == IDGEN_OUTCOME_MISMATCH);
+		CHECK(outcomes[outcome] >= 20);
 	for (int session = 0; session < SESSIONS; session++)
 		PQfinish(sessions[session]);
 	return tap_finish();

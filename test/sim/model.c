@@ -148,10 +148,7 @@ pick_free_worker(Model *model, const IdgenRequest *request,
 				model->row_count;
 		ModelRow *row = &model->rows[i];
 
-		if (taken_until_ms(model, row) >= now_ms ||
-			(request->kind == IDGEN_REQUEST_CLAIM &&
-			 row->locked_by != context->session &&
-			 row->locked_by != MODEL_NO_SESSION))
+		if (taken_until_ms(model, row) >= now_ms)
 			continue;
 		if (model->first_worker + i != request->avoid_worker_id)
 			return row;
@@ -213,15 +210,16 @@ check_holder(const Model *model, ModelRow *row, const IdgenLease *held,
 	bool current = strcmp(row->token, held->token) == 0;
 	bool retry = held->counter == row->counter && held->nonce == row->nonces[0];
 
-	if (current &&
-		(held->counter == 0 || held->counter > row->counter || retry))
+	if (held->counter == 0 && !model->embedded)
+		return IDGEN_OUTCOME_MISMATCH;
+	if (current && (model->embedded || held->counter > row->counter || retry))
 		return held->ceiling_ms >
 					   idgen_max(idgen_max(row->ceiling_ms, row->held_until_ms),
 								 now_ms + model->lease_ms +
 									 2 * MODEL_MAX_SKEW_MS)
 				   ? IDGEN_OUTCOME_FAILED
 				   : IDGEN_OUTCOME_OK;
-	if (held->counter == 0 ||
+	if (model->embedded ||
 		(!current && strcmp(row->released_token, held->token) != 0))
 		return IDGEN_OUTCOME_LOST;
 
@@ -257,7 +255,7 @@ renew(Model *model, const IdgenRequest *request, const ModelContext *context,
 	row->ceiling_ms =
 		idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms));
 	row->written_ms = context->clock_ms;
-	row->counter = idgen_max(row->counter, held->counter);
+	row->counter = held->counter;
 	row->contested = false;
 	add_nonce(row, held->nonce);
 
@@ -273,8 +271,6 @@ release(Model *model, const IdgenRequest *request, const ModelContext *context)
 	ModelRow *row = &model->rows[held.worker_id - model->first_worker];
 	IdgenOutcome outcome;
 
-	if (model->embedded)
-		held.counter = held.nonce = 0;
 	outcome = check_holder(model, row, &held, context->clock_ms);
 	if (outcome != IDGEN_OUTCOME_OK)
 		return outcome;
@@ -303,7 +299,7 @@ refuse_skew(Model *model, const IdgenRequest *request,
 	row = &model->rows[held.worker_id - model->first_worker];
 	held.ceiling_ms = 0;
 	outcome = check_holder(model, row, &held, context->clock_ms);
-	if (outcome == IDGEN_OUTCOME_OK && held.counter > 0)
+	if (outcome == IDGEN_OUTCOME_OK)
 	{
 		row->counter = held.counter;
 		add_nonce(row, held.nonce);

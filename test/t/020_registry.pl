@@ -23,7 +23,7 @@ sub as_generator
 }
 
 is( $registry->operate('SELECT format_version, datacenters, lease, grace, worker_ids, in_use FROM idgen_registry.status'),
-	'2|{1}|00:01:00|00:00:00|2|0', 'an owner who is no superuser set it up');
+	'3|{1}|00:01:00|00:00:00|2|0', 'an owner who is no superuser set it up');
 
 subtest 'bad input' => sub {
 	like(error_as('owner', "SELECT idgen_registry.$_->[0]"), $_->[1], $_->[0])
@@ -46,19 +46,19 @@ subtest 'claim, renew, release' => sub {
 	my $session = $registry->background_psql('registry', extra_params => [ '-U', 'generator' ]);
 	my ($worker, $token, $floor, $ceiling) =
 	  split /[|]/, $session->query_safe("SELECT worker_id, token, floor_ms, ceiling_ms FROM $claim");
-	my $renew = "SELECT outcome FROM idgen_registry.renew($worker, '$token', $now, $ceiling)";
+	my $renew = "SELECT outcome FROM idgen_registry.renew($worker, '$token', $now, $ceiling, 1, 1)";
 	my $leases = 'SELECT host, pid, connected FROM idgen_registry.leases';
 
 	is($ceiling - $floor, 10_000, 'a new lease lasts 10 s');
 	is($session->query_safe($renew), 'ok', 'renewed') for 1 .. 2;
 	is($registry->operate($leases), "it's a host|42|t", 'the view shows the holder');
 	is(as_generator($renew =~ s/'$token'/gen_random_uuid()/r), 'lost', 'another token renews nothing');
-	is(as_generator("SELECT outcome FROM idgen_registry.release($worker, gen_random_uuid(), 0)"), 'lost', 'nor releases');
+	is(as_generator("SELECT outcome FROM idgen_registry.release($worker, gen_random_uuid(), 0, 1, 1)"), 'lost', 'nor releases');
 	like(error_as('owner', 'SELECT idgen_registry.configure(sequence_bits => 12)'), qr/55006/, 'the sequence bits are fixed meanwhile');
 
-	$session->query_safe("SELECT idgen_registry.release($worker, '$token', $floor + 1)");
+	$session->query_safe("SELECT idgen_registry.release($worker, '$token', $floor + 1, 2, 2)");
 	is($registry->operate(q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'}), 0, 'the lock did not stack');
-	is($session->query_safe($renew), 'lost', 'a released lease stays so');
+	is($session->query_safe($renew), 'copied', 'a released lease stays so');
 	$session->quit;
 
 	$registry->operate('SELECT idgen_registry.configure(sequence_bits => 15)');

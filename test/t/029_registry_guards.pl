@@ -65,8 +65,8 @@ subtest 'requests that only look like a copy, and copies that do not' => sub {
 	is($renew->(2, 999, -60_000), 'copied', 'a copy with the clock of its snapshot is stopped');
 	is($registry->operate($detected), $worker, 'and reported');
 	is($renew->(5, 105, 0), 'ok', 'while the holder goes on');
-	is(join(' ', map { $renew->(@$_, -60_000) } [ 6, 106 ], [ 0, 0 ], [ 6, 106 ]),
-		'skewed skewed skewed', 'a wrong clock alone is no copy, even with a late request of format 1');
+	is(join(' ', map { $renew->(@$_, -60_000) } [ 6, 106 ], [ 6, 106 ]), 'skewed skewed', 'a wrong clock alone is no copy');
+	is(outcome($_), 'mismatch', 'a request with no counter is refused') for "renew($worker, $token, $now, $ceiling)", "release($worker, $token, 0)";
 	is($renew->(6, 998, -60_000), 'copied', 'two copies that both have a wrong clock are told apart');
 	is($renew->(6, 106, -60_000), 'copied', 'and the one that came first stops too, since it may be behind');
 	is(outcome("release($worker, $token, 0, 6, 106)"), 'ok', 'the holder releases');
@@ -82,9 +82,9 @@ subtest 'a generator that asks for too much' => sub {
 	my ($worker, $token, $ceiling) = claim();
 
 	like($registry->error_of("SELECT idgen_registry.$_", 'registry'), qr/22023.*beyond any lease/, 'is refused')
-	  for "renew($worker, $token, $now, 1::bigint << 62)", "release($worker, $token, 1::bigint << 62)",
-	  "renew($worker, $token, $now, $now + 3600000)";
-	is(outcome("renew($worker, $token, $now, $ceiling)"), 'ok', 'and keeps its lease');
+	  for "renew($worker, $token, $now, 1::bigint << 62, 1, 1)", "release($worker, $token, 1::bigint << 62, 1, 1)",
+	  "renew($worker, $token, $now, $now + 3600000, 1, 1)";
+	is(outcome("renew($worker, $token, $now, $ceiling, 1, 1)"), 'ok', 'and keeps its lease');
 
 	$registry->operate("UPDATE idgen_registry.workers SET ceiling_ms = 1::bigint << 62 WHERE worker_id = $worker");
 	is($registry->operate("SELECT count(*) FROM idgen_registry.leases WHERE worker_id = $worker"), 1, 'a ceiling that format 1 let through is listed');
@@ -96,7 +96,7 @@ subtest 'freeing a worker ID' => sub {
 
 	is($registry->operate("SELECT idgen_registry.free_worker($worker) >= idgen_registry.time_of($ceiling, 1577836800000)"),
 		't', 'leaves the holder what it was granted');
-	is(outcome("renew($worker, $token, $now, $ceiling)"), 'lost', 'but no more');
+	is(outcome("renew($worker, $token, $now, $ceiling, 1, 1)"), 'lost', 'but no more');
 	like($registry->error_of('SELECT idgen_registry.free_worker(5000)', 'registry'), qr/22023.*no worker ID 5000/, 'an unknown one');
 };
 
@@ -115,7 +115,7 @@ subtest 'a reservation' => sub {
 subtest '100 handles in turn' => sub {
 	is( $registry->operate(
 			"SELECT count(*) FROM generate_series(1, 100) n, idgen_registry.claim(1577836800000, 12, $now + 0 * n, 'host', 42) c,
-			        idgen_registry.release(c.worker_id, c.token, c.floor_ms) r, pg_sleep(0.002 + 0 * n) WHERE r.outcome = 'ok'"),
+			        idgen_registry.release(c.worker_id, c.token, c.floor_ms, 1, 1) r, pg_sleep(0.002 + 0 * n) WHERE r.outcome = 'ok'"),
 		100, 'a clean release needs no grace period');
 };
 
@@ -163,12 +163,60 @@ SQL
 		0, 'nor bound');
 };
 
+subtest 'a role that holds every advisory lock' => sub {
+	$registry->add_registry('locked', q{'{6}'});
+	$registry->sql('CREATE ROLE stranger LOGIN');
+	my $stranger = $registry->background_psql('locked', extra_params => [ '-U', 'stranger' ]);
+
+	$stranger->query_safe(q{SELECT pg_advisory_lock(x'69646765'::int, w) FROM generate_series(0, 1023) w;
+	                        SELECT pg_advisory_lock(x'69646766'::int, hashtext('host42'))});
+	my ($worker, $token, $ceiling) = claim('locked');
+	is($worker >> 5, 6, 'stops no claim');
+	is(outcome("renew($worker, $token, $now, $ceiling, 1, 1)", 'locked'), 'ok', 'nor a renewal');
+	like($registry->operate(q{SELECT worker_id FROM idgen_registry.reserve('laptop')}, 'locked'), qr/^\d+$/, 'nor a reservation');
+	$stranger->quit;
+};
+
+subtest 'default privileges' => sub {
+	my $upgrade = slurp_file('build/idgen-registry-upgrade.sql');
+	my $rights = <<'SQL';
+SELECT string_agg(name, ' ' ORDER BY name) FROM (
+    SELECT relname FROM pg_class
+    WHERE relnamespace = 'idgen_registry'::regnamespace AND has_table_privilege('anon', oid, 'SELECT, UPDATE, TRIGGER')
+    UNION SELECT proname FROM pg_proc
+    WHERE pronamespace = 'idgen_registry'::regnamespace AND prosqlbody IS NULL AND has_function_privilege('anon', oid, 'EXECUTE')
+    UNION SELECT p FROM unnest('{USAGE,CREATE}'::name[]) p WHERE has_schema_privilege('anon', 'idgen_registry', p)) rights (name)
+SQL
+
+	new_database('generous', join ';', 'CREATE ROLE anon',
+		map { "ALTER DEFAULT PRIVILEGES FOR ROLE owner, CURRENT_USER GRANT ALL ON $_ TO anon, PUBLIC" } qw(TABLES FUNCTIONS SCHEMAS));
+	is($registry->operate($rights, 'generous'), '', 'give nothing on a new registry');
+
+	$registry->operate(join(';', map { "GRANT ALL ON $_ idgen_registry TO anon" } 'SCHEMA', 'ALL TABLES IN SCHEMA', 'ALL FUNCTIONS IN SCHEMA'), 'generous');
+	like(warnings_of($upgrade, 'generous'), qr/anon can still lease.*HINT:.*REVOKE/s, 'an upgrade names a role that had them');
+	is($registry->operate($rights, 'generous'), 'USAGE claim release renew', 'and leaves it only what a generator needs');
+
+	$registry->safe_psql('generous', 'DROP SCHEMA idgen_registry CASCADE; CREATE EXTENSION idgen_registry');
+	is($registry->safe_psql('generous', $rights), '', 'nor do they open an embedded registry');
+};
+
+subtest 'a superuser upgrades the registry of another owner' => sub {
+	my $trap = q{LANGUAGE plpgsql AS $$ BEGIN RAISE 'planted'; END $$};
+
+	$registry->add_registry('trapped', q{'{7}'});
+	$registry->operate("CREATE OR REPLACE FUNCTION idgen_registry.format_version() RETURNS int $trap", 'trapped');
+	is($registry->error_of(slurp_file('build/idgen-registry-upgrade.sql'), 'trapped'), '', "and runs none of that owner's code");
+
+	$registry->safe_psql('trapped', 'CREATE FUNCTION idgen_registry.seconds(int) RETURNS text RETURN 1::text');
+	like($registry->error_of(slurp_file('build/idgen-registry-upgrade.sql'), 'trapped'), qr/42501.*does not belong/, "another role's function there is refused");
+};
+
 subtest 'a provider that withholds the WAL functions' => sub {
 	new_database('withheld', 'REVOKE ALL ON FUNCTION pg_current_wal_lsn, pg_walfile_name, pg_control_system FROM PUBLIC');
 	like(warnings_of(q{SELECT idgen_registry.init('{4}')}, 'withheld'),
 		qr/cannot detect a failover or a point-in-time restore.*start_quarantine/s, 'init says what it cannot detect');
 	my ($worker, $token, $ceiling) = claim('withheld');
-	is(outcome("renew($worker, $token, $now, $ceiling)", 'withheld'), 'ok', 'leases work');
+	is(outcome("renew($worker, $token, $now, $ceiling, 1, 1)", 'withheld'), 'ok', 'leases work');
 	is($registry->operate('SELECT detects_failover FROM idgen_registry.status', 'withheld'), 'f', 'the status says so too');
 };
 

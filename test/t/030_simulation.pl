@@ -66,7 +66,8 @@ my @mistakes = (
 	],
 	[
 		'a release that ignores the counter', 'test/sim/model.c',
-		'if (model->embedded) held.counter' => 'held.counter', qr/two copies both hold/
+		'IdgenLease held = request->lease; ModelRow *row = ' => 'IdgenLease held = request->lease; held.counter = INT64_MAX; ModelRow *row = ',
+		qr/two copies both hold/
 	]);
 
 my $directory = PostgreSQL::Test::Utils::tempdir();

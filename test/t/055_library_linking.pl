@@ -1,17 +1,14 @@
-# libidgen under a program of version 1.0, and in one process with the extension.
+# libidgen in one process with the extension.
 use strict;
 use warnings FATAL => 'all';
 
 use Cwd qw(abs_path);
 use Idgen::Node;
 use Idgen::Registry;
-use Idgen::Util qw(passes_tap);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
-
-passes_tap([ 'build/old_program', $registry->conninfo ], 'a program of version 1.0 runs');
 
 # Maps the name of each function that a shared object exports to its symbol version.
 sub exports
@@ -22,13 +19,13 @@ sub exports
 	return $symbols =~ /^\w+ T (idgen_\w+)\@*(.*)$/gm;
 }
 
-# Databases of version 1.0 look these up in idgen.so by name, as its programs do in libidgen.
+# Stored functions look these up in idgen.so by name, as programs do in libidgen.
 my %extension = exports('idgen.so');
 my %library = exports('build/libidgen.so.1');
 is_deeply(
 	{ map { $_ => "$extension{$_} $library{$_}" } grep { exists $library{$_} } keys %extension },
 	{ map { ("idgen_$_" => 'IDGEN_EXTENSION IDGEN_1.0') } qw(next next_batch parts timestamp) },
-	'only the four names of version 1.0 are in both, under different symbol versions');
+	'only four names are in both, under different symbol versions');
 
 my $module = abs_path('build/library_module.so');
 my $node = Idgen::Node->create('node');

@@ -40,7 +40,7 @@ idgen_registry_hint(const IdgenLeaseReport *report, const char *embedded_hint)
 		[IDGEN_OUTCOME_SKEWED] =
 			"Synchronize the clocks of this server and the registry.",
 		[IDGEN_OUTCOME_MISMATCH] =
-			"Generators and registries must agree on the epoch and \"idgen.sequence_bits\", and no two registries may own one datacenter number.",
+			"Generators and registries must be from idgen 1.1 or later, and agree on the epoch and \"idgen.sequence_bits\". No two registries may own one datacenter number.",
 		[IDGEN_OUTCOME_FAILED] =
 			"Check that the registry is running, and that this server can reach it and log in.",
 	};

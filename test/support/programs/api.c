@@ -84,6 +84,10 @@ rejects_bad_arguments(void)
 	CHECK(failed_with(idgen_open(NULL, NULL, &handle), bad, "NULL"));
 	CHECK(failed_with(idgen_open(registry, &(idgen_options){0}, &handle), bad,
 					  "IDGEN_OPTIONS_INIT"));
+	options.size = offsetof(idgen_options, max_clock_lead_ms);
+	CHECK(failed_with(idgen_open(registry, &options, &handle), bad,
+					  "for idgen 1.0"));
+	options.size = sizeof(options);
 	options.sequence_bits = 17;
 	CHECK(failed_with(idgen_open(registry, &options, &handle), bad, "8 to 16"));
 
@@ -92,7 +96,10 @@ rejects_bad_arguments(void)
 	CHECK(failed_with(idgen_next_batch(shared_handle, &id, 1000001), bad,
 					  "at most"));
 	CHECK(idgen_next_batch(shared_handle, NULL, 0) == IDGEN_OK);
-	CHECK(idgen_status(shared_handle, &status, 1) == bad);
+	CHECK(
+		failed_with(idgen_status(shared_handle, &status,
+								 offsetof(idgen_status_report, clock_lead_ms)),
+					bad, "for idgen 1.0"));
 	CHECK(idgen_parts(1, 7, &parts) == bad);
 	idgen_close(NULL);
 }

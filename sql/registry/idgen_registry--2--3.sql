@@ -1,0 +1,3 @@
+\ir routines.sql
+\ir embedded.sql
+\ir privileges.sql
