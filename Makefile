@@ -6,8 +6,8 @@ PG_CONFIG ?= pg_config
 EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" idgen.control)
 IDGEN_VERSION = $(EXTENSION_VERSION).0
 
-# The registry's format stands in format_version() alone.
-REGISTRY_FORMAT := $(shell sed -n 's/^RETURN \([0-9]*\);$$/\1/p' sql/registry/routines.sql)
+# The registry's format, which format_version() in sql/registry/routines.sql returns too.
+REGISTRY_FORMAT = 3
 
 # The epoch of the IDs, in Unix milliseconds.  It is remembered until "make
 # clean", so that "make install" cannot quietly rebuild with another.
@@ -47,6 +47,9 @@ EXTRA_CLEAN = build
 PG_CPPFLAGS = $(IDGEN_CPPFLAGS) -I$(libpq_srcdir)
 SHLIB_LINK_INTERNAL = $(libpq) -pthread
 
+# idgen_hide takes SHA-256 from OpenSSL, which the server and libpq load anyway.
+SHLIB_LINK = -lcrypto
+
 # Nothing here gains from being inlined by the JIT.
 override with_llvm = no
 
@@ -59,6 +62,14 @@ all install installcheck:
 	$(error "$(PG_CONFIG)" found no PGXS: install postgresql-server-dev-NN, or set PG_CONFIG)
 clean:
 	rm -rf build $(OBJS) idgen.so
+endif
+
+# libidgen exports idgen_next, idgen_next_batch, idgen_parts and idgen_timestamp
+# too, and the server makes a module's symbols global.  Neither side can rename
+# them without breaking old callers, so each gives its own a symbol version.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,--version-script=src/forms/extension.map
+$(shlib): src/forms/extension.map
 endif
 
 # After PGXS, which overwrites the flags of prove.
@@ -85,7 +96,7 @@ $(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< \
 		$(if $(filter %--$(EXTENSION_VERSION).sql,$<),sql/extension/idgen.sql))
 
-build/idgen_registry.control: sql/registry/idgen_registry.control.in sql/registry/routines.sql | build/epoch_ms
+build/idgen_registry.control: sql/registry/idgen_registry.control.in Makefile | build/epoch_ms
 	sed 's/@REGISTRY_FORMAT@/$(REGISTRY_FORMAT)/' $< >$@
 
 build/idgen_registry--$(REGISTRY_FORMAT).sql: $(SQL_SOURCES) build/epoch_ms
@@ -100,17 +111,41 @@ build/idgen-registry.sql: $(SQL_SOURCES) | build/epoch_ms
 build/idgen-registry-upgrade.sql: $(SQL_SOURCES) | build/epoch_ms
 	$(INLINE_SQL) sql/registry--1--$(REGISTRY_FORMAT).sql >$@
 
-include src/programs.mk
-include test/tests.mk
-include $(wildcard sql/*/*.mk src/*/*.mk test/*/*/*.mk)
-include packaging/packaging.mk
+## To begin
 
-help: ## list the targets
-	@printf '  %-17s %s\n' all 'build the extension (PG_CONFIG, EPOCH_MS)' \
-		install 'install it (DESTDIR)' uninstall 'remove it' \
-		installcheck 'run pg_regress against a server that preloads it, and the plain TAP tests' \
-		clean 'remove what was built'
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+demo: ## try idgen on a throwaway server
+all: ## build the extension (PG_CONFIG, EPOCH_MS)
+install: ## install it (DESTDIR)
+test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
+lint: ## check the format, lint, and compile with warnings as errors
+
+## Installing and packaging
+
+uninstall: ## remove the extension
+installcheck: ## run pg_regress against a server that preloads it, and the plain TAP tests
+clean: ## remove what was built
+
+ARCHIVE = build/idgen-$(IDGEN_VERSION).tar.gz
+
+DIST_FILES = $(TREE_FILES) $(wildcard .ci .clang-format .clang-tidy .gitignore .perlcriticrc)
+
+DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libssl-dev \
+	libmicrohttpd-dev libjansson-dev pkgconf
+
+dist: ## pack the source, with the portable edition and PGXN metadata, into build/
+	@packaging/dist.sh $(IDGEN_VERSION) $(DIST_FILES)
+
+deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
+	@$(NEED) $(DEB_PACKAGES)
+	@packaging/deb.sh $(IDGEN_VERSION) $(ARCHIVE)
+
+include sql/extension/control.mk sql/portable/portable.mk
+include src/programs.mk test/programs.mk test/tests.mk test/systems.mk
+
+# Prints the headings and the targets that are marked with "##".
+help:
+	@awk -F ':.*## ' '/^## [A-Z][a-z]/ { print gap substr($$0, 4) ":"; gap = "\n" } \
+		/^[a-z-]+:.*## / { printf "  %-26s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .DELETE_ON_ERROR:
-.PHONY: help FORCE
+.PHONY: dist deb help FORCE

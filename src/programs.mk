@@ -41,6 +41,8 @@ build/idgen.pc: FORCE | build/epoch_ms
 build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) build/libidgen.a
 	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) $^ $(SERVICE_LIBS) -o $@
 
+## The library and the service
+
 lib: build/$(SONAME) build/libidgen.a build/idgen.pc ## build libidgen, shared and static
 
 idgend: build/idgend ## build the HTTP service

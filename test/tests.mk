@@ -5,6 +5,7 @@ export PG_CONFIG PG_MAJOR EPOCH_MS
 
 NEED = test/support/install-packages.sh
 SANDBOX = test/support/sandbox.sh
+RUN_TESTS = test/support/run-tests.pl
 BUILD_PACKAGES = gcc libc6-dev libssl-dev procps postgres
 PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libmicrohttpd-dev libjansson-dev
 TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
@@ -13,30 +14,33 @@ TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbou
 	prometheus-postgres-exporter python3 socat wrk
 LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
 
-include test/support/helpers.mk
-
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
 FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
 CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so
 TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
-	$(addprefix build/asan/,api conform idgend sim) build/tsan/api
-TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
+	$(addprefix build/asan/,api conform idgend sim) build/tsan/api \
+	build/asan/public_forms build/library_module.so
+TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl) test/systems/clients/sharding.pl
 
-demo: ## try idgen on a throwaway server
+## Demos
+
+demo:
 	@$(NEED) $(BUILD_PACKAGES)
-	@$(SANDBOX) "" src/demo/server.sh
+	@$(SANDBOX) "" test/demo/server.sh
 
 demo-fleet: ## watch IDs flow while a registry is killed
 	@$(NEED) $(BUILD_PACKAGES)
-	@$(SANDBOX) "" src/demo/fleet.sh
+	@$(SANDBOX) "" test/demo/fleet.sh
 
 demo-service: ## try the HTTP service
 	@$(NEED) $(PROGRAM_PACKAGES) curl
-	@$(SANDBOX) idgend src/demo/service.sh
+	@$(SANDBOX) idgend test/demo/service.sh
 
-test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
+## Tests
+
+test:
 	@$(NEED) $(TEST_PACKAGES)
-	@$(SANDBOX) "$(TEST_PROGRAMS)" test/support/run-tests.pl $(TESTS)
+	@$(SANDBOX) "$(TEST_PROGRAMS)" $(RUN_TESTS) $(TESTS)
 
 PG_MAJORS = 15 16 17 18 19
 
@@ -50,7 +54,7 @@ test-upgrade: ## upgrade from the first release, built from the git history
 	@$(NEED) $(TAP_PACKAGES) git
 	@source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && chmod 755 "$$source" && \
 		git archive --output="$$source/release.tar" $(FIRST_RELEASE) && chmod 644 "$$source/release.tar" && \
-		RELEASE_ARCHIVE=$$source/release.tar $(SANDBOX) "" test/support/run-tests.pl test/releases/upgrade.pl
+		RELEASE_ARCHIVE=$$source/release.tar $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 
@@ -58,8 +62,10 @@ VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 test-valgrind: ## run the extension's tests with the servers under Valgrind
 	@$(NEED) $(TAP_PACKAGES) valgrind
 	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
-		sh -ec 'test/support/run-tests.pl "$$@"; ! grep -rlE "$$0" results/valgrind' \
+		sh -ec '$(RUN_TESTS) "$$@"; ! grep -rlE "$$0" results/valgrind' \
 		'src/(core|client|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
+
+## Long campaigns
 
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500
@@ -68,14 +74,14 @@ CHAOS_IDS = 100000000
 chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS
 	@$(NEED) $(TAP_PACKAGES) curl socat
 	@CHAOS_SEED=$(CHAOS_SEED) CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_IDS=$(CHAOS_IDS) \
-		$(SANDBOX) "$(CHAOS_PROGRAMS)" test/support/run-tests.pl test/t/060_chaos.pl
+		$(SANDBOX) "$(CHAOS_PROGRAMS)" $(RUN_TESTS) test/t/060_chaos.pl
 
 PORTABLE_IDS = 100000000
 
 portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels and clock steps; needs 2 GB of disk and memory
 	@$(NEED) $(TAP_PACKAGES)
 	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
-		test/support/run-tests.pl test/t/082_portable_load.pl
+		$(RUN_TESTS) test/t/082_portable_load.pl
 
 SEEDS = 1000000
 
@@ -90,12 +96,14 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS
 	@for target in $(FUZZ_PROGRAMS); do setarch -R $$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
 		-print_final_stats=1 -dict=test/fuzz/words.dict -artifact_prefix=build/fuzz/ || exit; done
 
-BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
-BENCHMARKS = $(filter-out %/partitions.pl,$(wildcard src/bench/*.pl))
+## Benchmarks and upkeep
 
-bench: ## measure every speed target, or those in BENCHMARKS; needs an idle machine
+BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
+BENCHMARKS = $(filter-out %/partitions.pl,$(wildcard test/bench/*.pl))
+
+bench: ## run every benchmark, or those in BENCHMARKS; needs an idle machine
 	@$(NEED) $(TAP_PACKAGES) nginx wrk
-	@rm -f $(patsubst src/bench/%.pl,build/results/%.tsv,$(BENCHMARKS))
+	@rm -f $(patsubst test/bench/%.pl,build/results/%.tsv,$(BENCHMARKS))
 	@$(SANDBOX) "$(BENCH_PROGRAMS)" sh -ec 'for script; do perl $$script; done' sh $(BENCHMARKS)
 
 chart: ## redraw the README's chart from the last benchmark
@@ -106,7 +114,7 @@ release-snapshot: ## keep this release's scripts and data, for the tests of late
 	@$(SANDBOX) "" perl test/releases/snapshot.pl $(IDGEN_VERSION)
 	cp -r build/results/$(IDGEN_VERSION) test/releases/
 
-lint: ## check format, lint and compile with warnings as errors
+lint:
 	@$(NEED) $(LINT_PACKAGES)
 	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest -Isrc/lib \
 		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"

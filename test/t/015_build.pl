@@ -25,6 +25,8 @@ my ($script) = run_command([ 'find', $stage, '-name', 'idgen--1.0--*.sql' ]);
 like(slurp_file($script), qr/$twitter_epoch_ms/, 'the upgrade script is installed, with that epoch');
 
 my $node = Idgen::Node->create('build');
+my ($stated_format) = slurp_file('Makefile') =~ /^REGISTRY_FORMAT = (\d+)$/m;
+is($node->sql('SELECT idgen_registry.format_version()'), $stated_format, "the Makefile states the registry's format");
 {
 	local @ENV{qw(PGHOST PGPORT)} = ($node->host, $node->port);
 	command_like([ @make, 'installcheck', 'REGRESS=test_decode', 'TAP_TESTS=' ], qr/All 1 tests passed/, 'make installcheck');

@@ -110,7 +110,7 @@ sub bench_node
 		conf => join "\n", 'fsync = on', 'jit = off', 'autovacuum = off', 'shared_buffers = 1GB', 'max_wal_size = 4GB',
 		'wal_level = replica', 'wal_log_hints = off', $options{conf} // '');
 
-	$node->sql(slurp_file('src/bench/setup.sql'), extra_params => [ '-v', 'probes=' . abs_path('build/bench/probes.so') ]);
+	$node->sql(slurp_file('test/bench/setup.sql'), extra_params => [ '-v', 'probes=' . abs_path('build/bench/probes.so') ]);
 	return $node;
 }
 

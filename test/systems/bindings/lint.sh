@@ -7,7 +7,7 @@ set -euo pipefail
 scratch=$(mktemp -d -t idgen-lint.XXXXXX)
 trap 'wait; rm -rf "$scratch"' EXIT
 export PATH=$IDGEN_TOOLS/bin:$PATH
-tests=(src/bench/bindings test/systems/bindings test/systems/clients)
+tests=(test/bench/bindings test/systems/bindings test/systems/clients)
 
 # For the linters that report a finding and still succeed
 fail_on_output() {
@@ -21,7 +21,7 @@ lint_python() {
 	ruff check --quiet "${config[@]}" src/python "${tests[@]}"
 	ruff format --quiet --diff "${config[@]}" src/python "${tests[@]}"
 	mypy --config-file src/python/pyproject.toml --cache-dir "$scratch/mypy" --no-error-summary \
-		src/python/idgen test/systems/bindings/python src/bench/bindings
+		src/python/idgen test/systems/bindings/python test/bench/bindings
 	gcc -fsyntax-only -Werror -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
 		-Wdeclaration-after-statement "${flags[@]}" src/python/native.c
 	clang-tidy --quiet src/python/native.c -- "${flags[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
@@ -34,14 +34,14 @@ lint_go() {
 	export CC=gcc CGO_ENABLED=1 GOPROXY=off GOTOOLCHAIN=local PKG_CONFIG_PATH=$scratch
 
 	gofmt -d src/go "${tests[@]}" | fail_on_output
-	for module in src/go test/systems/bindings/go src/bench/bindings; do
+	for module in src/go test/systems/bindings/go test/bench/bindings; do
 		(cd "$module" && go vet . && staticcheck .)
 	done
 }
 
 lint_java() {
 	local sources
-	mapfile -t sources < <(find src/java test/systems/bindings src/bench/bindings -name '*.java')
+	mapfile -t sources < <(find src/java test/systems/bindings test/bench/bindings -name '*.java')
 
 	javac --release 22 -Xlint:all -Xdoclint:all,-missing -Werror -d "$scratch/classes" "${sources[@]}"
 	checkstyle -c /usr/share/checkstyle/google_checks.xml src/java/src "${tests[@]}" 2>&1 |

@@ -10,4 +10,4 @@ require (
 // From Debian's golang-github-google-uuid-dev
 replace github.com/google/uuid => /usr/share/gocode/src/github.com/google/uuid
 
-replace idgen => ../../go
+replace idgen => ../../../src/go

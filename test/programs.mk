@@ -42,11 +42,11 @@ build/count build/runs: build/%: test/support/programs/%.c $(TEST_HEADERS)
 build/copies: test/support/programs/copies.c $(LIB_OBJECTS)
 	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
-build/bench/probes.so: src/bench/probes.c $(TEST_HEADERS)
+build/bench/probes.so: test/bench/probes.c $(TEST_HEADERS)
 	@mkdir -p $(@D)
 	$(TEST_CC) -isystem $(includedir) -isystem $(includedir_server) -shared -fPIC $< -o $@
 
-build/bench/library: src/bench/library.c build/$(SONAME)
+build/bench/library: test/bench/library.c build/$(SONAME)
 	@mkdir -p $(@D)
 	$(TEST_CC) $< -Lbuild -lidgen -Wl,-rpath,$(CURDIR)/build -o $@
 
@@ -57,3 +57,10 @@ build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)
 	@mkdir -p $(@D)
 	clang $(TEST_CFLAGS) $(SANITIZE_asan) -fsanitize=fuzzer \
 		$(filter %.c,$^) $(SERVICE_LIBS) -o $@
+
+build/asan/public_forms: build/asan/test/support/programs/forms.o $(LIB_SOURCES:%.c=build/asan/%.o)
+	$(TEST_CC) $(SANITIZE_asan) $^ $(LIB_LIBS) -o $@
+
+build/library_module.so: test/support/programs/module.c build/$(SONAME)
+	$(TEST_CC) -isystem $(includedir) -isystem $(includedir_server) -shared -fPIC $< \
+		-Lbuild -lidgen -Wl,-rpath,$(CURDIR)/build -o $@

@@ -9,7 +9,7 @@ use Idgen::Project;
 use Idgen::Registry;
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
-my $project = Idgen::Project->new('src/bench/bindings');
+my $project = Idgen::Project->new('test/bench/bindings');
 
 # With 16 sequence bits, no loop reaches the cap.
 $ENV{REGISTRIES} = $registry->conninfo;

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Two servers and two registries; one registry is killed while IDs keep flowing.
 set -euo pipefail
-# shellcheck source=src/demo/common.sh
-. src/demo/common.sh
+# shellcheck source=test/demo/common.sh
+. test/demo/common.sh
 
 servers=(5441 5442)
 

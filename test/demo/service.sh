@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # A registry, the service, and a few requests.
 set -euo pipefail
-# shellcheck source=src/demo/common.sh
-. src/demo/common.sh
+# shellcheck source=test/demo/common.sh
+. test/demo/common.sh
 
 say 'Starting a throwaway registry and idgend'
 start_registry 5431 "'{1}'"

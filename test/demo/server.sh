@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # One server: a million inserts, decoded IDs, the lease, and a pruned plan.
 set -euo pipefail
-# shellcheck source=src/demo/common.sh
-. src/demo/common.sh
+# shellcheck source=test/demo/common.sh
+. test/demo/common.sh
 
 say "Starting a throwaway server with shared_preload_libraries = 'idgen'"
 start_server 5432 "shared_preload_libraries = 'idgen'"

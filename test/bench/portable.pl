@@ -10,7 +10,7 @@ my $node = Idgen::Portable->create('portable',
 	conf => join "\n", 'fsync = on', 'jit = off', 'autovacuum = off', 'shared_buffers = 256MB', 'wal_level = replica', 'wal_log_hints = off');
 
 # The rival and the stopwatch of the other benchmarks, without their probes in C.
-$node->sql(slurp_file('src/bench/setup.sql') =~ s/^.*:'probes'.*$//gmr);
+$node->sql(slurp_file('test/bench/setup.sql') =~ s/^.*:'probes'.*$//gmr);
 $node->sql(
 	'CREATE TABLE by_idgen (id bigint PRIMARY KEY DEFAULT idgen_next()); CREATE TABLE by_serial (id bigserial PRIMARY KEY);
 	 CREATE TABLE by_snowflake (id bigint PRIMARY KEY DEFAULT plpgsql_snowflake())');

@@ -1,0 +1,145 @@
+# The tests and benchmarks that drive other people's software, from test/systems.
+
+## Tests with other software
+
+WITH_TOOLS = test/support/with-tools.sh
+
+# The Python, Go and Java libraries: their linters, tests and benchmark.
+
+BINDING_TOOLS = python>=3.11 pip setuptools gunicorn>=25.1 go-nocgo openjdk>=22
+BINDING_LINTERS = ruff mypy staticcheck biome
+
+# The descriptions of Debian's Maven plugins import one from junit5.
+BINDING_PACKAGES = $(TAP_PACKAGES) openssl maven junit5 libmaven-compiler-plugin-java libmaven-install-plugin-java \
+	libmaven-jar-plugin-java libmaven-resources-plugin-java
+
+BINDING_TESTS = $(wildcard test/systems/bindings/*.pl)
+
+test-bindings: ## install and test the Python, Go and Java libraries; needs micromamba
+	@$(NEED) $(BINDING_PACKAGES)
+	@$(WITH_TOOLS) conda '$(BINDING_TOOLS)' \
+		$(SANDBOX) "lib build/fake_clock.so" $(RUN_TESTS) $(BINDING_TESTS)
+
+bench-bindings: ## measure those libraries against random UUIDs; needs micromamba
+	@$(NEED) $(BINDING_PACKAGES) golang-github-google-uuid-dev
+	@rm -f build/results/bindings.tsv
+	@$(WITH_TOOLS) conda '$(BINDING_TOOLS)' $(SANDBOX) lib perl test/bench/bindings/bindings.pl
+
+lint-bindings: ## lint the code in Python, Go, Java, JavaScript and Ruby; needs micromamba
+	@$(NEED) $(LINT_PACKAGES) checkstyle golang-github-google-uuid-dev rubocop
+	@$(WITH_TOOLS) conda '$(BINDING_TOOLS) $(BINDING_LINTERS)' test/systems/bindings/lint.sh
+
+lint: lint-bindings
+
+.PHONY: test-bindings bench-bindings lint-bindings
+
+# The recipes of docs/clients.md, each with a fresh copy of its client.
+
+RECIPE_TESTS = $(addprefix test-,django sqlalchemy rails drizzle node jdbc)
+DJANGO = django>=5
+
+test-recipes: $(RECIPE_TESTS) ## run all six recipes for applications
+test-django: ## run the Django recipe (DJANGO=django=5.2); needs micromamba
+test-sqlalchemy: ## run the SQLAlchemy recipe; needs micromamba
+test-rails: ## run the Rails recipe
+test-drizzle: ## run the Drizzle recipe
+test-node: ## run the node-postgres recipe
+test-jdbc: ## run the JDBC recipe
+
+test-django: WITH_CLIENT = $(WITH_TOOLS) conda '$(DJANGO) psycopg>=3'
+test-sqlalchemy: WITH_CLIENT = $(WITH_TOOLS) conda 'sqlalchemy>=2.1,<3 alembic psycopg>=3'
+test-rails: CLIENT_PACKAGES = ruby-railties ruby-activerecord ruby-pg rake
+test-drizzle: WITH_CLIENT = $(WITH_TOOLS) npm 'pg@8 drizzle-orm@0 drizzle-kit@0'
+test-node: WITH_CLIENT = $(WITH_TOOLS) npm pg@8
+test-jdbc: CLIENT_PACKAGES = default-jdk-headless libpostgresql-jdbc-java
+
+$(RECIPE_TESTS): test-%:
+	@$(NEED) $(TAP_PACKAGES) $(CLIENT_PACKAGES)
+	@$(WITH_CLIENT) $(SANDBOX) "" $(RUN_TESTS) test/systems/clients/$*.pl
+
+.PHONY: test-recipes $(RECIPE_TESTS)
+
+# Partition maintenance and migration beside other extensions, and over a long time.
+
+# Debian's package of an extension, for the PostgreSQL of PG_CONFIG
+extension_package = postgresql-$$($(PG_CONFIG) --version | grep -Eo '[0-9]+' | head -n 1)-$(1)
+
+test-partition-tools: ## run maintenance from pg_cron, and migrate tables of pg_partman; needs Debian's PostgreSQL
+	@$(NEED) $(TAP_PACKAGES)
+	@$(NEED) $(call extension_package,cron) $(call extension_package,partman)
+	@PG_MAJOR= $(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/systems/partitions/cron.pl test/systems/partitions/partman.pl
+
+test-hypertable-migration: ## migrate TimescaleDB's tables, on a PostgreSQL 18 that is unpacked from Debian
+	@$(NEED) $(TAP_PACKAGES)
+	@PG_CONFIG=$$(test/support/debian-postgres.sh 18 postgresql-18-partman postgresql-18-timescaledb) && export PG_CONFIG && \
+		PG_MAJOR= $(SANDBOX) "" $(RUN_TESTS) test/systems/partitions/timescaledb.pl
+
+YEAR_EDITION = C
+YEAR_SEED = 1
+YEAR_DAYS = 365
+
+partition-year: ## YEAR_DAYS of daily partitions under load, with missed runs, long readers and kills (YEAR_EDITION=portable)
+	@$(NEED) $(TAP_PACKAGES)
+	@YEAR_EDITION=$(YEAR_EDITION) YEAR_SEED=$(YEAR_SEED) YEAR_DAYS=$(YEAR_DAYS) \
+		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/systems/partitions/year.pl
+
+bench-partitions: ## measure migration and partition maintenance, beside pg_partman; needs Debian's PostgreSQL
+	@$(NEED) $(TAP_PACKAGES)
+	@$(NEED) $(call extension_package,partman)
+	@rm -f build/results/partitions.tsv
+	@PG_MAJOR= $(SANDBOX) build/bench/probes.so perl test/bench/partitions.pl
+
+.PHONY: test-partition-tools test-hypertable-migration partition-year bench-partitions
+
+# The manual's recipes for other partitioning extensions, on PostgreSQL 18 and those
+# extensions from Debian's unstable suite.
+
+PARTITIONERS_POSTGRES = test/support/debian-postgres.sh 18 postgresql-18-partman postgresql-18-timescaledb
+
+test-timescaledb: ## run the recipe for TimescaleDB, and queries by time on a hypertable
+test-partman: ## run the recipe for pg_partman
+
+test-timescaledb test-partman: test-%:
+	@$(NEED) $(TAP_PACKAGES)
+	@pg_config=$$($(PARTITIONERS_POSTGRES)) && \
+		PG_MAJOR= PG_CONFIG=$$pg_config $(SANDBOX) "" $(RUN_TESTS) test/systems/queries/$*.pl
+
+.PHONY: test-timescaledb test-partman
+
+# idgen on a real Patroni cluster, with etcd, all on the loopback address.
+
+PATRONI_TESTS = $(wildcard test/systems/patroni/*.pl)
+PATRONI_JOBS = 1
+
+test-patroni: ## fail a Patroni cluster over under load; takes ten minutes
+	@$(NEED) $(TAP_PACKAGES) etcd-server patroni python3-etcd
+	@TEST_JOBS=$(PATRONI_JOBS) TEST_TIMEOUT=300 $(SANDBOX) build/count $(RUN_TESTS) $(PATRONI_TESTS)
+
+.PHONY: test-patroni
+
+# idgen on a real Citus cluster.  Debian has no package of Citus, so this target
+# needs a PostgreSQL that already has it.
+
+CITUS_TESTS = $(wildcard test/systems/citus/*.pl)
+
+test-citus: ## run a Citus cluster; needs a PG_CONFIG that has Citus installed
+	@test -f "$$($(PG_CONFIG) --sharedir)/extension/citus.control" || \
+		{ echo 'Citus is not installed in the PostgreSQL of "$(PG_CONFIG)": set PG_CONFIG to one that has it.' >&2; exit 1; }
+	@$(NEED) $(TAP_PACKAGES)
+	@PG_MAJOR= TEST_JOBS=1 $(SANDBOX) "" $(RUN_TESTS) $(CITUS_TESTS)
+
+.PHONY: test-citus
+
+# The packages, as their users install them.
+
+test-packages: dist ## install from the .debs, the archive and a clone, and use each
+	@$(NEED) $(TAP_PACKAGES) $(DEB_PACKAGES) git
+	@test/systems/packages/with-sources.sh $(ARCHIVE) \
+		$(SANDBOX) "" $(RUN_TESTS) $(wildcard test/systems/packages/*.pl)
+
+.PHONY: test-packages
+
+# Unless only some benchmarks were asked for
+ifeq ($(origin BENCHMARKS),file)
+bench: bench-bindings bench-partitions
+endif
