@@ -94,6 +94,14 @@ SELECT id FROM (
 ORDER BY hashint8(id);
 SQL
 $node->derive_tables('2024-07-01');
+
+# Both have a projection below the one that declares the order, which assertions check.
+$node->sql('CREATE VIEW dated AS SELECT *, idgen_timestamp(id) AS created_at FROM plain WHERE id >= 0');
+is($node->sql('SELECT count(*) FROM (SELECT * FROM dated ORDER BY created_at FETCH FIRST 3 ROWS WITH TIES) t'),
+	5, 'WITH TIES returns the whole millisecond');
+is($node->sql('SELECT ARRAY(SELECT id FROM dated ORDER BY created_at) = ARRAY(SELECT id FROM dated ORDER BY id)'),
+	't', 'a subquery is sorted by its IDs');
+
 $node->run_cases(2500, \&random_case);
 
 $node->share_over(1 / 50, "kind = '$_' AND plan_changed AND query ~ 'WHERE true'", "many plans change: $_")

@@ -22,7 +22,6 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -82,25 +81,16 @@ idgen_decoded_column(Node *expression)
 			   : NULL;
 }
 
-/* Version 1.0 of the SQL has the internal functions beside the decoder. */
 Oid
-idgen_find_function(Oid decoder, const char *name, const Oid *argument_types,
-					int arguments, PGFunction address)
+idgen_find_function(const char *name, const Oid *argument_types, int arguments,
+					PGFunction address)
 {
-	const Oid schemas[] = {get_namespace_oid("idgen_internal", true),
-						   get_func_namespace(decoder)};
+	Oid function = GetSysCacheOid3(
+		PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+		PointerGetDatum(buildoidvector(argument_types, arguments)),
+		ObjectIdGetDatum(get_namespace_oid("idgen_internal", true)));
 
-	for (size_t i = 0; i < lengthof(schemas); i++)
-	{
-		Oid function = GetSysCacheOid3(
-			PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-			PointerGetDatum(buildoidvector(argument_types, arguments)),
-			ObjectIdGetDatum(schemas[i]));
-
-		if (idgen_function_is(function, address))
-			return function;
-	}
-	return InvalidOid;
+	return idgen_function_is(function, address) ? function : InvalidOid;
 }
 
 /* Adds a table to a list, with every table that it inherits from. */

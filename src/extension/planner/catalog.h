@@ -32,9 +32,8 @@ extern Var *idgen_as_column(Node *expression);
 extern Var *idgen_decoded_column(Node *expression);
 
 /* One of our internal functions, or InvalidOid if it cannot be had. */
-extern Oid idgen_find_function(Oid decoder, const char *name,
-							   const Oid *argument_types, int arguments,
-							   PGFunction address);
+extern Oid idgen_find_function(const char *name, const Oid *argument_types,
+							   int arguments, PGFunction address);
 
 /* The use of idgen_timestamp() by a table and its descendants. */
 extern IdgenTimeUse idgen_table_use_of(Oid table, Oid decoder);

@@ -23,6 +23,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -151,11 +152,10 @@ make_integer(int value)
  * be had, or if an argument could not.
  */
 static Expr *
-make_call(const Operand *operand, const char *name, PGFunction address,
-		  const Oid *types, int count, List *arguments)
+make_call(const char *name, PGFunction address, const Oid *types, int count,
+		  List *arguments)
 {
-	Oid function = idgen_find_function(operand->column.decoder, name, types,
-									   count, address);
+	Oid function = idgen_find_function(name, types, count, address);
 
 	if (!OidIsValid(function) || list_member_ptr(arguments, NULL))
 		return NULL;
@@ -166,13 +166,13 @@ make_call(const Operand *operand, const char *name, PGFunction address,
 
 /* Converts a limit as its comparison with a timestamptz does. */
 static Expr *
-make_timestamptz(const Operand *operand, Expr *limit)
+make_instant(Expr *limit)
 {
 	Oid type = exprType((Node *) limit);
 
 	if (type != TIMESTAMPOID && type != DATEOID)
 		return limit;
-	return make_call(operand, "idgen_instant",
+	return make_call("idgen_instant",
 					 type == DATEOID ? idgen_instant_of_date
 									 : idgen_instant_of_timestamp,
 					 &type, 1, list_make1(limit));
@@ -191,13 +191,39 @@ are_constants(List *expressions)
 	return true;
 }
 
+/* Any name but one of the form Area/Location can be an abbreviation. */
+static bool
+may_be_abbreviation(const Const *zone)
+{
+	return !zone->constisnull &&
+		   strchr(TextDatumGetCString(zone->constvalue), '/') == NULL;
+}
+
+/*
+ * Can a setting change what a function makes of its constant arguments?  Those
+ * that take a zone's name are marked immutable, but read an abbreviation by
+ * timezone_abbreviations, and from version 18 by the session's zone too.
+ */
+static bool
+depends_on_settings(const Layer *layer)
+{
+	const IdgenMonotone *monotone = layer->monotone;
+
+	if (monotone == &idgen_identity)
+		return false;
+	if (func_volatile(monotone->function) != PROVOLATILE_IMMUTABLE)
+		return true;
+	return (monotone->irregularity == IDGEN_OWN_ZONE ||
+			monotone->irregularity == IDGEN_NAMED_ZONE) &&
+		   may_be_abbreviation(llast_node(Const, layer->arguments));
+}
+
 /*
  * Moves a function from the time to its limit.  A result that depends on no
  * setting is worked out now, so that it can prune while planning.
  */
 static Expr *
-make_inversion(const Operand *operand, const Layer *layer, int strategy,
-			   Expr *limit)
+make_inversion(const Layer *layer, int strategy, Expr *limit)
 {
 	static const Oid types[] = {REGPROCEDUREOID, INT4OID, INT4OID, ANYOID};
 	Oid function = layer->monotone->function;
@@ -209,11 +235,9 @@ make_inversion(const Operand *operand, const Layer *layer, int strategy,
 	Expr *call;
 
 	arguments = list_concat(arguments, layer->arguments);
-	call = make_call(operand, "idgen_invert", idgen_invert, types,
-					 lengthof(types), arguments);
-	if (call != NULL && are_constants(arguments) &&
-		(!OidIsValid(function) ||
-		 func_volatile(function) == PROVOLATILE_IMMUTABLE))
+	call = make_call("idgen_invert", idgen_invert, types, lengthof(types),
+					 arguments);
+	if (call != NULL && are_constants(arguments) && !depends_on_settings(layer))
 		return evaluate_expr(call, TIMESTAMPTZOID, -1, InvalidOid);
 	return call;
 }
@@ -246,12 +270,12 @@ make_bounds(const Operand *operand, int strategy, Expr *limit)
 	{
 		const Layer *layer = lfirst(cell);
 
-		limit = make_inversion(operand, layer, strategy, limit);
+		limit = make_inversion(layer, strategy, limit);
 		strategy =
 			inclusive(layer->monotone->falls ? commuted(strategy) : strategy);
 	}
 	return make_id_bound(operand, strategy,
-						 make_call(operand, bound_functions[strategy].name,
+						 make_call(bound_functions[strategy].name,
 								   bound_functions[strategy].address, &type, 1,
 								   list_make1(limit)));
 }
@@ -319,7 +343,7 @@ derive_from_operator(PlannerInfo *root, RelOptInfo *table, OpExpr *comparison,
 
 	/* Of two types, the operator converts the one that has no time zone. */
 	if (exprType(time) == TIMESTAMPTZOID)
-		limit = make_timestamptz(&operand, limit);
+		limit = make_instant(limit);
 	else if (exprType((Node *) limit) == TIMESTAMPTZOID)
 		operand.layers = lcons(
 			make_layer(idgen_find_monotone(F_TIMESTAMPTZ_TIMESTAMP, 0), NIL),
@@ -351,7 +375,7 @@ derive_from_row(PlannerInfo *root, RelOptInfo *table, RowCompareExpr *row,
 		operand.layers != NIL ||
 		!accept_limit(root, &operand, (Node *) limits, replaces))
 		return NIL;
-	time = make_timestamptz(&operand, linitial(limits));
+	time = make_instant(linitial(limits));
 	is_pair =
 		is_pair && idgen_is_id_column(&operand.column, lsecond(columns)) &&
 		idgen_operator_strategy(lsecond_oid(row->opnos), INT8OID) == strategy;
@@ -367,8 +391,7 @@ derive_from_row(PlannerInfo *root, RelOptInfo *table, RowCompareExpr *row,
 							   COERCE_IMPLICIT_CAST, -1);
 	return make_id_bound(
 		&operand, strategy,
-		make_call(&operand, "idgen_row_bound", idgen_row_bound, types,
-				  lengthof(types),
+		make_call("idgen_row_bound", idgen_row_bound, types, lengthof(types),
 				  list_make3(make_integer(strategy), time, id)));
 }
 

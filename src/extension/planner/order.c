@@ -230,6 +230,10 @@ idgen_rewrite_order(PlannerInfo *root, RelOptInfo *table, bool can_finish)
 static Path *
 with_order(PlannerInfo *root, RelOptInfo *rel, Path *path, List *pathkeys)
 {
+	/* A projection absorbs one below it, which must be of the same relation. */
+	if (IsA(path, ProjectionPath))
+		rel = path->parent;
+
 	/* Other nodes would act on their pathkeys. */
 	if (!IsA(path, LimitPath))
 		path =
