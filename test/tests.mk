@@ -48,6 +48,14 @@ test-all: ## run every test on PostgreSQL 15 to 19 (needs micromamba)
 	@for major in $(PG_MAJORS); do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || failed="$$failed $$major"; done; \
 		test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
+test-assert: TESTS += test/systems/postgres/regress.pl
+test-assert: ## run every test and PostgreSQL's own, or those in TESTS, on a server built with assertions
+	@pg_config=$$(test/support/assert-postgres.sh) && $(MAKE) -s test PG_MAJOR= PG_CONFIG=$$pg_config TESTS='$(TESTS)'
+
+test-installcheck: ## run "make installcheck" against a throwaway server
+	@$(NEED) $(TAP_PACKAGES)
+	@$(SANDBOX) "" $(RUN_TESTS) test/systems/postgres/installcheck.pl
+
 FIRST_RELEASE = ab6581a
 
 test-upgrade: ## upgrade from the first release, built from the git history
@@ -122,4 +130,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

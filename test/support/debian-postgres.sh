@@ -4,14 +4,11 @@
 # Unpacks that version of PostgreSQL and any further packages from Debian's
 # unstable and experimental suites, and prints the path of its pg_config.  They
 # come from the mirror that apt uses, and nothing is installed on the system.
-#
-# The result stays in /var/tmp/idgen-cache-UID, or in IDGEN_CACHE, for later
-# runs.  Remove it to get a newer minor version.
 set -euo pipefail
+source test/support/cache.sh
 
 major=$1
 shift
-cache=${IDGEN_CACHE:-/var/tmp/idgen-cache-$EUID}
 root=$cache/$(IFS=+ && echo "postgresql-$major${*:++$*}")
 bindir=/usr/lib/postgresql/$major/bin
 pgxs=$root/usr/lib/postgresql/$major/lib/pgxs/src
@@ -20,11 +17,10 @@ pgxs=$root/usr/lib/postgresql/$major/lib/pgxs/src
 # dates.  The headers are unpacked alone, because their package needs a compiler.
 unpack() {
 	local mirror
-	# shellcheck disable=SC2016  # apt and mmdebstrap expand these
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-	[[ -n $mirror ]] || { echo "apt lists no Debian mirror; run apt-get update." >&2 && exit 1; }
+	mirror=$(debian_mirror)
+	mirror=${mirror% *}
 
-	# shellcheck disable=SC2016
+	# shellcheck disable=SC2016  # mmdebstrap expands these
 	mmdebstrap --quiet --mode=chrootless --variant=extract --include="$(IFS=, && echo "postgresql-$major${*:+,$*}")" \
 		--aptopt="$(apt-config dump Acquire::Check-Valid-Until Acquire::Check-Date)" \
 		--setup-hook='printf "Package: postgresql*-'"$major"' libpq5 libpq-dev\nPin: release a=experimental\nPin-Priority: 500\n" \
@@ -54,20 +50,13 @@ adapt_build() {
 	rm -r "$pgxs/test/perl"
 }
 
-# Programs are run from the cache, so nobody else may have made it.
-umask 022
-mkdir -p "$cache"
-[[ -O $cache && ! -L $cache ]] || { echo "$cache belongs to another user; set IDGEN_CACHE." >&2 && exit 1; }
-exec {lock}>"$root.lock"
-flock "$lock"
-
-if [[ ! -e $root/complete ]]; then
-	test/support/install-packages.sh mmdebstrap patchelf >&2
-	echo "Unpacking PostgreSQL $major from Debian into $root" >&2
-	rm -rf "$root"
-	unpack "$@" >&2
+build() {
+	test/support/install-packages.sh mmdebstrap patchelf
+	echo "Unpacking PostgreSQL $major from Debian into $root"
+	unpack "$@"
 	relink
 	adapt_build
-	touch "$root/complete"
-fi
+}
+
+make_once "$root" build "$@"
 echo "$root$bindir/pg_config"
