@@ -14,79 +14,87 @@
  */
 #include "forms/feistel.h"
 
-/* OpenSSL's newer interface allocates for each hash, and can fail. */
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include <arpa/inet.h>
-#include <assert.h>
-#include <openssl/sha.h>
 #include <string.h>
 
 #define ROUNDS 8
-#define MESSAGE_BITS (256 + 32 + 32)
 
 /* Keeps a plain SHA-256 of the user's key from serving as the key. */
 static const char label[] = "idgen_hide";
 
-void
-idgen_feistel_derive_key(IdgenFeistelKey *key, const void *secret, size_t size)
+EVP_MD_CTX *
+idgen_feistel_new_hash(void)
 {
-	SHA256_CTX hash;
+	EVP_MD_CTX *hash = EVP_MD_CTX_new();
 
-	SHA256_Init(&hash);
-	SHA256_Update(&hash, label, strlen(label));
-	SHA256_Update(&hash, secret, size);
-	SHA256_Final(key->bytes, &hash);
+	if (hash != NULL && EVP_DigestInit_ex(hash, EVP_sha256(), NULL))
+		return hash;
+	EVP_MD_CTX_free(hash);
+	return NULL;
+}
+
+/* Begins a message.  Naming SHA-256 again would cost three times the hash. */
+static bool
+begin_message(EVP_MD_CTX *hash, const void *bytes, size_t size)
+{
+	return EVP_DigestInit_ex(hash, NULL, NULL) &&
+		   EVP_DigestUpdate(hash, bytes, size);
+}
+
+bool
+idgen_feistel_derive_key(EVP_MD_CTX *hash, IdgenFeistelKey *key,
+						 const void *secret, size_t size)
+{
+	return begin_message(hash, label, strlen(label)) &&
+		   EVP_DigestUpdate(hash, secret, size) &&
+		   EVP_DigestFinal_ex(hash, key->bytes, NULL);
 }
 
 /*
- * Returns the first 32 bits of SHA-256(key, round, half), all big-endian.
- *
- * The block comes ready padded, because SHA256_Update and SHA256_Final would
- * take as long as the hash itself.
+ * Runs one round, which is its own inverse.  Even rounds change the left half
+ * and odd ones the right, by the first 32 bits of SHA-256(key, round, other
+ * half), all big-endian.
  */
-static uint32_t
-round_function(const IdgenFeistelKey *key, int round, uint32_t half)
+static bool
+run_round(EVP_MD_CTX *hash, const IdgenFeistelKey *key, int round,
+		  uint64_t *value)
 {
+	int shift = round % 2 == 0 ? 32 : 0;
 	struct
 	{
 		IdgenFeistelKey key;
 		uint32_t round;
 		uint32_t half;
-		unsigned char padding[20];
-		uint32_t message_bits;
-	} block = {*key, htonl(round), htonl(half), {0x80}, htonl(MESSAGE_BITS)};
-	SHA256_CTX hash;
+	} message = {*key, htonl(round), htonl(*value >> (32 - shift))};
+	uint32_t digest[8];
 
-	static_assert(sizeof(block) == SHA256_CBLOCK, "the block must be whole");
-	SHA256_Init(&hash);
-	SHA256_Transform(&hash, (const unsigned char *) &block);
-	return hash.h[0];
+	if (!begin_message(hash, &message, sizeof(message)) ||
+		!EVP_DigestFinal_ex(hash, (unsigned char *) digest, NULL))
+		return false;
+	*value ^= (uint64_t) ntohl(digest[0]) << shift;
+	return true;
 }
 
-uint64_t
-idgen_feistel_encrypt(const IdgenFeistelKey *key, uint64_t value)
+bool
+idgen_feistel_encrypt(EVP_MD_CTX *hash, const IdgenFeistelKey *key,
+					  uint64_t *value)
 {
-	uint32_t left = value >> 32;
-	uint32_t right = value;
-
-	for (int round = 0; round < ROUNDS; round += 2)
+	for (int round = 0; round < ROUNDS; round++)
 	{
-		left ^= round_function(key, round, right);
-		right ^= round_function(key, round + 1, left);
+		if (!run_round(hash, key, round, value))
+			return false;
 	}
-	return (uint64_t) left << 32 | right;
+	return true;
 }
 
-uint64_t
-idgen_feistel_decrypt(const IdgenFeistelKey *key, uint64_t value)
+bool
+idgen_feistel_decrypt(EVP_MD_CTX *hash, const IdgenFeistelKey *key,
+					  uint64_t *value)
 {
-	uint32_t left = value >> 32;
-	uint32_t right = value;
-
-	for (int round = ROUNDS - 2; round >= 0; round -= 2)
+	for (int round = ROUNDS - 1; round >= 0; round--)
 	{
-		right ^= round_function(key, round + 1, left);
-		left ^= round_function(key, round, right);
+		if (!run_round(hash, key, round, value))
+			return false;
 	}
-	return (uint64_t) left << 32 | right;
+	return true;
 }

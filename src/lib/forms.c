@@ -34,7 +34,7 @@ idgen_from_text(const char *text, size_t length, int64_t *id)
 }
 
 static idgen_result
-derive_key(IdgenFeistelKey *derived, const void *key, size_t size)
+check_key(const void *key, size_t size)
 {
 	if (size < IDGEN_MIN_KEY_SIZE)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
@@ -42,30 +42,42 @@ derive_key(IdgenFeistelKey *derived, const void *key, size_t size)
 						  IDGEN_MIN_KEY_SIZE, size);
 	if (key == NULL)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT, "the key must not be NULL");
-	idgen_feistel_derive_key(derived, key, size);
 	return IDGEN_OK;
+}
+
+static idgen_result
+apply_cipher(IdgenFeistelCipher *cipher, const void *key, size_t size,
+			 int64_t *id)
+{
+	EVP_MD_CTX *hash = idgen_feistel_new_hash();
+	IdgenFeistelKey derived;
+	bool succeeded = hash != NULL &&
+					 idgen_feistel_derive_key(hash, &derived, key, size) &&
+					 cipher(hash, &derived, (uint64_t *) id);
+
+	EVP_MD_CTX_free(hash);
+	return succeeded ? IDGEN_OK
+					 : idgen_fail(IDGEN_ERROR_SYSTEM,
+								  "OpenSSL could not compute SHA-256");
 }
 
 idgen_result
 idgen_hide(int64_t id, const void *key, size_t key_size,
 		   char text[IDGEN_TEXT_SIZE])
 {
-	IdgenFeistelKey derived;
-
-	if (derive_key(&derived, key, key_size) != IDGEN_OK)
+	if (check_key(key, key_size) != IDGEN_OK)
 		return IDGEN_ERROR_ARGUMENT;
-	return idgen_to_text((int64_t) idgen_feistel_encrypt(&derived, id), text);
+	if (apply_cipher(idgen_feistel_encrypt, key, key_size, &id) != IDGEN_OK)
+		return IDGEN_ERROR_SYSTEM;
+	return idgen_to_text(id, text);
 }
 
 idgen_result
 idgen_reveal(const char *text, size_t length, const void *key, size_t key_size,
 			 int64_t *id)
 {
-	IdgenFeistelKey derived;
-
-	if (derive_key(&derived, key, key_size) != IDGEN_OK ||
+	if (check_key(key, key_size) != IDGEN_OK ||
 		idgen_from_text(text, length, id) != IDGEN_OK)
 		return IDGEN_ERROR_ARGUMENT;
-	*id = (int64_t) idgen_feistel_decrypt(&derived, *id);
-	return IDGEN_OK;
+	return apply_cipher(idgen_feistel_decrypt, key, key_size, id);
 }

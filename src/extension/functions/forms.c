@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include <openssl/crypto.h>
+#include <openssl/err.h>
 
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -56,6 +57,32 @@ decode(const text *form)
 	return value;
 }
 
+/* Raises the error of a hash that failed. */
+static void
+check_hash(bool succeeded)
+{
+	char reason[128];
+
+	if (succeeded)
+		return;
+	ERR_error_string_n(ERR_get_error(), reason, sizeof(reason));
+	ERR_clear_error();
+	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+			errmsg("could not compute SHA-256: %s", reason));
+}
+
+/* Returns the one hash context that this process keeps until it exits. */
+static EVP_MD_CTX *
+session_hash(void)
+{
+	static EVP_MD_CTX *hash;
+
+	if (hash == NULL)
+		hash = idgen_feistel_new_hash();
+	check_hash(hash != NULL);
+	return hash;
+}
+
 /* Returns the digest of the second argument, which seldom changes. */
 static const IdgenFeistelKey *
 key_argument(FunctionCallInfo fcinfo)
@@ -77,7 +104,8 @@ key_argument(FunctionCallInfo fcinfo)
 							   offsetof(KeyCache, secret) + size);
 	cache->size = size;
 	memcpy(cache->secret, VARDATA_ANY(key), size);
-	idgen_feistel_derive_key(&cache->derived, cache->secret, size);
+	check_hash(idgen_feistel_derive_key(session_hash(), &cache->derived,
+										cache->secret, size));
 
 	if (fcinfo->flinfo->fn_extra != NULL)
 		pfree(fcinfo->flinfo->fn_extra);
@@ -100,8 +128,11 @@ idgen_sql_from_text(PG_FUNCTION_ARGS)
 Datum
 idgen_sql_hide(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(encode(
-		idgen_feistel_encrypt(key_argument(fcinfo), PG_GETARG_INT64(0))));
+	uint64_t value = PG_GETARG_INT64(0);
+
+	check_hash(
+		idgen_feistel_encrypt(session_hash(), key_argument(fcinfo), &value));
+	PG_RETURN_TEXT_P(encode(value));
 }
 
 Datum
@@ -109,7 +140,8 @@ idgen_sql_reveal(PG_FUNCTION_ARGS)
 {
 	/* Check the key first, or swapped arguments would put it in an error. */
 	const IdgenFeistelKey *key = key_argument(fcinfo);
+	uint64_t value = decode(PG_GETARG_TEXT_PP(0));
 
-	PG_RETURN_INT64(
-		(int64) idgen_feistel_decrypt(key, decode(PG_GETARG_TEXT_PP(0))));
+	check_hash(idgen_feistel_decrypt(session_hash(), key, &value));
+	PG_RETURN_INT64((int64) value);
 }
