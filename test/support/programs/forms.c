@@ -5,6 +5,7 @@
  * Tests libidgen's public forms against test/support/data/forms.tsv.
  */
 #include <inttypes.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,6 +93,20 @@ checks_arguments(void)
 	CHECK(idgen_reveal("01221H8Q1MMZR", 13, key, 16, NULL) == bad);
 }
 
+/* No provider has these properties, so OpenSSL finds no SHA-256. */
+static void
+reports_failed_hash(void)
+{
+	const char *key = "0123456789abcdef";
+	char text[IDGEN_TEXT_SIZE];
+	int64_t id;
+
+	CHECK(EVP_set_default_properties(NULL, "provider=absent"));
+	CHECK(idgen_hide(1, key, 16, text) == IDGEN_ERROR_SYSTEM);
+	CHECK(idgen_reveal("01221H8Q1MMZR", 13, key, 16, &id) ==
+		  IDGEN_ERROR_SYSTEM);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -103,5 +118,6 @@ main(int argc, char **argv)
 		fclose(vectors);
 	}
 	checks_arguments();
+	reports_failed_hash();
 	return tap_finish();
 }
