@@ -15,7 +15,7 @@ EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
 
 # What the archive and the tests' copies of the tree hold.  Named, not asked of
 # git, so that both can be made from an unpacked archive.
-export TREE_FILES = Makefile README.md idgen.control docs expected packaging sql src test
+export TREE_FILES = Makefile README.md CHANGELOG.md idgen.control docs expected packaging sql src test
 
 CORE_SOURCES = $(wildcard src/core/*.c)
 CLIENT_SOURCES = $(wildcard src/client/*.c)
@@ -33,6 +33,7 @@ REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/regi
 EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
+DATA = $(wildcard sql/extension/*.control)
 DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
 	build/idgen-registry.sql build/idgen-registry-upgrade.sql
@@ -91,10 +92,8 @@ extension_script = { printf '%s\n\n' '\echo Use "$(1)" to load this file. \quit'
 build/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,CREATE EXTENSION idgen,sql/extension/idgen.sql)
 
-# The step to the current version ends with the whole script.
 $(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
-	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< \
-		$(if $(filter %--$(EXTENSION_VERSION).sql,$<),sql/extension/idgen.sql))
+	$(call extension_script,ALTER EXTENSION idgen UPDATE,$<)
 
 build/idgen_registry.control: sql/registry/idgen_registry.control.in Makefile | build/epoch_ms
 	sed 's/@REGISTRY_FORMAT@/$(REGISTRY_FORMAT)/' $< >$@
@@ -139,7 +138,7 @@ deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
 	@$(NEED) $(DEB_PACKAGES)
 	@packaging/deb.sh $(IDGEN_VERSION) $(ARCHIVE)
 
-include sql/extension/control.mk sql/portable/portable.mk
+include sql/portable/portable.mk
 include src/programs.mk test/programs.mk test/tests.mk test/systems.mk
 
 # Prints the headings and the targets that are marked with "##".

@@ -3,11 +3,10 @@
 --
 
 -- The 17 bits below datacenter 31 number the rows of one millisecond, whatever
--- the sequence bits.  Not strict: a null key helps nobody.  It runs as its owner, so
--- that a role which may call it needs no privilege on idgen_make.
-CREATE OR REPLACE FUNCTION idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
+-- the sequence bits.  Not strict: a null key helps nobody.
+CREATE OR REPLACE FUNCTION @extschema@.idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
 RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ids_per_ms constant int := 1 << 17;
     slice_size int;
@@ -31,8 +30,8 @@ BEGIN
     END IF;
 
     -- With 12 sequence bits, worker 31 << 5 is the first of datacenter 31.
-    RETURN @extschema@.idgen_make(ts, 31 << 5, 0, 12) + (slice - 1) * slice_size + ordinal - 1;
+    RETURN idgen_internal.make_id(ts, 31 << 5, 0, 12) + (slice - 1) * slice_size + ordinal - 1;
 END
 $$;
-COMMENT ON FUNCTION idgen_backfill_id(timestamptz, bigint, int, int) IS
+COMMENT ON FUNCTION @extschema@.idgen_backfill_id(timestamptz, bigint, int, int) IS
     'an ID in datacenter 31 for the ordinal-th row of the millisecond of ts';

@@ -5,6 +5,11 @@
 \ir between.sql
 \ir time.sql
 \ir json.sql
+\ir ids.sql
+\ir citus.sql
+\ir owner.sql
+\ir access.sql
+\ir locks.sql
 \ir partitions/partitions.sql
 \ir migration/migration.sql
 \ir backfill.sql

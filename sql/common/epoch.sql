@@ -15,6 +15,3 @@ END
 $$;
 COMMENT ON SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump IS
     'the epoch of this database''s IDs, in Unix milliseconds';
-
--- Any role that owns a database must be able to dump and restore it.
-GRANT SELECT, UPDATE ON SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump TO PUBLIC;

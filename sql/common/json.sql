@@ -7,7 +7,7 @@
 --
 -- A double holds some integers past 2^53 - 1 exactly, but JavaScript prints even
 -- those rounded, and a field should not change its type from one ID to the next.
-CREATE OR REPLACE FUNCTION idgen_json(document jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION @extschema@.idgen_json(document jsonb) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN string_agg(
@@ -20,4 +20,4 @@ BEGIN
          LATERAL (SELECT match[1]) AS pieces (piece);
 END
 $$;
-COMMENT ON FUNCTION idgen_json(jsonb) IS 'the same document, with the integers that are too large for a double as strings';
+COMMENT ON FUNCTION @extschema@.idgen_json(jsonb) IS 'the same document, with the integers that are too large for a double as strings';

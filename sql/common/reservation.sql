@@ -7,5 +7,3 @@
 -- the sequence to load such a dump.
 CREATE SEQUENCE IF NOT EXISTS idgen_internal.idgen_reserved_worker_id MINVALUE -1;
 COMMENT ON SEQUENCE idgen_internal.idgen_reserved_worker_id IS 'the worker ID that was reserved for this database, or -1';
-GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
-GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_owner;

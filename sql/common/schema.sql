@@ -1,6 +1,12 @@
 --
 -- The schema for what users need not see
 --
+-- The schema of the public objects may belong to another role, which can put its own
+-- objects there, or rename it.  So it is never on the search_path, and no name that is
+-- looked up at run time is in it.  A RETURN body may name it, since that binds by OID.
+--
+
+SET LOCAL search_path = pg_catalog, pg_temp;
 
 -- Schema files written by Rails create every schema before any extension, and
 -- an extension cannot adopt one.  So replace an empty schema of ours.
@@ -22,4 +28,3 @@ $$;
 
 CREATE SCHEMA IF NOT EXISTS idgen_internal;
 COMMENT ON SCHEMA idgen_internal IS 'internal routines and tables of idgen';
-GRANT USAGE ON SCHEMA idgen_internal TO PUBLIC;

@@ -4,14 +4,11 @@
 
 -- New columns go here, at the end.  The function's result cannot change without
 -- dropping it, and users' views may depend on it.
-CREATE OR REPLACE VIEW idgen_status AS
+CREATE OR REPLACE VIEW @extschema@.idgen_status AS
 SELECT s.*,
        CASE s.state WHEN 'ready'::text THEN s.clock_behind ELSE interval '0' END AS clock_lead,
        @extschema@.idgen_timestamp(0::bigint) AS epoch
 FROM @extschema@.idgen_read_status() s;
-COMMENT ON VIEW idgen_status IS 'the state of the generator and its worker ID';
-GRANT SELECT ON idgen_status TO pg_monitor;
+COMMENT ON VIEW @extschema@.idgen_status IS 'the state of the generator and its worker ID';
 
-COMMENT ON FUNCTION idgen_read_status() IS 'the row of the view idgen_status, up to last_error_at';
-REVOKE ALL ON FUNCTION idgen_read_status() FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION idgen_read_status() TO pg_monitor;
+COMMENT ON FUNCTION @extschema@.idgen_read_status() IS 'the row of the view idgen_status, up to last_error_at';

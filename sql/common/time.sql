@@ -2,7 +2,7 @@
 -- Times and widths as IDs, for tools that partition by an integer
 --
 
-CREATE OR REPLACE FUNCTION idgen_span(width interval) RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_span(width interval) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ids_per_ms constant numeric := 4194304;
@@ -24,9 +24,9 @@ BEGIN
     RETURN ms * ids_per_ms;
 END
 $$;
-COMMENT ON FUNCTION idgen_span(interval) IS 'the difference between two IDs made that far apart; a day is 24 hours';
+COMMENT ON FUNCTION @extschema@.idgen_span(interval) IS 'the difference between two IDs made that far apart; a day is 24 hours';
 
-CREATE OR REPLACE FUNCTION idgen_now() RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_now() RETURNS bigint
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN @extschema@.idgen_bound(pg_catalog.now());
-COMMENT ON FUNCTION idgen_now() IS 'the lowest ID whose time is at or after the start of the transaction; reserves nothing';
+COMMENT ON FUNCTION @extschema@.idgen_now() IS 'the lowest ID whose time is at or after the start of the transaction; reserves nothing';

@@ -9,6 +9,4 @@
 \ir ../common/common.sql
 \ir ../common/reservation.sql
 \ir ../common/dump.sql
-
--- Nothing reads it in this edition, so any role that restores a dump may set it.
-GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
+\ir privileges.sql

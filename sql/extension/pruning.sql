@@ -39,12 +39,3 @@ COMMENT ON FUNCTION idgen_internal.idgen_instant(timestamp) IS 'internal: a cast
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_instant(date) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'idgen_instant_of_date' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_instant(date) IS 'internal: a cast that overflows to infinity';
-
--- Default privileges may withhold EXECUTE, and nobody would think to grant these.
-GRANT EXECUTE ON FUNCTION
-    idgen_internal.idgen_bound_ge(timestamptz), idgen_internal.idgen_bound_gt(timestamptz),
-    idgen_internal.idgen_bound_le(timestamptz), idgen_internal.idgen_bound_lt(timestamptz),
-    idgen_internal.idgen_row_bound(int, timestamptz, bigint),
-    idgen_internal.idgen_invert(regprocedure, int, int, "any"),
-    idgen_internal.idgen_instant(timestamp), idgen_internal.idgen_instant(date)
-TO PUBLIC;

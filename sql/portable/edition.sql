@@ -10,3 +10,4 @@
 \ir status.sql
 \ir forms.sql
 \ir ../common/common.sql
+\ir privileges.sql

@@ -76,28 +76,25 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.feistel(bytea, bigint, int[]) IS 'runs these rounds of the permutation behind idgen_hide';
 
-GRANT EXECUTE ON FUNCTION idgen_internal.base32_encode(bigint), idgen_internal.base32_decode(text),
-    idgen_internal.feistel_key(bytea), idgen_internal.feistel(bytea, bigint, int[]) TO PUBLIC;
-
-CREATE OR REPLACE FUNCTION idgen_to_text(id bigint) RETURNS text
+CREATE OR REPLACE FUNCTION @extschema@.idgen_to_text(id bigint) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN idgen_internal.base32_encode(id);
-COMMENT ON FUNCTION idgen_to_text(bigint) IS 'an ID as 13 characters that sort like it';
+COMMENT ON FUNCTION @extschema@.idgen_to_text(bigint) IS 'an ID as 13 characters that sort like it';
 
-CREATE OR REPLACE FUNCTION idgen_from_text(form text) RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_from_text(form text) RETURNS bigint
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN idgen_internal.base32_decode(form);
-COMMENT ON FUNCTION idgen_from_text(text) IS 'the ID that idgen_to_text gave this text for';
+COMMENT ON FUNCTION @extschema@.idgen_from_text(text) IS 'the ID that idgen_to_text gave this text for';
 
-CREATE OR REPLACE FUNCTION idgen_hide(id bigint, key bytea) RETURNS text
+CREATE OR REPLACE FUNCTION @extschema@.idgen_hide(id bigint, key bytea) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN idgen_internal.base32_encode(
     idgen_internal.feistel(idgen_internal.feistel_key(key), id, ARRAY[0, 1, 2, 3, 4, 5, 6, 7]));
-COMMENT ON FUNCTION idgen_hide(bigint, bytea) IS 'an ID as 13 characters that show neither time nor order without the key';
+COMMENT ON FUNCTION @extschema@.idgen_hide(bigint, bytea) IS 'an ID as 13 characters that show neither time nor order without the key';
 
 -- The key is checked first, so that swapped arguments do not get it quoted in an error.
-CREATE OR REPLACE FUNCTION idgen_reveal(form text, key bytea) RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_reveal(form text, key bytea) RETURNS bigint
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN idgen_internal.feistel(
     idgen_internal.feistel_key(key), idgen_internal.base32_decode(form), ARRAY[7, 6, 5, 4, 3, 2, 1, 0]);
-COMMENT ON FUNCTION idgen_reveal(text, bytea) IS 'the ID that idgen_hide gave this text for, with this key';
+COMMENT ON FUNCTION @extschema@.idgen_reveal(text, bytea) IS 'the ID that idgen_hide gave this text for, with this key';

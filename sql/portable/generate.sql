@@ -102,7 +102,7 @@ BEGIN
         RAISE SQLSTATE 'ID002' USING
             MESSAGE = 'could not make an ID: system clock is behind the last ID',
             DETAIL = format('The clock is %s s behind %s, the latest time used.',
-                            round((counter_ms - clock_ms) / 1000.0, 3), @extschema@.idgen_timestamp(counter_ms << 22)),
+                            round((counter_ms - clock_ms) / 1000.0, 3), idgen_internal.time_of(counter_ms << 22)),
             HINT = 'IDs resume when the clock catches up. If it is right now and was ahead before, call idgen_accept_clock().';
     WHEN 'clock_out_of_range' THEN
         RAISE SQLSTATE 'ID003' USING
@@ -133,15 +133,11 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.wait_or_refuse(bigint) IS 'after a value that gave no ID: returns when to try again, or fails';
 
-REVOKE ALL ON FUNCTION idgen_internal.advance_counter(bigint), idgen_internal.clear_spare_bits(bigint),
-    idgen_internal.refuse_id(text, bigint, bigint), idgen_internal.wait_or_refuse(bigint)
-FROM PUBLIC;
-
 -- A SET clause would double the cost of this function.  It needs none as long as
 -- it uses no operator and qualifies every name.  nextval comes first, in a
 -- statement of its own: it waits for a change of the settings, which the later
 -- statements then see, and it fails on a standby before is_copy() is planned.
-CREATE OR REPLACE FUNCTION idgen_next() RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_next() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     value bigint;
@@ -178,9 +174,9 @@ BEGIN
     RETURN pg_catalog.setval('idgen_internal.last_id', idgen_internal.add_worker_id(value, idgen_internal.settings()));
 END
 $$;
-COMMENT ON FUNCTION idgen_next() IS 'a new ID';
+COMMENT ON FUNCTION @extschema@.idgen_next() IS 'a new ID';
 
-CREATE OR REPLACE FUNCTION idgen_next_batch(n int) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION @extschema@.idgen_next_batch(n int) RETURNS bigint[]
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF n NOT BETWEEN 0 AND 1000000 THEN
@@ -188,12 +184,12 @@ BEGIN
             MESSAGE = format('batch size %s is out of range', n),
             HINT = 'Ask for 0 to 1000000 IDs at a time.';
     END IF;
-    RETURN ARRAY(SELECT @extschema@.idgen_next() FROM (SELECT generate_series(1, n)) s);
+    RETURN ARRAY(SELECT idgen_internal.next_id() FROM (SELECT generate_series(1, n)) s);
 END
 $$;
-COMMENT ON FUNCTION idgen_next_batch(int) IS 'n new IDs, ascending';
+COMMENT ON FUNCTION @extschema@.idgen_next_batch(int) IS 'n new IDs, ascending';
 
-CREATE OR REPLACE FUNCTION idgen_last() RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_last() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN currval('idgen_internal.last_id');
@@ -203,4 +199,4 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
         HINT = 'Call idgen_next() first, or use INSERT ... RETURNING.';
 END
 $$;
-COMMENT ON FUNCTION idgen_last() IS 'the last ID that this session drew';
+COMMENT ON FUNCTION @extschema@.idgen_last() IS 'the last ID that this session drew';

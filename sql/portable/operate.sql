@@ -62,13 +62,13 @@ $$;
 COMMENT ON FUNCTION idgen_internal.start_generator(jsonb, bigint) IS
     'resumes with these settings, later than after_ms and than any earlier use of the worker ID';
 
-CREATE OR REPLACE FUNCTION idgen_accept_clock() RETURNS boolean
+CREATE OR REPLACE FUNCTION @extschema@.idgen_accept_clock() RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings jsonb;
     clock_ms bigint;
 BEGIN
-    IF (SELECT state FROM @extschema@.idgen_read_status()) <> 'clock_behind' THEN
+    IF idgen_internal.current_state() <> 'clock_behind' THEN
         RETURN false;
     END IF;
 
@@ -91,13 +91,13 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION idgen_accept_clock() IS 'resumes under a clock that is behind the last ID; false if it is not behind';
+COMMENT ON FUNCTION @extschema@.idgen_accept_clock() IS 'resumes under a clock that is behind the last ID; false if it is not behind';
 
 CREATE OR REPLACE FUNCTION idgen_portable.join_fleet(worker_id int, sequence_bits int, epoch timestamptz,
     not_before timestamptz, follow_failover boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own_epoch constant timestamptz := @extschema@.idgen_timestamp(0::bigint);
+    own_epoch constant timestamptz := idgen_internal.time_of(0);
     lag constant interval := CASE WHEN isfinite(not_before) THEN not_before - clock_timestamp() END;
     identity jsonb := idgen_internal.database_identity();
     first_id bigint;
@@ -113,7 +113,7 @@ BEGIN
             DETAIL = format('This database''s epoch is %s, and the fleet''s is %s.', own_epoch, epoch);
     END IF;
     -- This checks the range of the other arguments.
-    first_id := @extschema@.idgen_make(greatest(not_before, own_epoch), worker_id, 0, sequence_bits);
+    first_id := idgen_internal.make_id(greatest(not_before, own_epoch), worker_id, 0, sequence_bits);
 
     -- No ID can be made until not_before, so wait while the old worker ID still serves.
     IF lag > '5 s' THEN
@@ -195,9 +195,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_portable.configure(int, interval) IS 'changes the settings that are named';
-
-REVOKE ALL ON FUNCTION
-    idgen_internal.stop_generator(), idgen_internal.start_generator(jsonb, bigint), idgen_accept_clock(),
-    idgen_portable.join_fleet(int, int, timestamptz, timestamptz, boolean), idgen_portable.leave_fleet(),
-    idgen_portable.configure(int, interval)
-FROM PUBLIC;

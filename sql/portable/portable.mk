@@ -2,7 +2,8 @@
 # extension that has no library.
 
 PORTABLE_SCRIPT = build/idgen-portable.sql
-PORTABLE_EXTENSION = build/portable/idgen.control build/portable/idgen--$(EXTENSION_VERSION).sql
+PORTABLE_UPGRADES = $(patsubst sql/%,build/%,$(wildcard sql/portable/idgen--*--*.sql))
+PORTABLE_EXTENSION = build/portable/idgen.control build/portable/idgen--$(EXTENSION_VERSION).sql $(PORTABLE_UPGRADES)
 PORTABLE_DIRECTORY = $(DESTDIR)$(shell $(PG_CONFIG) --sharedir)/extension
 FILL_IN = sed -e 's/@EPOCH_MS@/$(EPOCH_MS)/g' -e 's/@VERSION@/$(EXTENSION_VERSION)/g'
 
@@ -18,6 +19,10 @@ $(PORTABLE_SCRIPT): $(SQL_SOURCES) idgen.control build/epoch_ms
 build/portable/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
 	@mkdir -p $(@D)
 	$(call extension_script,CREATE EXTENSION idgen,sql/portable/extension.sql | $(FILL_IN))
+
+$(PORTABLE_UPGRADES): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
+	@mkdir -p $(@D)
+	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< | $(FILL_IN))
 
 build/portable/idgen.control: sql/portable/idgen.control.in idgen.control
 	@mkdir -p $(@D)

@@ -11,11 +11,19 @@ DECLARE
         FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies}'::pg_catalog.text[]) name);
     target pg_catalog.name := pg_catalog.current_schema();
     foreign_object pg_catalog.record;
+    has_run boolean;
     stored_epoch_ms bigint;
     failure_detail pg_catalog.text;
     failure_hint pg_catalog.text;
-    script constant pg_catalog.text := $script$
+    before_1_2 constant pg_catalog.text := $script$
+\ir ../upgrade/1.2-before.sql
+\ir ../upgrade/1.2-portable.sql
+$script$;
+    script pg_catalog.text := $script$
 \ir edition.sql
+$script$;
+    after_1_2 constant pg_catalog.text := $script$
+\ir ../upgrade/1.2-after.sql
 $script$;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
@@ -42,41 +50,47 @@ BEGIN
             DETAIL = 'The name must not contain a quote, a dollar sign or a backslash.';
     END IF;
 
-    -- Replacing an object keeps its owner, who could then change it.
-    SELECT pg_describe_object(tableoid, oid, 0) AS name, pg_get_userbyid(owner) AS owner INTO foreign_object
-    FROM (SELECT tableoid, oid, nspowner FROM pg_namespace WHERE nspname IN ('idgen_internal', 'idgen_portable')
-          UNION ALL
-          SELECT tableoid, oid, proowner FROM pg_proc
-          WHERE pronamespace = quote_ident(target)::regnamespace AND starts_with(proname, 'idgen_')
-          UNION ALL
-          SELECT tableoid, oid, relowner FROM pg_class
-          WHERE relnamespace = quote_ident(target)::regnamespace AND relname = 'idgen_status') o (tableoid, oid, owner)
-    WHERE pg_get_userbyid(owner) <> current_user;
-    IF FOUND THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('cannot install idgen: %s belongs to role %I', foreign_object.name, foreign_object.owner),
-            HINT = 'To upgrade, run this file as that role. If the object is not idgen''s, rename it.';
-    END IF;
-
-    IF to_regprocedure('idgen_portable.version()') IS NOT NULL THEN
-        SELECT seqmin INTO STRICT stored_epoch_ms FROM pg_sequence
-        WHERE seqrelid = 'idgen_internal.idgen_epoch_ms_must_match_the_dump'::regclass;
-        IF string_to_array(idgen_portable.version(), '.')::int[] > string_to_array('@VERSION@', '.')::int[] THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('cannot replace idgen %s with the older @VERSION@', idgen_portable.version());
-        ELSIF stored_epoch_ms <> @EPOCH_MS@ THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = 'cannot upgrade idgen with a file that has another epoch',
-                DETAIL = format('The database''s epoch is %s, and the file''s is @EPOCH_MS@.', stored_epoch_ms),
-                HINT = format('Build the file with "make portable EPOCH_MS=%s".', stored_epoch_ms);
+    -- Replacing an object keeps its owner, who could then change it.  So look before the
+    -- script runs, and again afterwards, for one that another session made meanwhile.
+    FOREACH has_run IN ARRAY ARRAY[false, true] LOOP
+        SELECT pg_describe_object(tableoid, oid, 0) AS name, pg_get_userbyid(owner) AS owner INTO foreign_object
+        FROM (SELECT tableoid, oid, nspowner FROM pg_namespace WHERE nspname IN ('idgen_internal', 'idgen_portable')
+              UNION ALL
+              SELECT tableoid, oid, proowner FROM pg_proc
+              WHERE pronamespace = quote_ident(target)::regnamespace AND starts_with(proname, 'idgen_')
+              UNION ALL
+              SELECT tableoid, oid, relowner FROM pg_class
+              WHERE relnamespace = quote_ident(target)::regnamespace AND starts_with(relname, 'idgen_') AND relkind = 'v'
+             ) o (tableoid, oid, owner)
+        WHERE pg_get_userbyid(owner) <> current_user;
+        IF FOUND THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('cannot install idgen: %s belongs to role %I', foreign_object.name, foreign_object.owner),
+                HINT = 'To upgrade, run this file as that role. If the object is not idgen''s, rename it.';
         END IF;
-    END IF;
+        EXIT WHEN has_run;
 
-    -- Run the script as CREATE EXTENSION would.
-    PERFORM set_config('search_path', format('%I, pg_temp', target), true);
-    SET LOCAL client_min_messages = warning;
-    SET LOCAL check_function_bodies = off;
-    EXECUTE pg_catalog.replace(script, '@extschema@', pg_catalog.quote_ident(target::text));
+        IF to_regprocedure('idgen_portable.version()') IS NOT NULL THEN
+            SELECT seqmin INTO STRICT stored_epoch_ms FROM pg_sequence
+            WHERE seqrelid = 'idgen_internal.idgen_epoch_ms_must_match_the_dump'::regclass;
+            IF string_to_array(idgen_portable.version(), '.')::int[] > string_to_array('@VERSION@', '.')::int[] THEN
+                RAISE object_not_in_prerequisite_state USING
+                    MESSAGE = format('cannot replace idgen %s with the older @VERSION@', idgen_portable.version());
+            ELSIF stored_epoch_ms <> @EPOCH_MS@ THEN
+                RAISE object_not_in_prerequisite_state USING
+                    MESSAGE = 'cannot upgrade idgen with a file that has another epoch',
+                    DETAIL = format('The database''s epoch is %s, and the file''s is @EPOCH_MS@.', stored_epoch_ms),
+                    HINT = format('Build the file with "make portable EPOCH_MS=%s".', stored_epoch_ms);
+            ELSIF idgen_portable.version() = '1.1' THEN
+                script := before_1_2 || script || after_1_2;
+            END IF;
+        END IF;
+
+        -- Run the script as CREATE EXTENSION would.
+        SET LOCAL client_min_messages = warning;
+        SET LOCAL check_function_bodies = off;
+        EXECUTE replace(script, '@extschema@', quote_ident(target));
+    END LOOP;
 
     -- A migration tool's transaction goes on after this statement.
     PERFORM pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text(caller_settings);

@@ -16,7 +16,6 @@
 
 CREATE SCHEMA IF NOT EXISTS idgen_portable;
 COMMENT ON SCHEMA idgen_portable IS 'what operators need in the portable edition of idgen alone';
-GRANT USAGE ON SCHEMA idgen_portable TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION idgen_portable.version() RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE RETURN '@VERSION@';
@@ -30,12 +29,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.store_settings(jsonb) IS 'replaces the settings';
-REVOKE ALL ON FUNCTION idgen_internal.store_settings(jsonb) FROM PUBLIC;
 
 SELECT idgen_internal.store_settings('{"worker_id": 0, "sequence_bits": 12, "max_clock_wait_ms": 10, "used": {}}')
 WHERE pg_catalog.to_regprocedure('idgen_internal.settings()') IS NULL;
 COMMENT ON FUNCTION idgen_internal.settings() IS 'the generator''s settings';
-GRANT EXECUTE ON FUNCTION idgen_internal.settings(), idgen_portable.version() TO PUBLIC;
 
 -- The timeline is null where the server hides its write-ahead log.
 CREATE OR REPLACE FUNCTION idgen_internal.database_identity() RETURNS jsonb

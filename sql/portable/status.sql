@@ -2,7 +2,7 @@
 -- The generator's status.  What only a lease or shared memory could tell is null.
 --
 
-CREATE OR REPLACE FUNCTION idgen_read_status(
+CREATE OR REPLACE FUNCTION @extschema@.idgen_read_status(
     OUT state text, OUT scope text, OUT worker_id int, OUT datacenter int, OUT registry text,
     OUT lease_remaining interval, OUT clock_skew interval, OUT clock_behind interval,
     OUT ids_issued bigint, OUT sequence_waits bigint, OUT clock_waits bigint, OUT clock_refusals bigint,
@@ -34,3 +34,8 @@ BEGIN
     datacenter := worker_id >> (17 - (settings -> 'sequence_bits')::int);
 END
 $$;
+
+CREATE OR REPLACE FUNCTION idgen_internal.current_state() RETURNS text
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN (@extschema@.idgen_read_status()).state;
+COMMENT ON FUNCTION idgen_internal.current_state IS 'the state in idgen_status, for any role';

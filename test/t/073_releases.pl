@@ -4,14 +4,22 @@ use warnings FATAL => 'all';
 
 use File::Basename;
 use Idgen::Node;
+use Idgen::Portable;
 use Idgen::Registry;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
 my $node = Idgen::Node->create('node');
-my ($sharedir) = run_command([qw(pg_config --sharedir)]);
+my $stock = Idgen::Portable->create_empty('stock');
 my @releases = grep { -d } glob 'test/releases/*';
+my $application = q{
+	CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
+	ALTER TABLE events ENABLE ROW LEVEL SECURITY;
+	SELECT idgen_set_partitioning('events', '1 day', retain => '30 days');
+	INSERT INTO events DEFAULT VALUES;
+	CALL idgen_maintain();
+	CREATE VIEW policies AS SELECT parent, step, retain FROM idgen_partitioning};
 
 sub unpacked
 {
@@ -26,22 +34,60 @@ sub definitions
 	my ($dump) = run_command([ qw(pg_dump --schema-only --binary-upgrade --no-owner), $server->connstr($database) ]);
 
 	$dump =~ /CREATE FUNCTION/ or die "no definitions in $database";
-	return [ grep { !/^(?:--|\\|$)|binary_upgrade_|relfrozenxid|^WHERE oid = / } split /\n/, $dump ];
+	return [ grep { !/^(?:--|\\|$)|binary_upgrade_|relfrozenxid|^WHERE oid = |^SELECT pg_catalog.setval.*[.](?:counter|last_id)\b/ } split /\n/, $dump ];
 }
 
-# The release's own script goes in under another version, one empty step before it.
+# Leaves the release's own script beside the new ones, as an earlier "make install" does.
+sub leave_behind
+{
+	my ($server, $script) = @_;
+	my ($extension, $version) = basename($script) =~ /(\w+)--(.*)[.]sql[.]gz$/;
+
+	append_to_file($server->config_data('--sharedir') . "/extension/$extension--$version.sql", unpacked($script));
+	return ($extension, $version);
+}
+
+# Upgrades a database that has a table, and a policy if the release has them.
 sub upgrades_to_equal_fresh
 {
-	my ($script) = @_;
-	my ($extension, $version) = basename($script) =~ /^(\w+)--(.*)[.]sql[.]gz$/;
-	my $released = 'released_' . basename(dirname($script));
+	my ($server, $name, $install_old, $upgrade, $install_new) = @_;
+	my $has_policies = $name =~ /idgen\b/ && $name !~ /1[.]0/;
 
-	append_to_file("$sharedir/extension/$extension--$released.sql", unpacked($script));
-	append_to_file("$sharedir/extension/$extension--$released--$version.sql", '');
-	$node->sql("DROP DATABASE IF EXISTS $_; CREATE DATABASE $_") for qw(fresh upgraded);
-	$node->safe_psql('fresh', "CREATE EXTENSION $extension");
-	$node->safe_psql('upgraded', "CREATE EXTENSION $extension VERSION '$released'; ALTER EXTENSION $extension UPDATE");
-	return is_deeply(definitions($node, 'upgraded'), definitions($node, 'fresh'), "$extension $version");
+	$server->sql("DROP DATABASE IF EXISTS $_; CREATE DATABASE $_") for qw(fresh upgraded);
+	$server->safe_psql('fresh', $install_new);
+	$server->safe_psql('upgraded', $install_old);
+	$server->safe_psql('upgraded', $application) if $has_policies;
+
+	my (undef, undef, $messages) = $server->psql('upgraded', $upgrade, on_error_die => 1);
+	if ($has_policies)
+	{
+		my ($statements) = $messages =~ /more open than their tables: public[.]events_\d.*To close them all now, run: ([^\n]*)/s;
+
+		ok($statements, "$name: the upgrade names the open partitions");
+		is($server->safe_psql('upgraded', "$statements SELECT bool_and(relrowsecurity) FROM pg_class WHERE relkind = 'r' AND relname ~ '^events_'"),
+			't', 'and its hint closes them');
+		is($server->safe_psql('upgraded', 'CALL idgen_maintain(); INSERT INTO events DEFAULT VALUES; SELECT *, (SELECT count(*) FROM events) FROM policies'),
+			'events|1 day|30 days|2', 'rows, the policy and a view on it come through');
+		$server->safe_psql('upgraded', 'DROP VIEW policies; DROP TABLE events');
+	}
+	return is_deeply(definitions($server, 'upgraded'), definitions($server, 'fresh'), "$name equals a fresh install");
+}
+
+sub scripts_upgrade
+{
+	my ($release) = @_;
+	my $new_script = slurp_file(Idgen::Portable::script());
+
+	for my $script (glob "$release/*--*.sql.gz")
+	{
+		my $server = basename($script) =~ /^portable/ ? $stock : $node;
+		my ($extension, $version) = leave_behind($server, $script);
+
+		upgrades_to_equal_fresh($server, basename($script), "CREATE EXTENSION $extension VERSION '$version'",
+			"ALTER EXTENSION $extension UPDATE", "CREATE EXTENSION $extension");
+	}
+	upgrades_to_equal_fresh($stock, basename($_), unpacked($_), $new_script, $new_script) for grep { -e } "$release/idgen-portable.sql.gz";
+	return;
 }
 
 sub registry_opens
@@ -83,10 +129,15 @@ ok(scalar @releases, 'there is a release to test');
 for my $release (@releases)
 {
 	subtest basename($release) => sub {
-		upgrades_to_equal_fresh($_) for glob "$release/*--*.sql.gz";
+		scripts_upgrade($release);
 		registry_opens($release);
 		application_opens($release);
 	};
 }
+
+$node->sql('CREATE ROLE tenant; CREATE DATABASE tenant OWNER tenant');
+like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create $_")
+  for qw(1.0 1.1);
+is($node->error_of('SET ROLE tenant; CREATE EXTENSION idgen', 'tenant'), '', 'but can the current version');
 
 done_testing();

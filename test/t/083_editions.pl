@@ -26,9 +26,11 @@ is( $_->sql(
 	'', $_->name . ": no internal routine is in the user's schema")
   for $c, $portable;
 
+# In C, two functions disregard a grant to PUBLIC; 088_rights.pl calls them in each edition.
 same_rows(
 	q{SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid), prokind, provolatile, proisstrict,
-	         has_function_privilege('public', oid, 'EXECUTE'), has_function_privilege('pg_monitor', oid, 'EXECUTE'),
+	         ARRAY(SELECT grantee::regrole FROM aclexplode(coalesce(proacl, acldefault('f', proowner)))
+	               WHERE grantee <> proowner AND (grantee <> 0 OR proname NOT IN ('idgen_accept_clock', 'idgen_read_status')) ORDER BY 1),
 	         obj_description(oid, 'pg_proc')
 	  FROM pg_proc WHERE pronamespace = 'public'::regnamespace ORDER BY 1, 2}, 20, 'the same functions');
 same_rows(

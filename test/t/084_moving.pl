@@ -17,7 +17,7 @@ my $extension = 'CREATE EXTENSION idgen;';
 my $databases = 0;
 
 $c->sql('CREATE ROLE owner LOGIN CREATEDB; ALTER DATABASE postgres OWNER TO owner');
-$_->sql('CREATE ROLE reader') for $c, $stock;
+$_->sql('CREATE ROLE reader; CREATE ROLE restricted ROLE owner') for $c, $stock;
 
 my $application = <<'SQL';
 CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next(), n int,
@@ -29,7 +29,11 @@ CREATE VIEW recent AS SELECT id, idgen_to_text(id), (idgen_parts(id)).* FROM eve
 CREATE VIEW health AS SELECT state, epoch FROM idgen_status;
 ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
 CREATE POLICY young ON notes TO reader USING (idgen_timestamp(id) > now() - interval '1 day');
-GRANT SELECT ON notes TO reader;
+GRANT SELECT ON notes TO reader, restricted;
+GRANT CREATE ON SCHEMA public TO restricted;
+CREATE VIEW hidden AS TABLE notes;
+GRANT SELECT ON hidden TO reader;
+ALTER VIEW hidden OWNER TO restricted;
 INSERT INTO events (n) SELECT generate_series(1, 1000);
 INSERT INTO notes (event) SELECT id FROM events;
 SQL
@@ -48,7 +52,7 @@ sub new_database
 	my $database = $node->connstr($name) . ' user=owner';
 
 	$node->sql("CREATE DATABASE $name OWNER owner");
-	query($database, $setup) if $setup;
+	query($database, "GRANT CREATE ON SCHEMA public TO restricted; " . ($setup // q{}));
 	return $database;
 }
 
@@ -70,6 +74,7 @@ sub has_moved
 	my ($source, $target) = @_;
 
 	is_deeply(contents($target), contents($source), 'tables, rows, defaults, views and policies');
+	is(query($target, 'SELECT count(*) FROM hidden'), 0, 'a restricted role\'s view still shows no row');
 	is(query($target, 'CALL idgen_maintain(); SELECT parent, step, retain, last_run IS NOT NULL, last_error FROM idgen_partitioning'),
 		'events|1 day|30 days|t|', 'maintenance follows the partitioning policy');
 	return is(query($target, 'WITH new AS (INSERT INTO events DEFAULT VALUES RETURNING id) SELECT min(new.id) > max(e.id) FROM new, events e'),

@@ -40,14 +40,6 @@ for my $planted (
 	like(in_new_database("$planted; CREATE EXTENSION idgen"), qr/is not a member of extension/, "refused after $planted");
 }
 
-subtest 'the script of the first release, if it is still installed' => sub {
-	my ($sharedir) = run_command([qw(pg_config --sharedir)]);
-
-	append_to_file("$sharedir/extension/idgen--1.0.sql", (run_command([qw(gzip -dc test/releases/1.0.0/idgen--1.0.sql.gz)]))[0]);
-	like(in_new_database(q{CREATE EXTENSION idgen VERSION '1.0'}), qr/42501/, 'is not trusted');
-	unlink "$sharedir/extension/idgen--1.0.sql";
-};
-
 # A call or an operator with no exact match in pg_catalog resolves to one of these,
 # or becomes ambiguous.  Each fails if it runs.
 my $plant_traps = <<'SQL';

@@ -164,14 +164,6 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_view_blockers IS 'why a view cannot be dropped and restored';
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_generator_state() RETURNS text
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT state FROM @extschema@.idgen_read_status());
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.migration_generator_state IS 'the state in idgen_status, for any role';
-
 -- Making an ID would change idgen_last().  So one is asked for only when it
 -- will be refused, to learn the cause and the cure.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_generator_blockers()
@@ -180,9 +172,9 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp 
 DECLARE
     state text;
 BEGIN
-    state := idgen_internal.migration_generator_state();
+    state := idgen_internal.current_state();
     IF state NOT IN ('ready', 'standby') THEN
-        PERFORM @extschema@.idgen_next();
+        PERFORM idgen_internal.next_id();
     END IF;
 EXCEPTION
     WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
@@ -206,8 +198,8 @@ BEGIN
     IF NOT has_column_privilege(key_table, key_column, 'SELECT') THEN
         RETURN QUERY SELECT format('The current role may not read column %s.%I.', key_table, key_column),
                             'Have the SELECT privilege granted to it.';
-    ELSIF NOT row_security_active(key_table) THEN
-        EXECUTE format('SELECT max(%I) FROM %s', key_column, key_table) INTO highest;
+    ELSIF idgen_internal.can_read_as_owner(key_table) THEN
+        highest := idgen_internal.as_owner(key_table, format('SELECT max(%I) FROM %s', key_column, key_table));
         RETURN QUERY SELECT format('Column %s.%I holds %s, above the IDs of today, so a later ID could repeat a value.',
                                    key_table, key_column, highest),
                             'If the keys are IDs with an earlier epoch, build idgen with that epoch as EPOCH_MS. '
@@ -258,10 +250,3 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE idgen_internal.migration_refuse_blockers IS 'raises one error for all that prevents a migration';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_key_blockers, idgen_internal.migration_widening_blockers,
-    idgen_internal.migration_dependent_blockers, idgen_internal.migration_view_blockers,
-    idgen_internal.migration_generator_state, idgen_internal.migration_generator_blockers,
-    idgen_internal.migration_value_blockers, idgen_internal.migration_refuse_blockers
-TO PUBLIC;

@@ -92,8 +92,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_timescaledb_blockers IS 'why a hypertable would lose rows, or get a chunk for each';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_citus_blockers, idgen_internal.migration_partman_blockers,
-    idgen_internal.migration_timescaledb_blockers
-TO PUBLIC;

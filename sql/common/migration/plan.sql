@@ -50,7 +50,7 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
     WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column)),
     sequences AS (SELECT * FROM idgen_internal.migration_sequences(key_table, key_column)),
     views AS (SELECT * FROM idgen_internal.migration_views(key_table, key_column)),
-    new_default (expression) AS (SELECT '@extschema@.idgen_next()'::regprocedure::text),
+    new_default (expression) AS (SELECT idgen_internal.next_function()::text),
     change (phase, place, statement, lock) AS (
         SELECT 1, NULL::bigint[], 'DROP VIEW ' || string_agg(rel::text, ', ' ORDER BY rel::text COLLATE "C"),
                'ACCESS EXCLUSIVE'
@@ -95,7 +95,7 @@ COMMENT ON FUNCTION idgen_internal.migration_digest IS 'a fingerprint of a migra
 
 -- A plan may be run long after it was made.  This runs under its locks, and saved
 -- plans call it by this name.
-CREATE OR REPLACE PROCEDURE idgen_migration_recheck(key_table regclass, key_column name, digest text)
+CREATE OR REPLACE PROCEDURE @extschema@.idgen_migration_recheck(key_table regclass, key_column name, digest text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     IF row_security_active(key_table)
@@ -108,7 +108,7 @@ BEGIN
     CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
 END
 $$;
-COMMENT ON PROCEDURE idgen_migration_recheck(regclass, name, text) IS 'the step of a plan that checks that it still holds';
+COMMENT ON PROCEDURE @extschema@.idgen_migration_recheck(regclass, name, text) IS 'the step of a plan that checks that it still holds';
 
 CREATE OR REPLACE PROCEDURE idgen_internal.migration_check_arguments(key_table regclass, key_column name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -141,7 +141,7 @@ $$;
 COMMENT ON PROCEDURE idgen_internal.migration_check_arguments IS 'checks the arguments of idgen_migration_plan';
 
 -- The planner overrates the recursive catalog queries, and would compile them.
-CREATE OR REPLACE FUNCTION idgen_migration_plan(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION @extschema@.idgen_migration_plan(key_table regclass, key_column name)
 RETURNS TABLE (step int, statement text, lock text, rewrites boolean, warnings text[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_column
@@ -179,8 +179,8 @@ BEGIN
         SELECT phase, 1, format('ALTER TABLE %s %s ROW LEVEL SECURITY', rel, action), 'ACCESS EXCLUSIVE', false, NULL
         FROM forced, (VALUES (3, 'NO FORCE'), (6, 'FORCE')) a (phase, action)
         UNION ALL
-        SELECT 4, 1, format('CALL %s.idgen_migration_recheck(%L::regclass, %L::name, %L::text)',
-                            '@extschema@'::regnamespace, key_table, key_column, digest),
+        SELECT 4, 1, format('CALL %s(%L::regclass, %L::name, %L::text)',
+                            idgen_internal.public_name('idgen_migration_recheck'), key_table, key_column, digest),
                'ACCESS SHARE', false, NULL
         UNION ALL
         SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN ARRAY(
@@ -202,9 +202,4 @@ BEGIN
     FROM plan ORDER BY 1;
 END
 $$;
-COMMENT ON FUNCTION idgen_migration_plan(regclass, name) IS 'the statements that move a key to idgen_next(); runs none of them';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_view_statements, idgen_internal.migration_changes, idgen_internal.migration_digest,
-    idgen_internal.migration_check_arguments, idgen_migration_recheck(regclass, name, text)
-TO PUBLIC;
+COMMENT ON FUNCTION @extschema@.idgen_migration_plan(regclass, name) IS 'the statements that move a key to idgen_next(); runs none of them';

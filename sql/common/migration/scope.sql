@@ -85,8 +85,3 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_functions_naming IS 'the user''s functions whose text names a relation';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_columns, idgen_internal.migration_sequences, idgen_internal.migration_views,
-    idgen_internal.migration_functions_naming
-TO PUBLIC;

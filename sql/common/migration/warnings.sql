@@ -18,7 +18,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     UNION ALL
     SELECT format('Column %s loses its default, %s.', label, expression) FROM col
     WHERE is_key AND expression !~ '^nextval[(]''[^'']*''::regclass[)]$'
-      AND expression <> '@extschema@.idgen_next()'::regprocedure::text
+      AND expression <> idgen_internal.next_function()::text
     UNION ALL
     SELECT format('Column %s refers to the key, but still makes values of its own.', label)
     FROM col WHERE NOT is_key AND NOT inherited AND (attidentity <> '' OR expression LIKE '%nextval(%')
@@ -99,10 +99,10 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, p
 DECLARE
     has_serial_keys boolean := true;  -- unless the rows can be seen
 BEGIN
-    IF NOT row_security_active(key_table) THEN
-        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s WHERE %s)', key_table,
-                       idgen_internal.range_condition(key_column, int8range(NULL, idgen_internal.serial_key_limit())))
-        INTO has_serial_keys;
+    IF idgen_internal.can_read_as_owner(key_table) THEN
+        has_serial_keys := idgen_internal.as_owner(key_table, format(
+            'EXISTS (SELECT 1 FROM %s WHERE %s)', key_table,
+            idgen_internal.range_condition(key_column, int8range(NULL, idgen_internal.serial_key_limit()))));
     END IF;
     IF has_serial_keys THEN
         RETURN NEXT format('Old rows keep their keys, which idgen_timestamp() reads as %s: backfill them if their time matters.',
@@ -116,8 +116,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_row_warnings IS 'what changes for the rows that a table has, and for their readers';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.migration_default_warnings, idgen_internal.migration_usage_warnings,
-    idgen_internal.migration_row_warnings
-TO PUBLIC;

@@ -47,7 +47,7 @@ BEGIN
     IF from_id >= to_id THEN
         RETURN NULL;
     END IF;
-    RETURN idgen_internal.time_of(idgen_internal.read_as_owner(
+    RETURN idgen_internal.time_of(idgen_internal.as_owner(
         parent, format('idgen_internal.row_id(%L, %L, %L, %L)', parent::oid, min_or_max, int8range(from_id, to_id), with_default))::bigint);
 END
 $$;
@@ -106,7 +106,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.clock_check IS 'the stretch that the clock may have jumped over; nulls if there is none';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.row_id, idgen_internal.row_time, idgen_internal.clock_vouched_for, idgen_internal.clock_check
-TO PUBLIC;

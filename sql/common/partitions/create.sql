@@ -93,6 +93,7 @@ BEGIN
     IF settings IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s %s', child, settings);
     END IF;
+    PERFORM idgen_internal.close_table(child::regclass, parent);
     RETURN child::regclass;
 END
 $$;
@@ -161,7 +162,7 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_made_meanwhile IS 'whether a partition exists that the snapshot does not show';
 
-CREATE OR REPLACE FUNCTION idgen_create_partitions(parent regclass, step interval, from_time timestamptz, to_time timestamptz,
+CREATE OR REPLACE FUNCTION @extschema@.idgen_create_partitions(parent regclass, step interval, from_time timestamptz, to_time timestamptz,
                                                    time_zone text DEFAULT 'UTC')
 RETURNS SETOF regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
@@ -197,14 +198,9 @@ BEGIN
                             idgen_internal.start_time(existing.ids), idgen_internal.end_time(existing.ids)),
             HINT = 'Use the step and time zone that it was made with, or fill the rest of the period by hand.';
     END IF;
-    RETURN QUERY SELECT idgen_internal.partition_add_all(parent, labels, missing);
+    RETURN QUERY SELECT unnest(idgen_internal.as_owner(
+        parent, format('ARRAY(SELECT idgen_internal.partition_add_all(%L, %L, %L)::oid)', parent::oid, labels, missing))::oid[])::regclass;
 END
 $$;
-COMMENT ON FUNCTION idgen_create_partitions(regclass, interval, timestamptz, timestamptz, text) IS
+COMMENT ON FUNCTION @extschema@.idgen_create_partitions(regclass, interval, timestamptz, timestamptz, text) IS
     'creates the partitions that are missing between two times, and returns them';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.partition_settings, idgen_internal.partition_newest, idgen_internal.partition_add,
-    idgen_internal.partition_exclude_from_default, idgen_internal.partition_add_all,
-    idgen_internal.partition_made_meanwhile
-TO PUBLIC;

@@ -68,7 +68,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_tree IS 'a table and all tables below it';
 
-CREATE OR REPLACE FUNCTION idgen_partitions(parent regclass)
+CREATE OR REPLACE FUNCTION @extschema@.idgen_partitions(parent regclass)
 RETURNS TABLE (partition regclass, from_time timestamptz, to_time timestamptz,
                from_id bigint, to_id bigint, is_default boolean)
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
@@ -85,9 +85,4 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_partitions(regclass) IS 'each partition of a table, with its bounds as times and as IDs';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.partition_key, idgen_internal.partition_bounds, idgen_internal.partition_default,
-    idgen_internal.partition_coverage, idgen_internal.partition_tree
-TO PUBLIC;
+COMMENT ON FUNCTION @extschema@.idgen_partitions(regclass) IS 'each partition of a table, with its bounds as times and as IDs';

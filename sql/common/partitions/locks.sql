@@ -5,26 +5,6 @@
 -- step gives up quickly, lets go of everything, and tries again after a pause.
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.as_timeout(duration interval) RETURNS text
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ceil(1000 * extract(epoch FROM duration))::text
-$$;
-COMMENT ON FUNCTION idgen_internal.as_timeout IS 'a duration as a value for lock_timeout';
-
--- This lock delays no read or write, so the wait may be long.  It must be longer
--- than deadlock_timeout, after which PostgreSQL cancels an autovacuum in the way.
--- The SET clause undoes the set_config.
-CREATE OR REPLACE FUNCTION idgen_internal.take_turn(rel regclass) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
-BEGIN
-    PERFORM set_config('lock_timeout', idgen_internal.as_timeout(current_setting('deadlock_timeout')::interval + '1 second'), true);
-    IF EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind <> 'f') THEN
-        EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.take_turn IS 'waits for other maintenance of a table, and keeps it out until the commit';
-
 -- The first lock waits for the application's transactions to drain, and gets twice the
 -- step's timeout.  A transaction that holds one of the tables and waits for another
 -- defeats one order every time, so each attempt takes the tables in another.
@@ -34,7 +14,7 @@ DECLARE
     step_timeout CONSTANT text := current_setting('lock_timeout');
     rel regclass;
 BEGIN
-    PERFORM set_config('lock_timeout', idgen_internal.as_timeout(2 * step_timeout::interval), true);
+    PERFORM idgen_internal.set_lock_timeout(2 * step_timeout::interval);
     FOR rel IN SELECT t FROM unnest(tables) t WHERE has_table_privilege(t, 'UPDATE, DELETE, TRUNCATE') ORDER BY random() LOOP
         EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE', rel);
         PERFORM set_config('lock_timeout', step_timeout, true);
@@ -51,10 +31,10 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, p
 DECLARE
     deadline CONSTANT timestamptz := clock_timestamp() + retry_for;
 BEGIN
-    PERFORM set_config('lock_timeout', idgen_internal.as_timeout(lock_wait / 2), true);
+    PERFORM idgen_internal.set_lock_timeout(lock_wait / 2);
     LOOP
         BEGIN
-            PERFORM idgen_internal.evaluate_as_owner(parent, step, false);
+            PERFORM idgen_internal.as_owner(parent, step);
             RETURN;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             IF clock_timestamp() >= deadline THEN
@@ -68,7 +48,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_with_retries IS 'runs a step as the table''s owner, again and again until it gets its locks';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.as_timeout, idgen_internal.take_turn, idgen_internal.lock_exclusively, idgen_internal.step_with_retries
-TO PUBLIC;

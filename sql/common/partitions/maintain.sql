@@ -105,7 +105,7 @@ BEGIN
               AND idgen_internal.end_time(ids) <= idgen_internal.policy_cutoff(now(), policy.retain, policy.time_zone) THEN
             note := 'these rows have expired, so the partition is then retired';
         ELSIF action IN ('drop', 'detach') THEN
-            referring := idgen_internal.read_as_owner(rel, format('idgen_internal.table_referring_to(%L, %L, %L)::oid',
+            referring := idgen_internal.as_owner(rel, format('idgen_internal.table_referring_to(%L, %L, %L)::oid',
                                                                   rel::oid, partition::regclass::oid, ids))::oid;
             IF referring IS NOT NULL THEN
                 action := 'keep';
@@ -120,13 +120,13 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.maintenance_preview IS 'what the maintenance of one table would do';
 
-CREATE OR REPLACE FUNCTION idgen_maintenance_plan(only_parent regclass DEFAULT NULL)
+CREATE OR REPLACE FUNCTION @extschema@.idgen_maintenance_plan(only_parent regclass DEFAULT NULL)
 RETURNS TABLE (parent regclass, action text, partition text, from_time timestamptz, to_time timestamptz, note text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     SELECT rel, p.action, p.partition, idgen_internal.start_time(p.ids), idgen_internal.end_time(p.ids), p.note
     FROM unnest(idgen_internal.tables_to_maintain(only_parent)) rel, idgen_internal.maintenance_preview(rel, false) p
 $$;
-COMMENT ON FUNCTION idgen_maintenance_plan(regclass) IS 'what idgen_maintain would do now; does none of it';
+COMMENT ON FUNCTION @extschema@.idgen_maintenance_plan(regclass) IS 'what idgen_maintain would do now; does none of it';
 
 CREATE OR REPLACE FUNCTION idgen_internal.maintenance_check_arguments(dry_run boolean, lock_wait interval, retry_for interval,
                                                                       trust_clock boolean) RETURNS void
@@ -149,7 +149,7 @@ COMMENT ON FUNCTION idgen_internal.maintenance_check_arguments IS 'checks the ar
 
 -- A procedure that commits can have no SET clause.  So every name here is qualified,
 -- and the work is left to functions that have one.
-CREATE OR REPLACE PROCEDURE idgen_maintain(parent regclass DEFAULT NULL, dry_run boolean DEFAULT false,
+CREATE OR REPLACE PROCEDURE @extschema@.idgen_maintain(parent regclass DEFAULT NULL, dry_run boolean DEFAULT false,
                                            lock_wait interval DEFAULT '100 ms', retry_for interval DEFAULT '10 seconds',
                                            trust_clock boolean DEFAULT false)
 LANGUAGE plpgsql AS $$
@@ -158,8 +158,8 @@ DECLARE
     rel pg_catalog.regclass;
     phase pg_catalog.text;
     call pg_catalog.text;
-    planned record;
-    done record;
+    planned pg_catalog.record;
+    done pg_catalog.record;
     blocked_step pg_catalog.text;
     errors pg_catalog.jsonb[] := '{}';
 BEGIN
@@ -227,10 +227,5 @@ BEGIN
     PERFORM idgen_internal.maintenance_raise(errors);
 END
 $$;
-COMMENT ON PROCEDURE idgen_maintain(regclass, boolean, interval, interval, boolean) IS
+COMMENT ON PROCEDURE @extschema@.idgen_maintain(regclass, boolean, interval, interval, boolean) IS
     'creates and retires partitions as their tables'' policies say; commits step by step';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.tables_to_maintain, idgen_internal.maintenance_try, idgen_internal.maintenance_raise,
-    idgen_internal.maintenance_preview, idgen_internal.maintenance_check_arguments, idgen_internal.ends_in
-TO PUBLIC;

@@ -134,8 +134,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.move_rows IS 'creates a partition and moves its rows there; the parent must be locked';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.move_disable_triggers, idgen_internal.move_drop_foreign_keys, idgen_internal.move_check_publications,
-    idgen_internal.move_validation_mark, idgen_internal.move_rows
-TO PUBLIC;

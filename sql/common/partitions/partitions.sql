@@ -1,11 +1,8 @@
 -- Tables partitioned by a range of IDs.  maintain.sql runs the steps of steps.sql,
 -- as plan.sql finds them from the policies of policy.sql.
 
-\ir ids.sql
 \ir list.sql
-\ir citus.sql
 \ir periods.sql
-\ir owner.sql
 \ir references.sql
 \ir create.sql
 \ir locks.sql

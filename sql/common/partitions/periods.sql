@@ -159,8 +159,3 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM pg_class WHERE oid = parent
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_qualified_name IS 'the name of a partition, quoted and in its parent''s schema';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.partition_pattern, idgen_internal.partition_periods, idgen_internal.partition_check_span,
-    idgen_internal.partition_name, idgen_internal.partition_free_label, idgen_internal.partition_qualified_name
-TO PUBLIC;

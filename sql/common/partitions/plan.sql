@@ -75,7 +75,7 @@ BEGIN
                           WHERE oid = default_partition AND relkind = 'r' AND NOT idgen_internal.is_citus_relation(oid));
         IF default_bytes IS DISTINCT FROM 0 THEN
             -- The last period may end after to_id, and all of it must be clear.
-            occupied := idgen_internal.read_as_owner(parent, format('idgen_internal.periods_in_default(%L, %L, %L, %L)',
+            occupied := idgen_internal.as_owner(parent, format('idgen_internal.periods_in_default(%L, %L, %L, %L)',
                 parent::oid, step, time_zone, idgen_internal.first_id_at(present + ahead + step)));
         END IF;
         in_use := int8range(idgen_internal.first_id_at(present - interval '1 minute'),
@@ -144,7 +144,7 @@ BEGIN
              WHERE upper(p.ids) <= cutoff_id AND NOT lower_inf(p.ids) AND NOT p.is_foreign ORDER BY p.ids
     LOOP
         IF lower(b.ids) < idgen_internal.serial_key_limit() THEN
-            CONTINUE WHEN idgen_internal.read_as_owner(
+            CONTINUE WHEN idgen_internal.as_owner(
                 parent, format('idgen_internal.holds_serial_keys(%L, %L, %L)', parent::oid, b.partition::oid, b.ids))::boolean;
         END IF;
         partition := b.partition;
@@ -230,8 +230,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create, move, retire or cleanup';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.missing_periods, idgen_internal.periods_in_default, idgen_internal.plan_creation,
-    idgen_internal.plan_detaches, idgen_internal.plan_retirement, idgen_internal.plan_cleanup, idgen_internal.plan_phase
-TO PUBLIC;

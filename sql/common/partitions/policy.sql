@@ -20,7 +20,6 @@ SELECT t.oid AS policy_id, t.tgrelid::pg_catalog.regclass AS parent, c.relowner 
 FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_class c ON c.oid = t.tgrelid
 WHERE t.tgfoid = 'idgen_internal.partitioning_policy()'::pg_catalog.regprocedure::pg_catalog.oid AND t.tgparentid = 0::pg_catalog.oid;
 COMMENT ON VIEW idgen_internal.policy_triggers IS 'the triggers that hold partitioning policies';
-GRANT SELECT ON idgen_internal.policy_triggers TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION idgen_internal.policy_of(parent regclass,
     OUT step interval, OUT ahead interval, OUT retain interval, OUT time_zone text, OUT detach boolean)
@@ -112,7 +111,7 @@ BEGIN
         is_new := false;
     END IF;
     FOREACH call IN ARRAY calls LOOP
-        PERFORM idgen_internal.evaluate(call, false);
+        PERFORM idgen_internal.evaluate(call);
     END LOOP;
     IF is_new THEN
         PERFORM idgen_internal.policy_store(parent, policy);
@@ -121,13 +120,13 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_set_policy IS 'stores a policy, and creates the partitions from now on that no row is waiting for';
 
-CREATE OR REPLACE FUNCTION idgen_set_partitioning(parent regclass, step interval, ahead interval DEFAULT NULL,
+CREATE OR REPLACE FUNCTION @extschema@.idgen_set_partitioning(parent regclass, step interval, ahead interval DEFAULT NULL,
                                                   retain interval DEFAULT NULL, time_zone text DEFAULT 'UTC',
                                                   detach boolean DEFAULT false)
 RETURNS SETOF regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
 DECLARE
-    home record;
+    target record;
     before regclass[];
     clock_checked_at timestamptz;
 BEGIN
@@ -140,14 +139,14 @@ BEGIN
     ahead := coalesce(ahead, 4 * step);
     PERFORM idgen_internal.policy_check(step, ahead, retain, time_zone);
 
-    SELECT relowner::regrole AS owner, relnamespace::regnamespace AS schema, relpersistence INTO home FROM pg_class WHERE oid = parent;
-    IF home.relpersistence = 't' THEN
+    SELECT relowner::regrole AS owner, relnamespace::regnamespace AS schema, relpersistence INTO target FROM pg_class WHERE oid = parent;
+    IF target.relpersistence = 't' THEN
         RAISE wrong_object_type USING MESSAGE = format('cannot set a policy on temporary table %s', parent);
-    ELSIF NOT has_schema_privilege(home.owner, home.schema, 'CREATE') THEN
+    ELSIF NOT has_schema_privilege(target.owner, target.schema, 'CREATE') THEN
         RAISE insufficient_privilege USING
-            MESSAGE = format('role %s cannot create partitions in schema %s', home.owner, home.schema),
+            MESSAGE = format('role %s cannot create partitions in schema %s', target.owner, target.schema),
             DETAIL = 'Maintenance runs with the rights of the table''s owner.',
-            HINT = format('GRANT CREATE ON SCHEMA %s TO %s.', home.schema, home.owner);
+            HINT = format('GRANT CREATE ON SCHEMA %s TO %s.', target.schema, target.owner);
     END IF;
 
     before := ARRAY(SELECT partition FROM idgen_internal.partition_bounds(parent));
@@ -159,15 +158,14 @@ BEGIN
     IF clock_checked_at IS NOT NULL THEN
         PERFORM idgen_internal.clock_record(parent, clock_checked_at, NULL, NULL);
     END IF;
-    PERFORM idgen_internal.runs_forget_dropped();
 
     RETURN QUERY SELECT partition FROM idgen_internal.partition_bounds(parent) WHERE partition <> ALL (before) ORDER BY ids;
 END
 $$;
-COMMENT ON FUNCTION idgen_set_partitioning(regclass, interval, interval, interval, text, boolean) IS
+COMMENT ON FUNCTION @extschema@.idgen_set_partitioning(regclass, interval, interval, interval, text, boolean) IS
     'records how idgen_maintain is to partition a table, and creates and returns its first partitions';
 
-CREATE OR REPLACE FUNCTION idgen_unset_partitioning(parent regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION @extschema@.idgen_unset_partitioning(parent regclass) RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF parent IS NULL THEN
@@ -178,13 +176,7 @@ BEGIN
         RETURN false;
     END IF;
     PERFORM idgen_internal.step_with_retries(parent, format('idgen_internal.policy_store(%L, NULL)', parent::oid));
-    PERFORM idgen_internal.runs_forget_dropped();
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION idgen_unset_partitioning(regclass) IS 'removes the policy of a table and keeps its partitions; false if it had none';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.partitioning_policy, idgen_internal.policy_of, idgen_internal.policy_cutoff,
-    idgen_internal.policy_check, idgen_internal.policy_store, idgen_internal.step_set_policy
-TO PUBLIC;
+COMMENT ON FUNCTION @extschema@.idgen_unset_partitioning(regclass) IS 'removes the policy of a table and keeps its partitions; false if it had none';

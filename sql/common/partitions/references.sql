@@ -71,8 +71,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.drop_keys_to_expiring_tables IS 'drops a table''s foreign keys to tables that have a retention';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.foreign_keys_to, idgen_internal.foreign_key_is_used, idgen_internal.referenced_tables,
-    idgen_internal.check_referenced_tables, idgen_internal.drop_keys_to_expiring_tables
-TO PUBLIC;

@@ -23,8 +23,10 @@ WHERE EXISTS (SELECT FROM idgen_internal.policy_triggers t
               WHERE t.policy_id = r.policy_id AND t.parent::pg_catalog.oid = r.table_id AND pg_catalog.pg_has_role(t.owner, 'USAGE'::text))
 WITH CHECK OPTION;
 COMMENT ON VIEW idgen_internal.own_runs IS 'the rows of maintenance_runs that the current role may write';
-GRANT SELECT, INSERT, UPDATE ON idgen_internal.own_runs TO PUBLIC;
-GRANT SELECT ON idgen_internal.maintenance_runs TO pg_monitor;
+
+-- With INSERT and UPDATE on one view, ON CONFLICT would reach the rows that it hides.
+CREATE OR REPLACE VIEW idgen_internal.new_runs AS SELECT policy_id, table_id FROM idgen_internal.own_runs;
+COMMENT ON VIEW idgen_internal.new_runs IS 'adds a row to own_runs';
 
 CREATE OR REPLACE FUNCTION idgen_internal.run_of(rel regclass) RETURNS idgen_internal.maintenance_runs
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -47,11 +49,12 @@ COMMENT ON FUNCTION idgen_internal.run_of IS 'what is on record for a table; nul
 CREATE OR REPLACE FUNCTION idgen_internal.run_record(rel regclass, errors jsonb[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO idgen_internal.own_runs (policy_id, table_id, last_run, last_error)
-    SELECT policy_id, parent, clock_timestamp(),
-           (SELECT string_agg(e ->> 'message', E'\n') FROM unnest(errors) e WHERE (e ->> 'table_id')::oid = rel)
-    FROM idgen_internal.policy_triggers WHERE parent = rel AND pg_has_role(owner, 'USAGE')
-    ON CONFLICT (policy_id, table_id) DO UPDATE SET last_run = excluded.last_run, last_error = excluded.last_error;
+    INSERT INTO idgen_internal.new_runs SELECT policy_id, parent FROM idgen_internal.policy_triggers
+    WHERE parent = rel AND pg_has_role(owner, 'USAGE') ON CONFLICT DO NOTHING;
+    UPDATE idgen_internal.own_runs
+    SET last_run = clock_timestamp(),
+        last_error = (SELECT string_agg(e ->> 'message', E'\n') FROM unnest(errors) e WHERE (e ->> 'table_id')::oid = rel)
+    WHERE table_id = rel;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.run_record IS 'records the end of a table''s maintenance, with those errors that are its own';
@@ -61,23 +64,11 @@ CREATE OR REPLACE FUNCTION idgen_internal.clock_record(rel regclass, checked_at 
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO idgen_internal.own_runs (policy_id, table_id, clock_checked_at, clock_jumped_from, clock_jumped_to)
-    SELECT policy_id, parent, checked_at, jumped_from, jumped_to FROM idgen_internal.policy_triggers WHERE parent = rel
-    ON CONFLICT (policy_id, table_id) DO UPDATE
-    SET clock_checked_at = checked_at, clock_jumped_from = jumped_from, clock_jumped_to = jumped_to;
+    INSERT INTO idgen_internal.new_runs SELECT policy_id, parent FROM idgen_internal.policy_triggers
+    WHERE parent = rel AND pg_has_role(owner, 'USAGE') ON CONFLICT DO NOTHING;
+    UPDATE idgen_internal.own_runs SET clock_checked_at = checked_at, clock_jumped_from = jumped_from, clock_jumped_to = jumped_to
+    WHERE table_id = rel;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.clock_record IS 'records how far the clock is believed for a table';
 
-CREATE OR REPLACE FUNCTION idgen_internal.runs_forget_dropped() RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    DELETE FROM idgen_internal.maintenance_runs WHERE ctid IN (
-        SELECT ctid FROM idgen_internal.maintenance_runs
-        WHERE (policy_id, table_id) NOT IN (SELECT policy_id, parent::oid FROM idgen_internal.policy_triggers)
-        FOR UPDATE SKIP LOCKED)
-$$;
-COMMENT ON FUNCTION idgen_internal.runs_forget_dropped IS 'deletes the records of policies that no longer exist';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.run_of, idgen_internal.run_record, idgen_internal.clock_record, idgen_internal.runs_forget_dropped
-TO PUBLIC;

@@ -44,14 +44,9 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.partitioning_status IS 'one row of the view idgen_partitioning';
 
-CREATE OR REPLACE VIEW idgen_partitioning AS
+CREATE OR REPLACE VIEW @extschema@.idgen_partitioning AS
 SELECT t.parent, s.*
 FROM idgen_internal.policy_triggers t, idgen_internal.partitioning_status(t.parent) s
 WHERE (pg_catalog.pg_has_role(t.owner, 'USAGE'::text) OR pg_catalog.pg_has_role('pg_monitor'::name, 'USAGE'::text))
   AND NOT idgen_internal.is_citus_copy(t.parent);
-COMMENT ON VIEW idgen_partitioning IS 'each partitioning policy, and how well its table is kept';
-GRANT SELECT ON idgen_partitioning TO PUBLIC;
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.partition_headroom, idgen_internal.rows_in_default, idgen_internal.partitioning_status
-TO PUBLIC;
+COMMENT ON VIEW @extschema@.idgen_partitioning IS 'each partitioning policy, and how well its table is kept';

@@ -221,10 +221,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.step_analyze_if_empty IS 'corrects the estimate of a partition''s rows, if it has none';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.has_rows, idgen_internal.step_create, idgen_internal.step_move, idgen_internal.step_finish_detach,
-    idgen_internal.holds_serial_keys, idgen_internal.table_referring_to, idgen_internal.step_retire,
-    idgen_internal.step_report_clock, idgen_internal.detach_may_be_running, idgen_internal.step_validate,
-    idgen_internal.step_analyze_if_empty
-TO PUBLIC;

@@ -12,6 +12,7 @@
 
 #include "extension/functions/citus.h"
 #include "extension/compat.h"
+#include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
@@ -260,6 +261,7 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 {
 	int64 deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 
+	idgen_require_grant(fcinfo);
 	idgen_require_preload();
 
 	/* Just after a start, only the registry knows that the clock is behind. */

@@ -12,6 +12,7 @@
 
 #include "extension/functions/citus.h"
 #include "extension/id_time.h"
+#include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
@@ -20,6 +21,7 @@
 #define STATUS_COLUMNS 18
 
 PG_FUNCTION_INFO_V1(idgen_read_status);
+PG_FUNCTION_INFO_V1(idgen_current_state);
 
 typedef struct Row
 {
@@ -93,20 +95,16 @@ add_last_error(Row *row, const char *cause, const IdgenLeaseReport *report)
 		TimestampTzGetDatum(idgen_ms_to_timestamp(report->last_error_ms)));
 }
 
-Datum
-idgen_read_status(PG_FUNCTION_ARGS)
+static Row
+read_row(void)
 {
 	IdgenGeneratorView view;
 	IdgenLeaseReport report;
 	bool embedded;
 	const char *cause = NULL;
-	TupleDesc row_type;
 	Row row = {0};
 
 	idgen_require_preload();
-	if (get_call_result_type(fcinfo, NULL, &row_type) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-
 	view = idgen_generator_view(&idgen_shared->generator, idgen_wall_clock,
 								idgen_max_clock_wait_ms);
 	embedded = idgen_read_report(&report);
@@ -134,7 +132,27 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	add_interval(&row, true, view.behind_ms);
 	add_counters(&row, &report);
 	add_last_error(&row, cause, &report);
+	return row;
+}
 
+Datum
+idgen_read_status(PG_FUNCTION_ARGS)
+{
+	TupleDesc row_type;
+	Row row;
+
+	idgen_require_grant(fcinfo);
+	if (get_call_result_type(fcinfo, NULL, &row_type) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+
+	row = read_row();
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(row_type), row.values, row.nulls)));
+}
+
+/* The state alone, which any role could learn by asking for an ID */
+Datum
+idgen_current_state(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_DATUM(read_row().values[0]);
 }

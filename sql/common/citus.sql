@@ -38,7 +38,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.citus_use_one_connection IS 'lets Citus change the partitions of a table that has foreign keys';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.is_citus_relation, idgen_internal.is_citus_copy, idgen_internal.citus_use_one_connection
-TO PUBLIC;

@@ -1,24 +1,22 @@
 --
--- Between times and IDs
+-- IDs and their ranges, for idgen's own routines
 --
 
--- A role that is granted one public function must not need the others.  These two
--- call them with their owner's rights, and compute only from their arguments.
-CREATE OR REPLACE FUNCTION idgen_internal.time_of(id bigint) RETURNS timestamptz
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN @extschema@.idgen_timestamp(id);
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.time_of IS 'idgen_timestamp, for any role';
+CREATE OR REPLACE FUNCTION idgen_internal.next_id() RETURNS bigint
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURN @extschema@.idgen_next();
+COMMENT ON FUNCTION idgen_internal.next_id IS 'calls idgen_next, whatever its schema is now named';
 
-CREATE OR REPLACE FUNCTION idgen_internal.first_id_at(ts timestamptz) RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN @extschema@.idgen_bound(ts);
-END
+CREATE OR REPLACE FUNCTION idgen_internal.next_function() RETURNS regprocedure
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '@extschema@.idgen_next()'::regprocedure;
+COMMENT ON FUNCTION idgen_internal.next_function IS 'the function idgen_next';
+
+CREATE OR REPLACE FUNCTION idgen_internal.public_name(name name) RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s.%I', pronamespace::regnamespace, name) FROM pg_proc WHERE oid = idgen_internal.next_function()
 $$;
-COMMENT ON FUNCTION idgen_internal.first_id_at IS 'idgen_bound, for any role';
+COMMENT ON FUNCTION idgen_internal.public_name IS 'the qualified name of a public object, for statements that users are to run';
 
 CREATE OR REPLACE FUNCTION idgen_internal.start_time(ids int8range) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -50,8 +48,3 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
                               quote_ident(key_column) || ' < ' || quote_literal(upper(ids)) || '::bigint')
 $$;
 COMMENT ON FUNCTION idgen_internal.range_condition IS 'SQL for "the column is in this range", which can use an index';
-
-GRANT EXECUTE ON ROUTINE
-    idgen_internal.time_of, idgen_internal.first_id_at, idgen_internal.start_time, idgen_internal.end_time,
-    idgen_internal.end_of_ids, idgen_internal.serial_key_limit, idgen_internal.range_condition
-TO PUBLIC;

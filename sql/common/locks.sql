@@ -1,0 +1,128 @@
+--
+-- Taking locks without holding up the application
+--
+-- While a request for a strong lock waits, reads and writes queue behind it.  So an
+-- attempt soon gives up and lets go of everything.  It then waits outside the queue
+-- for the transactions that were in its way, and tries again.
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.set_lock_timeout(duration interval) RETURNS text
+LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURN set_config('lock_timeout', greatest(1, ceil(1000 * extract(epoch FROM duration)))::text, true);
+COMMENT ON FUNCTION idgen_internal.set_lock_timeout IS 'sets lock_timeout until the end of a calling function that has a SET clause for it';
+
+-- A role may alter a table that it may not lock, as with a foreign key to another role's.
+-- The statement then takes the lock itself.
+CREATE OR REPLACE FUNCTION idgen_internal.lockable(tables regclass[]) RETURNS regclass[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT oid FROM pg_class
+                 WHERE oid = ANY (tables) AND relkind IN ('r', 'p') AND has_schema_privilege(relnamespace, 'USAGE')
+                   AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+                 ORDER BY relispartition, oid);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.lockable IS 'those of these tables that the current role may lock, partitions last';
+
+-- This lock delays no read or write, so the wait may be long.  It must be longer
+-- than deadlock_timeout, after which PostgreSQL cancels an autovacuum in the way.
+CREATE OR REPLACE FUNCTION idgen_internal.take_turn(VARIADIC tables regclass[]) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+DECLARE
+    rel regclass;
+BEGIN
+    PERFORM idgen_internal.set_lock_timeout(current_setting('deadlock_timeout')::interval + '1 second');
+    FOREACH rel IN ARRAY idgen_internal.lockable(tables) LOOP
+        EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.take_turn(regclass[]) IS 'waits for other maintenance of tables, and keeps it out until the commit';
+
+CREATE OR REPLACE FUNCTION idgen_internal.lock_holders(access_exclusive regclass[], share_row_exclusive regclass[])
+RETURNS TABLE (transaction text, pid int, rel regclass)
+LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT virtualtransaction, pid, relation::regclass FROM pg_locks
+    WHERE granted AND pid IS DISTINCT FROM pg_backend_pid() AND mode <> 'SIReadLock'
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND (relation = ANY (access_exclusive) OR relation = ANY (share_row_exclusive) AND mode NOT IN ('AccessShareLock', 'RowShareLock'))
+$$;
+COMMENT ON FUNCTION idgen_internal.lock_holders IS 'the transactions that are in the way of these locks';
+
+CREATE OR REPLACE FUNCTION idgen_internal.wait_for_holders(access_exclusive regclass[], share_row_exclusive regclass[], deadline timestamptz)
+RETURNS interval
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    started CONSTANT timestamptz := clock_timestamp();
+    holders text[];
+    in_the_way text;
+BEGIN
+    LOOP
+        SELECT array_agg(transaction), min(format('Table %s is in use by %s.', rel, coalesce('process ' || pid, 'a prepared transaction')))
+        INTO holders, in_the_way
+        FROM idgen_internal.lock_holders(access_exclusive, share_row_exclusive) WHERE holders IS NULL OR transaction = ANY (holders);
+        IF clock_timestamp() >= deadline THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('could not get the locks to change table %s', (access_exclusive || share_row_exclusive)[1]),
+                DETAIL = coalesce(in_the_way, 'A table that it is linked to is in use.'),
+                HINT = 'Try again when that transaction has ended.';
+        END IF;
+        EXIT WHEN holders IS NULL;
+        PERFORM pg_sleep(least(0.05, 0.002 + extract(epoch FROM clock_timestamp() - started) / 4));
+    END LOOP;
+    RETURN clock_timestamp() - started;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.wait_for_holders IS 'waits, in no queue, for those who now hold conflicting locks; returns how long it took';
+
+-- List every table that the expression will lock, partitions included.
+--
+-- The first lock waits for the application's transactions to end.  That takes lock_wait
+-- at most, unless they have twice been seen to need longer.  A later lock is free at once,
+-- or its holder is probably queued behind the first.  So that wait is short, and the
+-- next attempt starts with that table, as the application does.  All waits for later
+-- locks end before deadlock_timeout, so that no deadlock aborts the application.
+CREATE OR REPLACE FUNCTION idgen_internal.with_locks(access_exclusive regclass[], share_row_exclusive regclass[], expression text,
+    lock_wait interval DEFAULT '100 ms', retry_for interval DEFAULT '10 seconds')
+RETURNS text
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+DECLARE
+    longest_wait CONSTANT interval := 0.8 * current_setting('deadlock_timeout')::interval;
+    tables CONSTANT regclass[] := idgen_internal.lockable(access_exclusive || share_row_exclusive);
+    deadline timestamptz;
+    started timestamptz;
+    drains interval[] := '{0, 0}';  -- how long the holders took to end, after the last two attempts
+    usual_wait interval := '0';
+    wait interval;
+    rel regclass;
+BEGIN
+    PERFORM idgen_internal.take_turn(VARIADIC tables);
+    deadline := clock_timestamp() + retry_for;
+    LOOP
+        started := clock_timestamp();
+        wait := greatest(lock_wait, usual_wait);
+        BEGIN
+            FOR rel IN SELECT t FROM unnest(tables) t JOIN pg_class c ON c.oid = t
+                       ORDER BY t IS DISTINCT FROM rel, c.relispartition, random()
+            LOOP
+                PERFORM idgen_internal.set_lock_timeout(wait);
+                EXECUTE format('LOCK TABLE ONLY %s IN %s MODE %s', rel,
+                               CASE WHEN rel = ANY (access_exclusive) THEN 'ACCESS EXCLUSIVE' ELSE 'SHARE ROW EXCLUSIVE' END,
+                               CASE WHEN wait <= '0' THEN 'NOWAIT' END);
+                wait := least(greatest(least(lock_wait / 4, '25 ms'), usual_wait), started + longest_wait - clock_timestamp());
+            END LOOP;
+            rel := NULL;
+            PERFORM idgen_internal.set_lock_timeout(wait);
+            RETURN idgen_internal.evaluate(expression);
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            wait := clock_timestamp() - started;
+        END;
+
+        drains := drains[2:] || idgen_internal.wait_for_holders(access_exclusive, share_row_exclusive, deadline);
+        usual_wait := CASE WHEN greatest(drains[1], drains[2]) < longest_wait THEN least(2 * least(drains[1], drains[2]), longest_wait)
+                           ELSE '0' END;
+        PERFORM pg_sleep(extract(epoch FROM least(wait, '250 ms')) * (1 + 2 * random()));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.with_locks IS 'evaluates an expression under these locks, which last until the commit';

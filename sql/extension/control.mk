@@ -1,1 +1,0 @@
-DATA += sql/extension/idgen--1.0.control

@@ -1,0 +1,3 @@
+\ir upgrade/1.2-before.sql
+\ir extension/idgen.sql
+\ir upgrade/1.2-after.sql

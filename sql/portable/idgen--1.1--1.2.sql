@@ -1,0 +1,4 @@
+\ir ../upgrade/1.2-before.sql
+\ir ../upgrade/1.2-portable.sql
+\ir extension.sql
+\ir ../upgrade/1.2-after.sql

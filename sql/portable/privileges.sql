@@ -1,0 +1,9 @@
+--
+-- Who may use what, in the portable edition alone
+--
+
+\ir ../common/privileges.sql
+
+REVOKE ALL ON FUNCTION @extschema@.idgen_accept_clock(), @extschema@.idgen_read_status() FROM PUBLIC;
+GRANT USAGE ON SCHEMA idgen_portable TO PUBLIC;
+GRANT EXECUTE ON FUNCTION idgen_portable.version(), idgen_internal.current_state() TO PUBLIC;

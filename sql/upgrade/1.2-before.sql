@@ -1,0 +1,6 @@
+-- From 1.1, in both editions: what must go before the script of 1.2 runs
+
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+\ir 1.2-partitions.sql
+\ir 1.2-migration.sql

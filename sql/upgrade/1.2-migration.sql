@@ -1,0 +1,1 @@
+DROP ROUTINE idgen_internal.migration_generator_state;

@@ -1,0 +1,1 @@
+-- From 1.1, in the portable edition alone, before the script of 1.2 runs
