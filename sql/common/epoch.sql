@@ -1,5 +1,5 @@
 --
--- The check that a dump is restored under the epoch of its IDs
+-- The check that a dump is restored, and idgen updated, under the epoch of its IDs
 --
 
 -- A dump sets this sequence to its own epoch, which fails under another.  The
@@ -7,10 +7,22 @@
 -- message, but would join every publication FOR ALL TABLES, and break the
 -- subscribers that lack it.  A sequence must allow at least two values.
 DO $$
+DECLARE
+    stored_epoch_ms bigint;
 BEGIN
     EXECUTE pg_catalog.format(
         'CREATE SEQUENCE IF NOT EXISTS idgen_internal.idgen_epoch_ms_must_match_the_dump MINVALUE %s MAXVALUE %s',
         @EPOCH_MS@::bigint, @EPOCH_MS@::bigint + 1);
+
+    -- An update from a build with another epoch would change what each stored ID means.
+    SELECT seqmin INTO STRICT stored_epoch_ms FROM pg_catalog.pg_sequence
+    WHERE seqrelid = 'idgen_internal.idgen_epoch_ms_must_match_the_dump'::pg_catalog.regclass;
+    IF stored_epoch_ms <> @EPOCH_MS@ THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'cannot update idgen to a build that has another epoch',
+            DETAIL = pg_catalog.format('The database''s epoch is %s, and the build''s is @EPOCH_MS@.', stored_epoch_ms),
+            HINT = pg_catalog.format('Build idgen with EPOCH_MS=%s.', stored_epoch_ms);
+    END IF;
 END
 $$;
 COMMENT ON SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump IS

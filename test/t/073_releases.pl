@@ -135,6 +135,11 @@ for my $release (@releases)
 	};
 }
 
+$stock->sql(
+	q{CREATE EXTENSION idgen VERSION '1.1';
+	  ALTER SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump MINVALUE 5 MAXVALUE 6 START 5 RESTART});
+like($stock->error_of('ALTER EXTENSION idgen UPDATE'), qr/55000: .*another epoch.*EPOCH_MS=5[.]/s, 'an update keeps to its epoch');
+
 $node->sql('CREATE ROLE tenant; CREATE DATABASE tenant OWNER tenant');
 like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create $_")
   for qw(1.0 1.1);
