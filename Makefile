@@ -36,7 +36,7 @@ OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(E
 DATA = $(wildcard sql/extension/*.control)
 DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
-	build/idgen-registry.sql build/idgen-registry-upgrade.sql
+	build/idgen-registry.sql build/idgen-registry-upgrade.sql build/idgen-portable.sql
 REGRESS = $(sort $(patsubst test/sql/%.sql,%,$(wildcard test/sql/*.sql)))
 REGRESS_OPTS = --inputdir=test
 
@@ -110,16 +110,56 @@ build/idgen-registry.sql: $(SQL_SOURCES) | build/epoch_ms
 build/idgen-registry-upgrade.sql: $(SQL_SOURCES) | build/epoch_ms
 	$(INLINE_SQL) sql/registry--1--$(REGISTRY_FORMAT).sql >$@
 
+# The portable edition, which needs no compiler: as one plain script, as an
+# extension that has no library, and as a script that registers that with pg_tle.
+
+PORTABLE_SCRIPTS = build/idgen-portable.sql build/idgen-pg_tle.sql
+PORTABLE_UPGRADES = $(patsubst sql/%,build/%,$(wildcard sql/portable/idgen--*--*.sql))
+PORTABLE_EXTENSION = build/portable/idgen.control build/portable/idgen--$(EXTENSION_VERSION).sql $(PORTABLE_UPGRADES)
+PORTABLE_DIRECTORY = $(DESTDIR)$(shell $(PG_CONFIG) --sharedir)/extension
+FILL_IN = sed -e 's/@EPOCH_MS@/$(EPOCH_MS)/g' -e 's/@VERSION@/$(EXTENSION_VERSION)/g'
+
+all: portable
+
+portable: $(PORTABLE_SCRIPTS) $(PORTABLE_EXTENSION)
+
+build/idgen-portable.sql: SCRIPT = sql/portable/script.sql
+build/idgen-pg_tle.sql: SCRIPT = sql/portable/pg_tle.sql
+$(PORTABLE_SCRIPTS): $(SQL_SOURCES) idgen.control build/epoch_ms
+	$(INLINE_SQL) $(SCRIPT) >$@.in
+	$(FILL_IN) $@.in >$@ && rm $@.in
+
+build/portable/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
+	@mkdir -p $(@D)
+	$(call extension_script,CREATE EXTENSION idgen,sql/portable/extension.sql | $(FILL_IN))
+
+$(PORTABLE_UPGRADES): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
+	@mkdir -p $(@D)
+	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< | $(FILL_IN))
+
+build/portable/idgen.control: sql/portable/idgen.control.in idgen.control
+	@mkdir -p $(@D)
+	$(FILL_IN) $< >$@
+
+install-portable: $(PORTABLE_EXTENSION)
+	@$(PG_CONFIG) --sharedir >/dev/null
+	@! grep -qs module_pathname '$(PORTABLE_DIRECTORY)/idgen.control' || \
+		{ echo 'This PostgreSQL has the C edition of idgen, and can hold only one.' >&2; exit 1; }
+	install -d '$(PORTABLE_DIRECTORY)'
+	install -m 644 $^ '$(PORTABLE_DIRECTORY)'
+
 ## To begin
 
 demo: ## try idgen on a throwaway server
 all: ## build the extension (PG_CONFIG, EPOCH_MS)
 install: ## install it (DESTDIR)
+portable: ## write build/idgen-portable.sql, the edition that needs no C, and its script for pg_tle
 test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
 lint: ## check the format, lint, and compile with warnings as errors
 
 ## Installing and packaging
 
+install-portable: ## install the portable edition as the extension idgen (PG_CONFIG, DESTDIR)
 uninstall: ## remove the extension
 installcheck: ## run pg_regress against a server that preloads it, and the plain TAP tests
 clean: ## remove what was built
@@ -138,7 +178,6 @@ deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
 	@$(NEED) $(DEB_PACKAGES)
 	@packaging/deb.sh $(IDGEN_VERSION) $(ARCHIVE)
 
-include sql/portable/portable.mk
 include src/programs.mk test/programs.mk test/tests.mk test/systems.mk
 
 # Prints the headings and the targets that are marked with "##".
@@ -147,4 +186,4 @@ help:
 		/^[a-z-]+:.*## / { printf "  %-26s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .DELETE_ON_ERROR:
-.PHONY: dist deb help FORCE
+.PHONY: portable install-portable dist deb help FORCE

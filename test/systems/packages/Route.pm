@@ -74,7 +74,9 @@ sub check_portable
 			SELECT scope, epoch, now() - idgen_timestamp(idgen_next()) < '1 min' FROM idgen_status"),
 		'database|' . $node->status('epoch') . '|t',
 		"the portable edition makes IDs, with the extension's epoch");
-	return like(output_of('ls', "$directory/extension"), qr/\Aidgen--[\d.]+[.]sql\nidgen[.]control\z/, 'and is there as an extension too');
+	like(output_of('env', 'LC_ALL=C', 'ls', "$directory/extension"), qr/\Aidgen--[\d.]+--([\d.]+)[.]sql\nidgen--\1[.]sql\nidgen[.]control\z/,
+		'and is there as an extension too, with its update');
+	return like(slurp_file("$directory/idgen-pg_tle.sql"), qr/pgtle[.]install_extension/, 'and for pg_tle');
 }
 
 # Makes a shared registry from an installed script.  Returns its connection string.

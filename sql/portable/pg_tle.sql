@@ -1,0 +1,52 @@
+-- idgen @VERSION@, portable edition, for a database that has the extension pg_tle.
+-- Its IDs count from Unix millisecond @EPOCH_MS@.
+--
+-- Run this file as a member of pgtle_admin.  It registers idgen, after which the
+-- database's owner can run CREATE EXTENSION idgen, or ALTER EXTENSION idgen UPDATE.
+DO $register$
+DECLARE
+    caller_path constant pg_catalog.text := pg_catalog.current_setting('search_path');
+    versions pg_catalog.text[];
+    registered_script pg_catalog.text;
+    script constant pg_catalog.text := $script$
+\ir extension.sql
+$script$;
+    update_from_1_1 constant pg_catalog.text := $script$
+\ir idgen--1.1--1.2.sql
+$script$;
+BEGIN
+    SET LOCAL search_path = pg_catalog, pg_temp;
+
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_tle') THEN
+        RAISE undefined_object USING
+            MESSAGE = 'this database does not have the extension pg_tle',
+            HINT = 'Run CREATE EXTENSION pg_tle, or install idgen with the file idgen-portable.sql.';
+    ELSIF to_regnamespace('idgen_internal') IS NOT NULL AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'idgen') THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'idgen is already installed, and not as an extension',
+            HINT = 'Upgrade it with the file idgen-portable.sql.';
+    END IF;
+
+    versions := ARRAY(SELECT version FROM pgtle.available_extension_versions() WHERE name = 'idgen');
+    IF versions = '{}' THEN
+        PERFORM pgtle.install_extension('idgen', '@VERSION@', '64-bit, time-ordered, fleet-wide unique IDs', script);
+    ELSIF EXISTS (SELECT FROM unnest(versions) v WHERE string_to_array(v, '.')::int[] > string_to_array('@VERSION@', '.')::int[]) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'a newer idgen than @VERSION@ is already registered';
+    ELSIF '@VERSION@' = ANY (versions) THEN
+        registered_script := pgtle."idgen--@VERSION@.sql"();
+        IF registered_script <> script THEN
+            RAISE duplicate_object USING
+                MESSAGE = 'another build of idgen @VERSION@ is already registered',
+                DETAIL = 'It may have another epoch. This file''s is @EPOCH_MS@.',
+                HINT = 'If the extension is not in use, remove it with pgtle.uninstall_extension(''idgen'').';
+        END IF;
+    ELSE
+        PERFORM pgtle.install_extension_version_sql('idgen', '@VERSION@', script);
+        PERFORM pgtle.install_update_path('idgen', '1.1', '@VERSION@', update_from_1_1);
+        PERFORM pgtle.set_default_version('idgen', '@VERSION@');
+    END IF;
+
+    -- A migration tool's transaction goes on after this statement.
+    PERFORM set_config('search_path', caller_path, true);
+END
+$register$;

@@ -1,0 +1,126 @@
+# The portable edition through pg_tle, for roles that are no superusers, on a server
+# that has no file of idgen's.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Portable;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $script = slurp_file('build/idgen-pg_tle.sql');
+my $epoch_ms = slurp_file('build/epoch_ms') + 0;
+my $node = Idgen::Portable->create_empty('managed', conf => q{shared_preload_libraries = 'pg_tle'});
+my $version = q{SELECT extversion FROM pg_extension WHERE extname = 'idgen'};
+my $application = <<'SQL';
+CREATE EXTENSION idgen;
+CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
+SELECT idgen_set_partitioning('events', '1 day', retain => '30 days');
+INSERT INTO events SELECT FROM generate_series(1, 100);
+SQL
+
+unlink glob $node->sql(q{SELECT setting FROM pg_config WHERE name = 'SHAREDIR'}) . '/extension/idgen*';
+
+# Makes a database as a managed service's administrator would leave it.
+sub create_database
+{
+	my ($name) = @_;
+
+	$node->sql("CREATE DATABASE $name OWNER owner");
+	return $node->safe_psql($name, 'CREATE EXTENSION pg_tle; GRANT pgtle_admin TO owner');
+}
+
+sub owner_error
+{
+	my ($sql, $database) = @_;
+	return $node->error_of("SET SESSION AUTHORIZATION owner;\n$sql", $database);
+}
+
+sub dump_of
+{
+	my ($database, @options) = @_;
+	return (run_command([ 'pg_dump', @options, $node->connstr($database) ]))[0];
+}
+
+sub works
+{
+	my ($database, $rows) = @_;
+
+	return is(
+		$node->as_owner(
+			q{CALL idgen_maintain(); INSERT INTO events DEFAULT VALUES;
+			  SELECT count(*), (SELECT retain FROM idgen_partitioning) FROM events}, $database) =~ s/.*\n//sr,
+		"$rows|30 days",
+		"$database: makes IDs, and has its rows and its policy");
+}
+
+sub restores
+{
+	my ($database, $rows) = @_;
+
+	$node->sql("CREATE DATABASE ${database}_restored OWNER owner");
+	is($node->error_of(dump_of($database), "${database}_restored"), '', "$database: a dump loads into an empty database");
+	$node->safe_psql("${database}_restored", 'GRANT ALL ON events TO owner');
+	return works("${database}_restored", $rows);
+}
+
+sub register_release_1_1
+{
+	my ($database, $epoch) = @_;
+	my ($old) = run_command([qw(gzip -dc test/releases/1.1.0/portable-idgen--1.1.sql.gz)]);
+
+	$old =~ s/^\\echo.*//m;
+	$old =~ s/\b1577836800000\b/$epoch/g;
+	create_database($database);
+	return $node->as_owner("SELECT pgtle.install_extension('idgen', '1.1', '', \$old\$$old\$old\$); $application", $database);
+}
+
+subtest 'installing' => sub {
+	like(owner_error($script), qr/42704: this database does not have the extension pg_tle/, 'needs pg_tle');
+	create_database('fresh');
+	like(owner_error('CREATE EXTENSION idgen', 'fresh'), qr/not available|does not exist/, 'idgen is unknown at first');
+	is(owner_error($script, 'fresh'), '', "the file runs, time $_") for 1, 2;
+	$node->as_owner($application, 'fresh');
+	works('fresh', 101);
+
+	is($node->as_owner("BEGIN; SET LOCAL search_path = mine; $script SHOW search_path", 'fresh'), 'mine', 'it keeps the search path');
+	like(owner_error($script =~ s/\b$epoch_ms\b/1/gr, 'fresh'), qr/another build of idgen/, 'another epoch is refused');
+	$node->as_owner(q{SELECT pgtle.install_extension_version_sql('idgen', '1.10', 'SELECT')}, 'fresh');
+	like(owner_error($script, 'fresh'), qr/a newer idgen/, 'so is a step back');
+	$node->as_owner(q{SELECT pgtle.uninstall_extension('idgen', '1.10')}, 'fresh');
+
+	create_database('plain');
+	$node->as_owner('\i ' . Idgen::Portable::script(), 'plain');
+	like(owner_error($script, 'plain'), qr/not as an extension/, 'and a database that has the plain script');
+};
+
+subtest 'dumps' => sub {
+	restores('fresh', 102);
+
+	my $schema = dump_of('fresh', qw(--schema-only --exclude-schema=pgtle));
+	like($schema, qr/^CREATE EXTENSION IF NOT EXISTS idgen/m, 'a schema dump names the extension');
+	unlike($schema, qr/^CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE|VIEW)/m, 'and without the schema pgtle, holds none of its code');
+	note scalar(() = $_ =~ /\n/g), ' lines' for $schema, dump_of('fresh', '--schema-only');
+
+	create_database('from_schema');
+	is($node->error_of("SET ROLE owner; $script RESET ROLE; $schema", 'from_schema'), '', 'it loads where the file has run');
+};
+
+subtest 'updating' => sub {
+	register_release_1_1('old', $epoch_ms);
+	is(owner_error($script, 'old'), '', "the file runs, time $_") for 1, 2;
+	is($node->as_owner($version, 'old'), '1.1', 'and leaves the extension as it was');
+	$node->as_owner('ALTER EXTENSION idgen UPDATE', 'old');
+	is($node->as_owner($version, 'old'), $node->as_owner($version, 'fresh'), 'ALTER EXTENSION updates it');
+	works('old', 101);
+	restores('old', 102);
+
+	register_release_1_1('other_epoch', $epoch_ms - 1000);
+	like(owner_error("$script ALTER EXTENSION idgen UPDATE", 'other_epoch'), qr/epoch/, 'but not to another epoch');
+};
+
+subtest 'removing' => sub {
+	is(owner_error(q{DROP TABLE events; DROP EXTENSION idgen; SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');
+	is($node->as_owner(q{SELECT count(*) FROM pg_proc WHERE proname LIKE 'idgen%'}, 'fresh'), 0, 'and leaves nothing');
+};
+
+done_testing();
