@@ -23,7 +23,7 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg
 DECLARE
     digits constant text COLLATE "C" := '0123456789ABCDEFGHJKMNPQRSTVWXYZ';
     -- In the C collation, upper() turns no other letter into one of ASCII.
-    plain constant text COLLATE "C" := translate(upper(form COLLATE "C"), 'OIL-', '011');
+    plain constant text COLLATE "C" := translate(upper(btrim(form, E' \t\n\x0b\f\r') COLLATE "C"), 'OIL-', '011');
     broken_rule constant text := CASE
         WHEN ltrim(plain, digits) <> '' THEN 'must hold only digits, hyphens and letters other than U'
         WHEN length(plain) <> 13 THEN 'must have 13 characters, not counting hyphens'

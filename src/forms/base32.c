@@ -4,6 +4,7 @@
  */
 #include "forms/base32.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #define BITS_PER_DIGIT 5
@@ -37,14 +38,27 @@ digit_value(int character)
 	return found != NULL ? (int) (found - digits) : -1;
 }
 
+/* Is this white space, as bigint's input sees it? */
+static bool
+is_space(char character)
+{
+	return character == ' ' || (character >= '\t' && character <= '\r');
+}
+
 const char *
 idgen_base32_decode(const char *text, size_t length, uint64_t *value)
 {
 	uint64_t result = 0;
 	uint64_t overflow = 0;
 	size_t count = 0;
+	size_t start = 0;
 
-	for (size_t i = 0; i < length; i++)
+	while (start < length && is_space(text[start]))
+		start++;
+	while (start < length && is_space(text[length - 1]))
+		length--;
+
+	for (size_t i = start; i < length; i++)
 	{
 		int digit;
 

@@ -26,6 +26,9 @@ SELECT function, count(*),
        count(*) FILTER (WHERE split_part(pg_temp.outcome(function, input, decode(key, 'hex')), ' ', 1) = result) AS right
 FROM vectors GROUP BY 1 ORDER BY 1;
 
+-- The white space that bigint takes around its text
+SELECT idgen_from_text(E'\t\x0b\f01221H8Q1MMZR\r\n') = E'\t\x0b\f38352658567418872\r\n'::bigint AS same;
+
 -- Errors name their cause, and never hold the key, even if the arguments are swapped
 \pset format unaligned
 SELECT pg_temp.outcome(function, input, key)

@@ -80,6 +80,8 @@ checks_arguments(void)
 
 	CHECK(idgen_from_text("01221H8Q1MMZR/edit", 13, &id) == IDGEN_OK &&
 		  id == INT64_C(38352658567418872));
+	CHECK(idgen_from_text("\t\v\f01221H8Q1MMZR\r\n", 18, &id) == IDGEN_OK &&
+		  id == INT64_C(38352658567418872));
 	CHECK(idgen_from_text("01221H8Q1MMZ", 13, &id) == bad); /* a NUL */
 	CHECK(idgen_from_text(NULL, 0, &id) == bad &&
 		  strstr(idgen_error_message(), "13 characters") != NULL);
