@@ -27,13 +27,35 @@ $$(addprefix build/$(1)/,$$(UNITS) api sim conform idgend): $$(LIB_SOURCES:%.c=b
 endef
 $(foreach sanitizer,asan tsan,$(eval $(call sanitized_rules,$(sanitizer))))
 
+# Debian has libpq and OpenSSL for glibc alone.  They can resolve the library's
+# symbols, but no program that needs them can run.
+MUSL_CC = musl-gcc $(TEST_CFLAGS) -Werror -fPIC -isystem build/musl/include
+MUSL_UNITS = $(addprefix build/musl/,$(filter-out list,$(UNITS)))
+
+build/musl/include:
+	mkdir -p $@/openssl
+	ln -sf /usr/include/openssl/* /usr/include/$$($(CC) -print-multiarch)/openssl/* $@/openssl
+
+build/musl/%.o: %.c $(TEST_HEADERS) | build/musl/include
+	@mkdir -p $(@D)
+	$(MUSL_CC) -c $< -o $@
+
+build/musl/$(SONAME): $(LIB_SOURCES:%.c=build/musl/%.o)
+	$(MUSL_CC) -shared -Wl,-z,defs,--version-script=src/lib/idgen.map $^ \
+		$(foreach library,libpq.so libcrypto.so,$(shell $(CC) -print-file-name=$(library))) -o $@
+
+build/musl/long_uptime: build/musl/test/sim/model.o build/musl/test/sim/model_embedded.o
+$(MUSL_UNITS): build/musl/%: build/musl/test/unit/%.o
+$(MUSL_UNITS): $(CORE_SOURCES:%.c=build/musl/%.o)
+	$(MUSL_CC) $^ -o $@
+
 build/sim: $(SIM_SOURCES) $(TEST_HEADERS)
 	$(TEST_CC) -flto $(SIM_SOURCES) -o $@
 
 build/fake_%.so: test/support/programs/fake_%.c | build/epoch_ms
 	$(CC) -D_GNU_SOURCE -O2 -Wall -shared -fPIC $< -o $@
 
-build/draw: test/support/programs/draw.c build/libidgen.a
+build/api build/draw: build/%: test/support/programs/%.c build/libidgen.a
 	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
 build/count build/runs: build/%: test/support/programs/%.c $(TEST_HEADERS)

@@ -9,11 +9,12 @@
  */
 #include "client/lookup.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "system/thread.h"
@@ -25,7 +26,7 @@ struct IdgenLookup
 {
 	_Atomic int owners; /* the caller and the thread; the last one frees it */
 	_Atomic bool done;
-	int file;
+	int pipe[2]; /* the thread writes a byte when it is done */
 	char name[NI_MAXHOST];
 
 	int error;
@@ -33,13 +34,19 @@ struct IdgenLookup
 	char addresses[MAX_ADDRESSES][ADDRESS_SIZE];
 };
 
+static void
+free_lookup(IdgenLookup *lookup)
+{
+	close(lookup->pipe[0]);
+	close(lookup->pipe[1]);
+	free(lookup);
+}
+
 void
 idgen_lookup_end(IdgenLookup *lookup)
 {
-	if (lookup == NULL || atomic_fetch_sub(&lookup->owners, 1) > 1)
-		return;
-	close(lookup->file);
-	free(lookup);
+	if (lookup != NULL && atomic_fetch_sub(&lookup->owners, 1) == 1)
+		free_lookup(lookup);
 }
 
 static void *
@@ -63,7 +70,8 @@ look_up(void *argument)
 	}
 
 	atomic_store(&lookup->done, true);
-	eventfd_write(lookup->file, 1);
+	while (write(lookup->pipe[1], "", 1) < 0 && errno == EINTR)
+		continue;
 	idgen_lookup_end(lookup);
 	return NULL;
 }
@@ -74,27 +82,27 @@ idgen_lookup_start(const char *name)
 	IdgenLookup *lookup = calloc(1, sizeof(*lookup));
 	pthread_t thread;
 
-	if (lookup == NULL)
+	if (lookup == NULL || pipe2(lookup->pipe, O_CLOEXEC) != 0)
+	{
+		free(lookup);
 		return NULL;
+	}
 	atomic_init(&lookup->owners, 2);
 	snprintf(lookup->name, sizeof(lookup->name), "%s", name);
 
-	lookup->file = eventfd(0, EFD_CLOEXEC);
-	if (lookup->file >= 0 && idgen_create_thread(&thread, look_up, lookup) == 0)
+	if (idgen_create_thread(&thread, look_up, lookup) != 0)
 	{
-		pthread_detach(thread);
-		return lookup;
+		free_lookup(lookup);
+		return NULL;
 	}
-	if (lookup->file >= 0)
-		close(lookup->file);
-	free(lookup);
-	return NULL;
+	pthread_detach(thread);
+	return lookup;
 }
 
 int
 idgen_lookup_file(const IdgenLookup *lookup)
 {
-	return lookup->file;
+	return lookup->pipe[0];
 }
 
 bool

@@ -30,8 +30,8 @@ wait_for_lease(idgen *handle)
 		if (atomic_load(&handle->closing))
 			result = idgen_fail(IDGEN_ERROR_CLOSED, "the generator is closed");
 		else if (!report->misconfigured && idgen_monotonic_ms() < deadline_at)
-			pthread_cond_clockwait(&handle->report_changed, &handle->lock,
-								   CLOCK_MONOTONIC, &deadline);
+			pthread_cond_timedwait(&handle->report_changed, &handle->lock,
+								   &deadline);
 		else
 			result =
 				idgen_fail(IDGEN_ERROR_NO_LEASE, "no worker ID is leased: %s",

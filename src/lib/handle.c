@@ -5,7 +5,6 @@
 #include "lib/handle.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -38,10 +37,20 @@ read_options(idgen_options *options, const idgen_options *given)
 static idgen_result
 system_error(const char *action, int error_number)
 {
-	char text[128];
+	errno = error_number;
+	return idgen_fail(IDGEN_ERROR_SYSTEM, "could not %s: %m", action);
+}
 
-	return idgen_fail(IDGEN_ERROR_SYSTEM, "could not %s: %s", action,
-					  strerror_r(error_number, text, sizeof(text)));
+/* Makes a condition whose deadlines no step of the wall clock can move. */
+static void
+init_monotonic_condition(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
 }
 
 /* Fills in a zeroed handle, and starts its thread. */
@@ -56,15 +65,18 @@ set_up(idgen *handle, const char *registries, const idgen_options *options)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT, "%s", error);
 	if (handle->registries.count == 0)
 		return idgen_fail(IDGEN_ERROR_ARGUMENT, "the registry list is empty");
-	if (madvise(handle, sizeof(*handle), MADV_WIPEONFORK) != 0)
-		return system_error("guard the handle against fork()", errno);
+	if (!idgen_watch_process(options->shutdown_at_exit))
+		return system_error("install the handlers for fork()", ENOMEM);
+
+	/* Where the kernel obeys, this also covers a fork that runs no handlers. */
+	madvise(handle, sizeof(*handle), MADV_WIPEONFORK);
 
 	idgen_generator_init(&handle->generator, options->sequence_bits);
 	handle->in_owner = true;
 	handle->options = *options;
 	handle->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
 	handle->shutdown_lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
-	handle->report_changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
+	init_monotonic_condition(&handle->report_changed);
 
 	handle->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (handle->wakeup < 0)
@@ -103,8 +115,11 @@ idgen_open(const char *registries, const idgen_options *options, idgen **handle)
 		munmap(opened, sizeof(*opened));
 		return result;
 	}
-	if (checked.shutdown_at_exit)
-		idgen_add_to_exit_list(opened);
+	if (!idgen_remember_handle(opened))
+	{
+		idgen_close(opened);
+		return system_error("allocate a handle", ENOMEM);
+	}
 	*handle = opened;
 	return IDGEN_OK;
 }
@@ -118,8 +133,7 @@ idgen_close(idgen *handle)
 	if (handle->in_owner)
 	{
 		idgen_shutdown(handle);
-		if (handle->options.shutdown_at_exit)
-			idgen_remove_from_exit_list(handle);
+		idgen_forget_handle(handle);
 		close(handle->wakeup);
 		pthread_cond_destroy(&handle->report_changed);
 		pthread_mutex_destroy(&handle->lock);

@@ -11,8 +11,8 @@
 #include "client/keeper.h"
 
 /*
- * The kernel zeroes a handle's pages in a forked child, however it was forked.
- * A zeroed generator has no lease, so making an ID needs no test for a fork.
+ * A forked child finds a handle zeroed.  A zeroed generator has no lease, so
+ * making an ID needs no test for a fork.
  */
 struct idgen
 {
@@ -26,7 +26,6 @@ struct idgen
 	_Atomic int64_t lease_refusals;
 
 	pthread_mutex_t shutdown_lock; /* held while the thread is ended */
-	idgen *next_at_exit;
 
 	pthread_mutex_t lock; /* protects the report */
 	pthread_cond_t report_changed;
@@ -49,7 +48,15 @@ extern idgen_result idgen_check_range(const char *name, int64_t value, int low,
 extern int idgen_start_thread(idgen *handle);
 extern void idgen_wake_thread(idgen *handle);
 
-extern void idgen_add_to_exit_list(idgen *handle);
-extern void idgen_remove_from_exit_list(idgen *handle);
+/* Installs the handlers for fork() and exit().  False if out of memory. */
+extern bool idgen_watch_process(bool with_exit);
+
+/* Lists a handle for those handlers.  False if out of memory. */
+extern bool idgen_remember_handle(idgen *handle);
+extern void idgen_forget_handle(const idgen *handle);
+
+/* Between these calls, fork() waits. */
+extern void idgen_hold_forks(void);
+extern void idgen_allow_forks(void);
 
 #endif /* IDGEN_HANDLE_H */

@@ -66,7 +66,7 @@ typedef struct idgen_options
 {
 	size_t size;
 	int sequence_bits;	   /* 8 to 16; must be the registry's */
-	int max_clock_wait_ms; /* a clock further behind fails the call */
+	int max_clock_wait_ms; /* a call waits this long beyond the lead */
 	int lease_wait_ms;	   /* how long a call waits when there is no lease */
 	idgen_log_function log;
 	void *log_argument;
@@ -76,7 +76,7 @@ typedef struct idgen_options
 
 #define IDGEN_OPTIONS_INIT                                                     \
 	{                                                                          \
-		sizeof(idgen_options), 12, 10, 5000, NULL, NULL, 0, 0                  \
+		sizeof(idgen_options), 12, 10, 5000, NULL, NULL, 5000, 0               \
 	}
 
 typedef struct idgen_id_parts
@@ -128,6 +128,9 @@ IDGEN_API void idgen_close(idgen *handle);
  */
 IDGEN_API void idgen_shutdown(idgen *handle);
 
+/* Calls idgen_shutdown() on every open handle; not from a signal handler. */
+IDGEN_API void idgen_shutdown_all(void);
+
 /* Makes one ID. */
 IDGEN_API idgen_result idgen_next(idgen *handle, int64_t *id);
 
@@ -149,8 +152,9 @@ IDGEN_API idgen_result idgen_parts(int64_t id, int sequence_bits,
 /*
  * The public forms, which need no handle.  Every int64_t has both.  The text
  * form sorts like the ID, unless that is negative.  Reading takes "length"
- * bytes, in either case and with any hyphens; other text is
- * IDGEN_ERROR_ARGUMENT, as is a key shorter than IDGEN_MIN_KEY_SIZE bytes.
+ * bytes, in either case, with any hyphens, and with white space around them.
+ * Other text is IDGEN_ERROR_ARGUMENT, as is a key shorter than
+ * IDGEN_MIN_KEY_SIZE bytes.
  */
 IDGEN_API idgen_result idgen_to_text(int64_t id, char text[IDGEN_TEXT_SIZE]);
 

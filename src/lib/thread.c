@@ -1,43 +1,16 @@
 /*
  * thread.c
  *		The thread that keeps a handle's lease.
+ *
+ * It holds off fork() except while it sleeps or logs.  Otherwise a child could
+ * inherit a locked mutex of libpq or OpenSSL, and hang when it opened a handle
+ * of its own.
  */
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "lib/handle.h"
 #include "system/thread.h"
-
-/*
- * Makes fork() wait while a handle's thread is inside libpq.  Otherwise a child
- * could inherit a locked mutex of libpq or OpenSSL, and hang when it opened a
- * handle of its own.
- */
-static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
-
-static void
-before_fork(void)
-{
-	pthread_rwlock_wrlock(&fork_lock);
-}
-
-static void
-after_fork_in_parent(void)
-{
-	pthread_rwlock_unlock(&fork_lock);
-}
-
-static void
-after_fork_in_child(void)
-{
-	fork_lock = (pthread_rwlock_t) PTHREAD_RWLOCK_INITIALIZER;
-}
-
-static void
-guard_forks(void)
-{
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
 
 /* Calls the application's log function, unlocked, because that may fork. */
 static void
@@ -47,12 +20,12 @@ deliver_notice(void *argument, const IdgenNotice *notice)
 
 	if (options->log == NULL)
 		return;
-	pthread_rwlock_unlock(&fork_lock);
+	idgen_allow_forks();
 	options->log(options->log_argument,
 				 idgen_notice_is_alert(notice) ? IDGEN_LEVEL_ALERT
 											   : IDGEN_LEVEL_INFO,
 				 notice->message);
-	pthread_rwlock_rdlock(&fork_lock);
+	idgen_hold_forks();
 }
 
 /* Copies the lease's state for other threads, and wakes those that wait. */
@@ -73,9 +46,9 @@ sleep_until_event(const idgen *handle, const IdgenWait *wait)
 	eventfd_t wakeups;
 
 	memcpy(&files[1], wait->sockets, wait->socket_count * sizeof(files[0]));
-	pthread_rwlock_unlock(&fork_lock);
+	idgen_allow_forks();
 	poll(files, 1 + wait->socket_count, wait->timeout_ms);
-	pthread_rwlock_rdlock(&fork_lock);
+	idgen_hold_forks();
 	eventfd_read(handle->wakeup, &wakeups);
 }
 
@@ -87,7 +60,7 @@ keep_lease(void *argument)
 	IdgenKeeper *keeper = &handle->keeper;
 	IdgenWait wait;
 
-	pthread_rwlock_rdlock(&fork_lock);
+	idgen_hold_forks();
 	idgen_keeper_init(keeper, &handle->generator, deliver_notice,
 					  &handle->options);
 	idgen_keeper_set_clock_limits(keeper, handle->options.max_clock_wait_ms,
@@ -102,7 +75,7 @@ keep_lease(void *argument)
 		publish_report(handle);
 		sleep_until_event(handle, &wait);
 	}
-	pthread_rwlock_unlock(&fork_lock);
+	idgen_allow_forks();
 	return NULL;
 }
 
@@ -110,9 +83,6 @@ keep_lease(void *argument)
 int
 idgen_start_thread(idgen *handle)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, guard_forks);
 	return idgen_create_thread(&handle->thread, keep_lease, handle);
 }
 
@@ -120,4 +90,25 @@ void
 idgen_wake_thread(idgen *handle)
 {
 	eventfd_write(handle->wakeup, 1);
+}
+
+void
+idgen_shutdown(idgen *handle)
+{
+	if (handle == NULL || !handle->in_owner)
+		return;
+
+	/* A second caller waits here, so none returns before the release. */
+	pthread_mutex_lock(&handle->shutdown_lock);
+	if (!atomic_exchange(&handle->closing, true))
+	{
+		idgen_wake_thread(handle);
+		pthread_join(handle->thread, NULL);
+
+		/* Wake the calls that are waiting for a lease. */
+		pthread_mutex_lock(&handle->lock);
+		pthread_cond_broadcast(&handle->report_changed);
+		pthread_mutex_unlock(&handle->lock);
+	}
+	pthread_mutex_unlock(&handle->shutdown_lock);
 }

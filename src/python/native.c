@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sigterm.h"
+
 typedef struct Generator
 {
 	PyObject ob_base;
@@ -58,8 +60,7 @@ text_or_error(idgen_result result, const char *text)
 
 /*
  * Opens a handle for this process, or raises an exception.  An inherited one
- * is not freed, because another thread may be in a call on it; the kernel has
- * emptied it, so it takes no memory.
+ * is not freed, because another thread may be in a call on it.
  */
 static bool
 open_handle(Generator *self)
@@ -67,11 +68,14 @@ open_handle(Generator *self)
 	idgen *handle;
 	idgen_result result = idgen_open(self->registries, &self->options, &handle);
 
-	if (result == IDGEN_OK)
-		self->handle = handle;
-	else
+	if (result != IDGEN_OK)
+	{
 		raise_error(result, idgen_error_message());
-	return result == IDGEN_OK;
+		return false;
+	}
+	self->handle = handle;
+	release_on_sigterm();
+	return true;
 }
 
 /* Makes IDs, or raises an exception. */
@@ -84,6 +88,8 @@ make_ids(Generator *self, int64_t *ids, size_t count)
 		PyThreadState *thread = PyEval_SaveThread();
 		idgen_result result = idgen_next_batch(handle, ids, count);
 
+		if (result == IDGEN_ERROR_CLOSED)
+			yield_to_sigterm();
 		PyEval_RestoreThread(thread);
 		if (result == IDGEN_OK)
 			return true;
@@ -299,7 +305,7 @@ static PyType_Slot generator_slots[] = {
 	{Py_tp_methods, generator_methods},
 	{Py_tp_doc,
 	 DOC("Generator(registries, *, sequence_bits=12, max_clock_wait_ms=10, "
-		 "max_clock_lead_ms=0, lease_wait_ms=5000)",
+		 "max_clock_lead_ms=5000, lease_wait_ms=5000)",
 		 "Makes IDs under a lease from one of the registries, which are libpq\n"
 		 "connection strings separated by \";\".  Threads may share it, and a\n"
 		 "forked child takes a lease of its own at its first call.")},

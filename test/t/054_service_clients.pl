@@ -4,8 +4,9 @@ use warnings FATAL => 'all';
 
 use Idgen::Registry;
 use Idgen::Service qw(read_to_end);
-use Idgen::Util qw(ascending wait_for);
+use Idgen::Util qw(ascending seconds_now wait_for);
 use IO::Socket::UNIX;
+use List::Util qw(sum);
 use PostgreSQL::Test::Utils;
 use Socket qw(SHUT_WR);
 use Test::More;
@@ -19,11 +20,24 @@ my $request = "$head\r\n";
 # No deadline comes to the rescue of this one.
 my $service = Idgen::Service->start($registry->conninfo, flags => [qw(--idle-timeout 86400)])->wait_for_state('ready');
 
-# A process that spins is never asleep.
+# Waits for a fifth of a second in which idgend's main thread is scheduled for under 2% of the time.
+# Time in the run queue counts too, so a loaded machine hides no spin.
 sub falls_asleep
 {
 	my ($process) = @_;
-	return wait_for('idgend to sleep', sub { slurp_file("/proc/$process->{pid}/stat") =~ /[)] S / });
+	my $busy_seconds = sub { sum((split ' ', slurp_file("/proc/$process->{pid}/schedstat"))[ 0, 1 ]) / 1e9 };
+	my ($since, $busy) = (seconds_now(), $busy_seconds->());
+
+	return wait_for(
+		'idgend to sleep',
+		sub {
+			my $elapsed = seconds_now() - $since;
+
+			return 0 if $elapsed < 0.2;
+			my $before = $busy;
+			($since, $busy) = (seconds_now(), $busy_seconds->());
+			return $busy - $before < 0.02 * $elapsed && slurp_file("/proc/$process->{pid}/stat") =~ /[)] S /;
+		});
 }
 
 # A client sees the end of its connection just before the socket is closed.

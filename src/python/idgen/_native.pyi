@@ -10,7 +10,7 @@ class Generator:
         *,
         sequence_bits: int = 12,
         max_clock_wait_ms: int = 10,
-        max_clock_lead_ms: int = 0,
+        max_clock_lead_ms: int = 5000,
         lease_wait_ms: int = 5000,
     ) -> Self: ...
     def next(self) -> int: ...

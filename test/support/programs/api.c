@@ -273,6 +273,9 @@ main(int argc, char **argv)
 	shuts_down_while_in_use(argv[2]);
 	if (argc > 3)
 		survives_four_children();
+
+	idgen_shutdown_all();
+	CHECK(idgen_next(shared_handle, ids[0]) == IDGEN_ERROR_CLOSED);
 	idgen_close(shared_handle);
 	return tap_finish();
 }

@@ -13,7 +13,7 @@ use POSIX qw(strftime);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_registry leases idgen_version check_example check_driver check_exit);
+our @EXPORT_OK = qw(start_registry leases held_leases idgen_version check_example check_driver check_exit);
 
 my $registry;
 
@@ -49,6 +49,11 @@ sub leases
 		  FROM claimed});
 }
 
+sub held_leases
+{
+	return $registry->operate('SELECT count(*) FROM idgen_registry.leases');
+}
+
 sub idgen_version
 {
 	return (slurp_file('build/idgen.pc') =~ /^Version: (.*)$/m)[0];
@@ -75,7 +80,7 @@ sub check_forms
 	my ($project, $driver) = @_;
 	my (undef, @vectors) = split /\n/, slurp_file('test/support/data/forms.tsv');
 
-	push @vectors, "from_text\t01221H8Q1MMZR\0\t\terror";
+	push @vectors, "from_text\t01221H8Q1MMZR\0\t\terror", "from_text\t\f01221H8Q1MMZR\x0b\t\t38352658567418872";
 	$project->add('vectors', join '', map { "$_\n" } @vectors);
 	is_deeply(
 		[ map { s/^argument: .+/error/r } split /\n/, $project->run("$driver forms <vectors") ],
@@ -139,7 +144,7 @@ sub check_collection
 	my $process = $project->start("$driver forget");
 
 	wait_for('an ID', sub { $process->output =~ /^\d+$/m });
-	wait_for('the release', sub { !$registry->operate('SELECT count(*) FROM idgen_registry.leases') });
+	wait_for('the release', sub { !held_leases() });
 	is(leases(), '1 claimed, 0 held', 'a forgotten generator is closed');
 	is($process->finish('KILL'), 9, 'while its process runs on');
 	return;

@@ -7,7 +7,7 @@ set -euo pipefail
 scratch=$(mktemp -d -t idgen-lint.XXXXXX)
 trap 'wait; rm -rf "$scratch"' EXIT
 export PATH=$IDGEN_TOOLS/bin:$PATH
-tests=(test/bench/bindings test/systems/bindings test/systems/clients)
+tests=(examples/service test/bench/bindings test/systems/bindings test/systems/clients)
 
 # For the linters that report a finding and still succeed
 fail_on_output() {
@@ -23,8 +23,8 @@ lint_python() {
 	mypy --config-file src/python/pyproject.toml --cache-dir "$scratch/mypy" --no-error-summary \
 		src/python/idgen test/systems/bindings/python test/bench/bindings
 	gcc -fsyntax-only -Werror -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
-		-Wdeclaration-after-statement "${flags[@]}" src/python/native.c
-	clang-tidy --quiet src/python/native.c -- "${flags[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
+		-Wdeclaration-after-statement "${flags[@]}" src/python/*.c
+	clang-tidy --quiet src/python/*.c -- "${flags[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
 }
 
 # The header is taken from the checkout, and nothing is linked.

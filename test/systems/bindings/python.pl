@@ -7,13 +7,13 @@ use HTTP::Tiny;
 use Idgen::Binding qw(install_python);
 use Idgen::Project;
 use Idgen::Util qw(duplicates wait_for);
-use Scenarios qw(start_registry leases idgen_version check_example check_driver check_exit);
+use Scenarios qw(start_registry leases held_leases idgen_version check_example check_driver check_exit);
 use Test::More;
 
 start_registry();
 check_example(install_python());
 
-my $project = Idgen::Project->new('test/systems/bindings/python')->add_from_page('docs/languages.md', 'python', 'app.py');
+my $project = Idgen::Project->new('test/systems/bindings/python');
 my $driver = 'python3 -u driver.py';
 my $version = idgen_version();
 
@@ -42,6 +42,15 @@ wait_for(
 kill 'TERM', $server->{pid};
 is($server->finish, 0, 'it stops cleanly');
 like(leases(), qr/^[67] claimed, 0 held$/, 'the master and each worker had a lease, and released it');
+
+my $family = $project->start("$driver terminate");
+wait_for('two processes to make IDs', sub { $family->output =~ /^\d+\n\d+\n/m });
+is($family->finish('TERM'), 15, 'SIGTERM ends a program that has no handler');
+wait_for('its child to release', sub { !held_leases() });
+like($family->output, qr/\Achild ended with 15\n\d+\n\d+\n\z/, 'and a child that has no lease, all without an exception');
+is(leases(), '2 claimed, 0 held', 'the leases are released first');
+like($project->run("$driver handle_sigterm"), qr/\A\d+\n\z/, "a program's own handler stays, and can make IDs");
+is(leases(), '1 claimed, 0 held', 'its lease is released at exit');
 
 check_exit($project, $driver);
 check_driver($project, $driver);

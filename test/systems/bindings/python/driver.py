@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 import threading
 import time
@@ -100,6 +101,29 @@ def exit() -> None:
     atexit.register(lambda: print(generator.next()))
     generator = idgen.Generator(REGISTRIES)
     threading.Thread(target=attempt, args=(draw_until_error, generator), daemon=True).start()
+
+
+def terminate() -> None:
+    """Makes IDs until a signal ends it, in a child too."""
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+    generator = idgen.Generator(REGISTRIES)
+    generator.next()
+    idle_child = os.fork()
+    if idle_child == 0:
+        time.sleep(600)
+    os.kill(idle_child, signal.SIGTERM)
+    os.write(sys.stdout.fileno(), b"child ended with %d\n" % os.wait()[1])
+
+    os.fork()
+    os.write(sys.stdout.fileno(), b"%d\n" % generator.next())
+    draw_until_error(generator)
+
+
+def handle_sigterm() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: print(generator.next()))
+    generator = idgen.Generator(REGISTRIES)
+    generator.next()
+    signal.raise_signal(signal.SIGTERM)
 
 
 def fork() -> None:
