@@ -23,7 +23,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'idgen_registry') THEN
         RAISE wrong_object_type USING
             MESSAGE = 'this is a server''s embedded registry, which the server upgrades itself';
-    ELSIF substring(pg_get_function_sqlbody('idgen_registry.format_version'::regproc) FROM '\d+')::int > 3 THEN
+    ELSIF substring(pg_get_function_sqlbody('idgen_registry.format_version'::regproc) FROM '[0-9]+')::int > 3 THEN
         RAISE feature_not_supported USING MESSAGE = 'this registry is newer than this script';
     ELSIF EXISTS (SELECT FROM pg_proc p JOIN pg_class c ON c.relnamespace = p.pronamespace
                   WHERE c.oid = 'idgen_registry.workers'::regclass AND p.proowner <> c.relowner) THEN

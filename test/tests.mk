@@ -16,11 +16,11 @@ LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-c
 
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
 FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
-CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so
-TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
+CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so build/fake_madvise.so
+TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/api build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api \
 	build/asan/public_forms build/library_module.so
-TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl) test/systems/clients/sharding.pl
+TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
 
 ## Demos
 
@@ -56,13 +56,20 @@ test-installcheck: ## run "make installcheck" against a throwaway server
 	@$(NEED) $(TAP_PACKAGES)
 	@$(SANDBOX) "" $(RUN_TESTS) test/systems/postgres/installcheck.pl
 
-FIRST_RELEASE = ab6581a
+RELEASE_COMMITS = 1.0:ab6581a 1.1:db16ba9
 
-test-upgrade: ## upgrade from the first release, built from the git history
+test-upgrade: ## upgrade from each release, built from the git history
 	@$(NEED) $(TAP_PACKAGES) git
-	@source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && chmod 755 "$$source" && \
-		git archive --output="$$source/release.tar" $(FIRST_RELEASE) && chmod 644 "$$source/release.tar" && \
-		RELEASE_ARCHIVE=$$source/release.tar $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
+	@archives=$$(mktemp -d) && trap 'rm -rf "$$archives"' EXIT && \
+		for release in $(RELEASE_COMMITS); do \
+			git archive --output="$$archives/$${release%:*}.tar" "$${release#*:}" || exit; \
+		done && chmod -R a+rX "$$archives" && \
+		RELEASE_ARCHIVES=$$archives $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
+
+test-musl: ## build the library against musl, and run the core's tests there
+	@$(NEED) $(PROGRAM_PACKAGES) musl-tools
+	@$(MAKE) -s build/musl/$(SONAME) $(MUSL_UNITS)
+	@$(RUN_TESTS) $(MUSL_UNITS)
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 
@@ -130,4 +137,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: test-musl test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

@@ -27,11 +27,13 @@ COMMENT ON FUNCTION idgen_registry.bank IS 'internal: the worker IDs of a server
 
 -- A crash ties up a worker ID until its lease expires.  Each other one that is
 -- free lets a lease be 32 times as long; the last is leased only for as long as
--- a restart may wait.  A small bank is often down to its last, and waits longer.
+-- a restart may wait.  The spare (see pick_embedded_worker) does not count.  A small
+-- bank cannot afford that, is often down to its last, and waits longer.
 CREATE OR REPLACE FUNCTION idgen_registry.embedded_term_limit_ms(s idgen_registry.settings, others_free bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN least((s).lease_ms, CASE WHEN idgen_registry.bank_size((s).sequence_bits) < 8 THEN 4000::bigint ELSE 750 END
-                           << (5 * least(others_free, 4))::int);
+RETURN least((s).lease_ms, CASE WHEN idgen_registry.bank_size((s).sequence_bits) < 8
+                                THEN 4000::bigint << (5 * least(others_free, 4))::int
+                                ELSE 750::bigint << (5 * least(greatest(others_free - 1, 0), 4))::int END);
 COMMENT ON FUNCTION idgen_registry.embedded_term_limit_ms IS 'internal: the longest lease while so many other worker IDs are free';
 
 CREATE OR REPLACE FUNCTION idgen_registry.embedded_term_ms(s idgen_registry.settings, worker_id int, age_ms bigint, now_ms bigint)
@@ -102,6 +104,23 @@ END
 $$;
 COMMENT ON FUNCTION idgen_registry.open_embedded IS 'internal: sets the embedded registry up, or mends it';
 
+-- The best worker ID is one that does not raise the floor, and was not the last in use.
+--
+-- A clock that is far ahead uses up each worker ID that it is given, and nothing
+-- shows that it is wrong.  So that idgen_accept_clock() has somewhere to go, clean
+-- restarts keep to the half of the bank that was used last.  Crashes can take more,
+-- but leave the one with the lowest ceiling, the spare, unless no other comes free soon.
+CREATE OR REPLACE FUNCTION idgen_registry.pick_embedded_worker(bank int4range, after_ms bigint, free_by_ms bigint)
+RETURNS int
+LANGUAGE sql
+RETURN (SELECT worker_id
+        FROM (SELECT worker_id, ceiling_ms, row_number() OVER (ORDER BY ceiling_ms, random()) AS place
+              FROM idgen_registry.workers WHERE bank @> worker_id) w
+        ORDER BY greatest(ceiling_ms, CASE place WHEN 1 THEN free_by_ms + 1000 ELSE after_ms END),
+                 place <= (upper(bank) - lower(bank)) / 2, ceiling_ms = after_ms, random()
+        LIMIT 1);
+COMMENT ON FUNCTION idgen_registry.pick_embedded_worker IS 'internal: chooses the worker ID to claim, or to wait for';
+
 -- last_ms is the time of the server's last ID, and lead_ms how far IDs may run
 -- ahead of its clock.
 CREATE OR REPLACE FUNCTION idgen_registry.claim_embedded(
@@ -136,10 +155,8 @@ BEGIN
     -- IDs that already lead the clock need not wait for it to pass a ceiling.
     free_by_ms := clock_ms + CASE WHEN after_ms > clock_ms THEN lead_ms ELSE 0 END;
 
-    -- The best is one that does not raise the floor, and was not the last in use.
     SELECT * INTO w FROM idgen_registry.workers
-    WHERE bank @> worker_id
-    ORDER BY greatest(ceiling_ms, after_ms), ceiling_ms = after_ms, random() LIMIT 1;
+    WHERE worker_id = (SELECT idgen_registry.pick_embedded_worker(bank, after_ms, free_by_ms));
     IF w.ceiling_ms > free_by_ms THEN
         RETURN idgen_registry.answer(s, 'full', format(
             'earlier leases still hold every worker ID that this server can use; worker ID %s comes free in %s',

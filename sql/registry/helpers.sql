@@ -42,6 +42,31 @@ LANGUAGE sql IMMUTABLE
 RETURN greatest((w).ceiling_ms + CASE WHEN (w).token_hash IS NULL THEN 0 ELSE grace_ms END, (w).held_until_ms);
 COMMENT ON FUNCTION idgen_registry.taken_until_ms IS 'internal: the time after which a worker ID is free';
 
+-- A running holder renews every 3 s.
+CREATE OR REPLACE FUNCTION idgen_registry.is_being_renewed(w idgen_registry.workers, now_ms bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (w).token_hash IS NOT NULL AND NOT (w).reserved AND (w).written_ms >= now_ms - 7000;
+COMMENT ON FUNCTION idgen_registry.is_being_renewed IS 'internal: whether the holder of a lease seems to be running';
+
+-- A holder that is killed ties up its worker ID for its term.  Once the free ones
+-- could not replace all the holders, a term is 5 s for each of them, so that a
+-- holder can be replaced every few seconds for ever.
+CREATE OR REPLACE FUNCTION idgen_registry.term_limit_ms(s idgen_registry.settings, now_ms bigint) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plenty constant bigint := s.lease_ms / 5000 + 1;
+    free constant bigint := count(*) FROM (
+        SELECT FROM idgen_registry.workers w WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms LIMIT plenty) f;
+BEGIN
+    IF free = plenty
+        OR free >= (SELECT count(*) FROM idgen_registry.workers w WHERE idgen_registry.is_being_renewed(w, now_ms)) THEN
+        RETURN s.lease_ms;
+    END IF;
+    RETURN least(s.lease_ms, greatest(10000, 5000 * free));
+END
+$$;
+COMMENT ON FUNCTION idgen_registry.term_limit_ms IS 'internal: the longest term, given how full the registry is';
+
 CREATE OR REPLACE FUNCTION idgen_registry.lock_space() RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN x'69646765'::int;  -- "idge"

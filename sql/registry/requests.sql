@@ -27,13 +27,15 @@ LANGUAGE sql IMMUTABLE
 RETURN 'this registry no longer serves idgen 1.0; upgrade the generator';
 COMMENT ON FUNCTION idgen_registry.explain_old_generator IS 'internal: why a generator that keeps no counter is refused';
 
+-- A lease that is being renewed may be the first to expire, but never will.
 CREATE OR REPLACE FUNCTION idgen_registry.explain_full(s idgen_registry.settings, now_ms bigint) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT format('all %s worker IDs are taken', count(*))
             || coalesce(', ' || nullif(count(*) FILTER (WHERE held_until_ms >= now_ms), 0) || ' of them held since a failover', '')
-            || coalesce('; unless it is renewed, the first comes free in '
-                        || idgen_registry.seconds(min(until_ms) FILTER (WHERE until_ms >= now_ms) - now_ms + 1),
-                        '; one comes free when its holder''s session ends')
+            || coalesce('; the first whose holder has stopped comes free in ' || idgen_registry.seconds(
+                            min(greatest(until_ms + 1, now_ms)) FILTER (WHERE NOT reserved AND NOT idgen_registry.is_being_renewed(w, now_ms))
+                            - now_ms),
+                        '; none comes free until its holder stops')
         FROM idgen_registry.workers w, idgen_registry.taken_until_ms(w, (s).grace_ms) until_ms);
 COMMENT ON FUNCTION idgen_registry.explain_full IS 'internal: says when a worker ID will be free';
 
@@ -227,6 +229,7 @@ DECLARE
     skew constant text := idgen_registry.explain_skew(clock_ms - idgen_registry.clock_ms(s.epoch_unix_ms));
     refusal idgen_registry.reply;
     now_ms bigint;
+    limit_ms bigint;
 BEGIN
     IF s.embedded THEN
         RETURN idgen_registry.answer(s, 'lost', 'this is a server''s embedded registry, not a shared one');
@@ -247,11 +250,13 @@ BEGIN
         RETURN refusal;
     END IF;
 
+    limit_ms := idgen_registry.term_limit_ms(s, now_ms);
+
     -- A quarantine relies on the age by our clock.  A lease that began under
     -- format 1 has only its floor to go by.
     UPDATE idgen_registry.workers w
     SET ceiling_ms = greatest(w.ceiling_ms, renew.ceiling_ms,
-            clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), s.lease_ms)),
+            clock_ms + idgen_registry.term_ms(least(now_ms - w.claimed_ms, clock_ms - w.floor_ms), limit_ms)),
         written_ms = now_ms, counter = renew.counter,
         nonces = idgen_registry.add_nonce(w.nonces, nonce), contested = false
     WHERE w.worker_id = renew.worker_id

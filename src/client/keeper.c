@@ -4,9 +4,7 @@
  */
 #include "client/keeper.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "system/clock.h"
@@ -16,8 +14,8 @@
 
 /* Read both clocks.  Being preempted between them would look like a step, so
  * retry. */
-static IdgenTimes
-read_times(const IdgenGenerator *generator)
+IdgenTimes
+idgen_read_times(const IdgenGenerator *generator)
 {
 	IdgenTimes now = {.last_id_ms = idgen_generator_last_ms(generator)};
 
@@ -31,15 +29,14 @@ read_times(const IdgenGenerator *generator)
 	return now;
 }
 
-/* Draw from the kernel, since a copy of our memory has any seed that we keep.
- */
+/* Draw from the kernel, since a copy of our memory has any seed in it. */
 static int64_t
 draw_nonce(void)
 {
 	int64_t nonce = 0;
 
-	while (getrandom(&nonce, sizeof(nonce), 0) < 0 && errno == EINTR)
-		;
+	if (getentropy(&nonce, sizeof(nonce)) != 0)
+		nonce = idgen_wall_clock().ns;
 	return nonce | 1;
 }
 
@@ -49,8 +46,8 @@ step(IdgenKeeper *keeper, IdgenEvent *event)
 	IdgenWork *work = &keeper->work;
 
 	event->nonce = draw_nonce();
-	idgen_lease_step(&keeper->state, event, read_times(keeper->state.generator),
-					 work);
+	idgen_lease_step(&keeper->state, event,
+					 idgen_read_times(keeper->state.generator), work);
 
 	for (int i = 0; i < work->notices.count; i++)
 		keeper->sink(keeper->sink_argument, &work->notices.items[i]);
@@ -103,7 +100,8 @@ idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 	keeper->sink = sink;
 	keeper->sink_argument = sink_argument;
 	keeper->give_up_at = INT64_MAX;
-	idgen_lease_init(&keeper->state, generator, seed, read_times(generator));
+	idgen_lease_init(&keeper->state, generator, seed,
+					 idgen_read_times(generator));
 }
 
 /* Set how far behind a clock is waited for, and how far IDs may lead it. */

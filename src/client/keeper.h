@@ -19,8 +19,7 @@
 
 typedef void (*IdgenNoticeSink)(void *argument, const IdgenNotice *notice);
 
-/* Makes a request to the embedded registry, and returns when it has committed.
- */
+/* Runs a request at the embedded registry, up to its commit. */
 typedef void (*IdgenEmbeddedRegistry)(const IdgenRequest *request,
 									  IdgenReply *reply);
 
@@ -54,6 +53,7 @@ idgen_keeper_report(const IdgenKeeper *keeper)
 	return &keeper->state.report;
 }
 
+extern IdgenTimes idgen_read_times(const IdgenGenerator *generator);
 extern void idgen_keeper_init(IdgenKeeper *keeper, IdgenGenerator *generator,
 							  IdgenNoticeSink sink, void *sink_argument);
 extern void idgen_keeper_set_clock_limits(IdgenKeeper *keeper, int max_wait_ms,

@@ -1,10 +1,15 @@
 /*
  * generator.c
- *		Changes of lease, and the reasons for which a draw makes no ID.
+ *		Changes of lease, and the slow paths of a draw.
  */
 #include "core/generator.h"
 
+#include "core/random.h"
+
 #define CLOSED INT64_MIN
+
+/* A caller that slept through a full millisecond may wake this much later. */
+#define BUSY_GAP_MS 2
 
 static int64_t
 word_ms(int64_t word)
@@ -53,6 +58,7 @@ idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
 {
 	int bits = generator->sequence_bits;
 	int64_t start_ms = idgen_generator_close(generator, true) + 1;
+	int64_t word;
 
 	if (start_ms < floor_ms)
 		start_ms = floor_ms;
@@ -62,10 +68,11 @@ idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
 		return;
 	}
 
+	word =
+		idgen_id_compose(start_ms, worker_id, idgen_max_sequence(bits), bits);
 	idgen_generator_extend(generator, ceiling_ms);
-	atomic_store(
-		&generator->word,
-		idgen_id_compose(start_ms, worker_id, idgen_max_sequence(bits), bits));
+	atomic_store(&generator->opened_word, word);
+	atomic_store(&generator->word, word);
 }
 
 /* Set the ceiling.  Clamping it lets a draw's one test guard the ID's range
@@ -91,6 +98,31 @@ int64_t
 idgen_generator_last_ms(const IdgenGenerator *generator)
 {
 	return word_ms(atomic_load(&generator->word));
+}
+
+/*
+ * Return the first ID of a millisecond after the word's.
+ *
+ * Its sequence number is random, so that id % n is even, and generators that
+ * share no registry seldom meet.  Only the lower half is skipped, and nothing
+ * after a millisecond that reached the upper half, so the peak rate holds.
+ */
+int64_t
+idgen_generator_first_in(const IdgenGenerator *generator, int64_t word,
+						 IdgenWallTime time)
+{
+	int bits = generator->sequence_bits;
+	int lower_half = idgen_max_sequence(bits - 1);
+	int64_t first =
+		idgen_id_compose(time.ms, idgen_id_worker_id(word, bits), 0, bits);
+	uint64_t random =
+		atomic_load(&generator->seed) + (uint64_t) first + (uint64_t) time.ns;
+
+	if (idgen_id_sequence(word, bits) > lower_half &&
+		time.ms - word_ms(word) <= BUSY_GAP_MS &&
+		word != atomic_load(&generator->opened_word))
+		return first;
+	return first | (int64_t) (idgen_random_next(&random) & lower_half);
 }
 
 /* Has the word's millisecond no sequence number left? */
@@ -127,29 +159,26 @@ note_lag(IdgenGenerator *generator, int64_t word, int64_t now_ms)
  */
 int64_t
 idgen_generator_next_ahead(IdgenGenerator *generator, int64_t word,
-						   int64_t ceiling_ms, int64_t now_ms, int max_wait_ms)
+						   int64_t ceiling_ms, IdgenWallTime now,
+						   int max_wait_ms)
 {
-	int bits = generator->sequence_bits;
 	bool full = is_full(generator, word);
-	int64_t next_ms = word_ms(word) + full;
+	IdgenWallTime next = {word_ms(word) + full, now.ns};
 
-	if (word < 0 || now_ms < 0 || now_ms >= word_ms(word) ||
-		next_ms > ceiling_ms ||
-		next_ms - now_ms > atomic_load(&generator->max_lead_ms))
+	if (word < 0 || now.ms < 0 || now.ms >= word_ms(word) ||
+		next.ms > ceiling_ms ||
+		next.ms - now.ms > atomic_load(&generator->max_lead_ms))
 		return -1;
 
-	if (beyond_wait(generator, word, now_ms, max_wait_ms))
-		note_lag(generator, word, now_ms);
+	if (beyond_wait(generator, word, now.ms, max_wait_ms))
+		note_lag(generator, word, now.ms);
 	else if (full)
 		return -1;
 
-	return full ? idgen_id_compose(next_ms, idgen_id_worker_id(word, bits), 0,
-								   bits)
-				: word + 1;
+	return full ? idgen_generator_first_in(generator, word, next) : word + 1;
 }
 
-/* Say what a draw would find, counting one that needs a short sleep as ready.
- */
+/* Say what a draw would find.  One that needs a short sleep is ready. */
 static IdgenDrawStatus
 classify(const IdgenGenerator *generator, int64_t word, int64_t ceiling_ms,
 		 int64_t now_ms, int max_wait_ms)

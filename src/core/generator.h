@@ -19,6 +19,7 @@
 /* Defaults and limits of a caller's patience, alike for every front end. */
 #define IDGEN_DEFAULT_CLOCK_WAIT_MS 10
 #define IDGEN_MAX_CLOCK_WAIT_MS 10000
+#define IDGEN_DEFAULT_CLOCK_LEAD_MS 5000
 #define IDGEN_MAX_CLOCK_LEAD_MS 3600000
 #define IDGEN_DEFAULT_LEASE_WAIT_MS 5000
 #define IDGEN_MAX_LEASE_WAIT_MS 3600000
@@ -46,6 +47,10 @@ typedef struct IdgenGenerator
 
 	/* How far an ID's time may be ahead of a clock that has stepped back */
 	_Atomic int max_lead_ms;
+
+	/* For choosing where a millisecond's sequence starts */
+	_Atomic uint64_t seed;
+	_Atomic int64_t opened_word;
 
 	/* The rest is written only by draws that leave the fast path. */
 	alignas(IDGEN_CACHE_LINE) _Atomic int64_t sequence_waits;
@@ -102,9 +107,11 @@ extern IdgenGeneratorView idgen_generator_view(const IdgenGenerator *generator,
 											   IdgenClock clock,
 											   int max_wait_ms);
 extern const char *idgen_state_name(IdgenDrawStatus status);
+extern int64_t idgen_generator_first_in(const IdgenGenerator *generator,
+										int64_t word, IdgenWallTime time);
 extern int64_t idgen_generator_next_ahead(IdgenGenerator *generator,
 										  int64_t word, int64_t ceiling_ms,
-										  int64_t now_ms, int max_wait_ms);
+										  IdgenWallTime now, int max_wait_ms);
 extern IdgenDrawStatus idgen_generator_decline(IdgenGenerator *generator,
 											   int64_t word, int64_t ceiling_ms,
 											   IdgenWallTime now,
@@ -128,7 +135,6 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 					 int max_wait_ms, IdgenDraw *draw)
 {
 	const int64_t max_sequence = idgen_max_sequence(generator->sequence_bits);
-	const int64_t worker_id_mask = (1 << IDGEN_TIME_SHIFT) - 1 - max_sequence;
 	int64_t word = atomic_load(&generator->word);
 
 	for (;;)
@@ -144,8 +150,8 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 								  (~word & max_sequence) == 0),
 							 false))
 		{
-			first = idgen_generator_next_ahead(generator, word, ceiling_ms,
-											   now.ms, max_wait_ms);
+			first = idgen_generator_next_ahead(generator, word, ceiling_ms, now,
+											   max_wait_ms);
 			if (first < 0)
 				return idgen_generator_decline(generator, word, ceiling_ms, now,
 											   max_wait_ms, draw);
@@ -153,7 +159,7 @@ idgen_generator_draw(IdgenGenerator *generator, IdgenClock clock, int wanted,
 		else if (now.ms == idgen_id_ms(word))
 			first = word + 1;
 		else
-			first = now.ms << IDGEN_TIME_SHIFT | (word & worker_id_mask);
+			first = idgen_generator_first_in(generator, word, now);
 
 		more = (uint32_t) (~first & max_sequence);
 		if (more > (uint32_t) wanted - 1)

@@ -56,6 +56,45 @@ idgen_lease_take_over(IdgenLeaseState *state, const IdgenHandover *handover)
 		state->lease = handover->lease;
 }
 
+/*
+ * Return a time that no ID will pass before the keeper next runs.  The ceiling
+ * keeps a clock that no registry has accepted out of it.
+ */
+int64_t
+idgen_lease_reach_ms(const IdgenLeaseState *state, IdgenTimes now)
+{
+	int64_t ceiling_ms = atomic_load(&state->generator->ceiling_ms);
+
+	return idgen_max(
+		now.last_id_ms,
+		idgen_min(ceiling_ms, idgen_next_id_ms(now) + IDGEN_REACH_MS));
+}
+
+/*
+ * Make a new generator's IDs follow those of the one before it, as far as the
+ * lead allows, given that one's last idgen_lease_reach_ms.  This is for order
+ * alone.  Returns how far IDs will be ahead of the clock.
+ */
+int64_t
+idgen_lease_follow(IdgenLeaseState *state, int64_t reach_ms, IdgenTimes now)
+{
+	int64_t max_lead_ms = atomic_load(&state->generator->max_lead_ms);
+	int64_t ahead_ms;
+
+	/* A time in the recent past counts too: the clock may yet step back. */
+	if (now.last_id_ms > 0 || reach_ms < now.wall_ms - max_lead_ms ||
+		!idgen_ms_in_range(now.wall_ms) || !idgen_ms_in_range(reach_ms))
+		return 0;
+
+	ahead_ms = idgen_min(reach_ms - now.wall_ms, max_lead_ms);
+	idgen_generator_set_last_ms(state->generator, now.wall_ms + ahead_ms);
+
+	/* A quick restart alone explains this much, so it is worth no alert. */
+	if (ahead_ms > state->clock_watch.max_wait_ms && ahead_ms <= IDGEN_REACH_MS)
+		state->clock_watch.reported = IDGEN_LAG_WITHIN_LEAD;
+	return idgen_max(ahead_ms, 0);
+}
+
 /* Queue the release of a lease in which no ID after last_ms was or will be. */
 static void
 queue_release(IdgenRegistry *entry, const IdgenLease *lease, int64_t last_ms)
@@ -154,12 +193,11 @@ on_renewed(IdgenLeaseState *state, const IdgenRequest *request,
 	state->lease.counter++;
 	state->lease.nonce = 0;
 
-	/* Embedded renewals are timed by this, so it follows a shrinking lease. */
+	/* This follows a lease that shrinks, as its registry fills up. */
+	state->term_ms = ceiling_ms - request->clock_ms;
 	if (state->embedded)
 		state->term_ms =
-			ceiling_ms - idgen_max(request->clock_ms, request->last_id_ms);
-	else if (raised)
-		state->term_ms = ceiling_ms - request->clock_ms;
+			idgen_min(state->term_ms, ceiling_ms - request->last_id_ms);
 
 	if (raised)
 	{
@@ -281,8 +319,7 @@ on_reply(IdgenLeaseState *state, const IdgenReply *reply, IdgenTimes now,
 	update_report(state, reply, now);
 }
 
-/* Take a new list.  A lease whose registry has left it is used until replaced.
- */
+/* Take a new list.  A lease from an unlisted registry serves until replaced. */
 static void
 on_registries(IdgenLeaseState *state, const IdgenRegistryChange *change,
 			  IdgenTimes now)
@@ -340,6 +377,7 @@ idgen_lease_step(IdgenLeaseState *state, const IdgenEvent *event,
 	int64_t claims = state->report.claims;
 
 	notices->count = 0;
+	atomic_store(&state->generator->seed, (uint64_t) event->nonce);
 	if (idgen_clock_watch_step(&state->clock_watch, now, notices))
 		idgen_registries_make_due(&state->registries);
 	idgen_clock_watch_lag(&state->clock_watch, state->generator, now, notices);
@@ -351,8 +389,7 @@ idgen_lease_step(IdgenLeaseState *state, const IdgenEvent *event,
 		case IDGEN_EVENT_REPLY:
 			on_reply(state, event->reply, now, notices);
 
-			/* The registry can raise the last ID's time, and a claim lower it.
-			 */
+			/* A refusal can raise the last ID's time, and a claim lower it. */
 			if (event->reply->outcome == IDGEN_OUTCOME_CLOCK_BEHIND)
 				now.last_id_ms = idgen_generator_last_ms(state->generator);
 			else if (state->report.claims != claims)

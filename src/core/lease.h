@@ -15,6 +15,9 @@
 /* A request to accept the clock is dropped if it cannot be met in this time. */
 #define IDGEN_ACCEPT_WINDOW_MS 5000
 
+/* A keeper runs at least once a second, and may be as late again. */
+#define IDGEN_REACH_MS 2000
+
 typedef struct IdgenRegistryChange
 {
 	int count;
@@ -51,6 +54,10 @@ typedef struct IdgenHandover
 extern IdgenHandover idgen_lease_hand_over(const IdgenLeaseState *state);
 extern void idgen_lease_take_over(IdgenLeaseState *state,
 								  const IdgenHandover *handover);
+extern int64_t idgen_lease_reach_ms(const IdgenLeaseState *state,
+									IdgenTimes now);
+extern int64_t idgen_lease_follow(IdgenLeaseState *state, int64_t reach_ms,
+								  IdgenTimes now);
 extern void idgen_lease_init(IdgenLeaseState *state, IdgenGenerator *generator,
 							 uint64_t seed, IdgenTimes now);
 extern void idgen_lease_step(IdgenLeaseState *state, const IdgenEvent *event,

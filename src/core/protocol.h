@@ -14,8 +14,7 @@
 #define IDGEN_DETAIL_SIZE 512
 #define IDGEN_TOKEN_SIZE 37 /* a UUID as text */
 
-/* The right to make IDs on one worker ID, with times in (floor_ms, ceiling_ms]
- */
+/* The right to make IDs on one worker ID, at times in (floor, ceiling] */
 typedef struct IdgenLease
 {
 	int worker_id;

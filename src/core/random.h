@@ -1,6 +1,6 @@
 /*
  * random.h
- *		Seeded random numbers (SplitMix64), for jitter.  Not for secrets.
+ *		Seeded random numbers (SplitMix64), not for secrets.
  */
 #ifndef IDGEN_RANDOM_H
 #define IDGEN_RANDOM_H

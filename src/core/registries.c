@@ -92,8 +92,7 @@ record_description(IdgenRegistries *registries, const IdgenReply *reply,
 	IdgenRegistry *entry = &registries->entries[reply->registry];
 	int64_t sent_ms = now.wall_ms - (now.monotonic_ms - entry->sent_at);
 
-	/* It read its clock at some time during the request: report only the excess
-	 */
+	/* It read its clock during the request, so report only the excess. */
 	if (reply->clock_ms < sent_ms)
 		entry->skew_ms = sent_ms - reply->clock_ms;
 	else if (reply->clock_ms > now.wall_ms)
@@ -208,8 +207,7 @@ idgen_registry_due_at(const IdgenRegistry *entry, int64_t interval_ms,
 						 backoff_ms * entry->jitter_percent / 100);
 }
 
-/* Return the system identifier of the cluster that holds every registry, or 0.
- */
+/* Return the identifier of the cluster that holds every registry, or 0. */
 int64_t
 idgen_registries_common_cluster(const IdgenRegistries *registries)
 {

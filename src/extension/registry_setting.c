@@ -103,6 +103,16 @@ assign_registry(const char *value, void *extra)
 	idgen_registry = &current;
 }
 
+/* Does the message name the setting, in any case? */
+static bool
+names_setting(const char *message)
+{
+	for (; *message != '\0'; message++)
+		if (pg_strncasecmp(message, SETTING_NAME, strlen(SETTING_NAME)) == 0)
+			return true;
+	return false;
+}
+
 /*
  * On a reload the server logs the file's own text of a changed setting, and
  * with a rejected ALTER SYSTEM it logs the statement.  The worker reports a new
@@ -112,7 +122,7 @@ static void
 keep_secrets_from_log(ErrorData *error)
 {
 	if (error->message_id != NULL && error->message != NULL &&
-		strcasestr(error->message, SETTING_NAME) != NULL)
+		names_setting(error->message))
 	{
 		if (strcmp(error->message_id, "parameter \"%s\" changed to \"%s\"") ==
 			0)

@@ -12,7 +12,7 @@
 char *idgen_database = NULL;
 int idgen_sequence_bits = IDGEN_DEFAULT_SEQUENCE_BITS;
 int idgen_max_clock_wait_ms = IDGEN_DEFAULT_CLOCK_WAIT_MS;
-int idgen_max_clock_lead_ms = 0;
+int idgen_max_clock_lead_ms = IDGEN_DEFAULT_CLOCK_LEAD_MS;
 int idgen_lease_wait_ms = IDGEN_DEFAULT_LEASE_WAIT_MS;
 bool idgen_require_shared = false;
 
@@ -42,7 +42,7 @@ idgen_define_settings(void)
 
 	DefineCustomIntVariable(
 		"idgen.max_clock_wait",
-		"Sets how far the clock may be behind the last ID for a call to wait.",
+		"Sets how far beyond the lead the clock may be behind for a call to wait.",
 		"If it is further behind, the call fails at once.",
 		&idgen_max_clock_wait_ms, IDGEN_DEFAULT_CLOCK_WAIT_MS, 0,
 		IDGEN_MAX_CLOCK_WAIT_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
@@ -51,8 +51,8 @@ idgen_define_settings(void)
 		"idgen.max_clock_lead",
 		"Sets how far IDs may run ahead of a clock that has stepped back.",
 		"0 makes calls fail until the clock catches up.",
-		&idgen_max_clock_lead_ms, 0, 0, IDGEN_MAX_CLOCK_LEAD_MS, PGC_SIGHUP,
-		GUC_UNIT_MS, NULL, NULL, NULL);
+		&idgen_max_clock_lead_ms, IDGEN_DEFAULT_CLOCK_LEAD_MS, 0,
+		IDGEN_MAX_CLOCK_LEAD_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 
 	DefineCustomIntVariable(
 		"idgen.lease_wait",

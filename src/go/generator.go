@@ -44,7 +44,7 @@ func WithMaxClockWait(wait time.Duration) Option {
 	return func(options *C.idgen_options) { options.max_clock_wait_ms = saturate(wait.Milliseconds()) }
 }
 
-// WithMaxClockLead sets how far IDs may run ahead of a clock that has stepped back. The default is 0.
+// WithMaxClockLead sets how far IDs may run ahead of a clock that has stepped back. The default is 5 s.
 func WithMaxClockLead(lead time.Duration) Option {
 	return func(options *C.idgen_options) { options.max_clock_lead_ms = C.int64_t(lead.Milliseconds()) }
 }

@@ -56,7 +56,7 @@ static const char usage[] =
 	"  --sequence-bits N      must be the registry's, 8 to 16 (default 12)\n"
 	"  --max-clock-wait MS    wait out a clock step back of up to MS (default 10)\n"
 	"  --max-clock-lead MS    how far IDs may run ahead of a clock that stepped back,\n"
-	"                         up to 3600000 (default 0)\n"
+	"                         up to 3600000 (default 5000)\n"
 	"  --max-connections N    further ones get 503 (default 1000)\n"
 	"  --idle-timeout S       closes a connection that completes no request for this\n"
 	"                         long (default 75)\n"

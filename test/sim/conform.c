@@ -299,7 +299,7 @@ main(int argc, char **argv)
 		"CREATE OR REPLACE FUNCTION idgen_registry.lineage() "
 		"RETURNS text RETURN current_setting('test.lineage')");
 
-	for (int run = 1; run <= seeds; run++)
+	for (int run = 1; run <= seeds && disagreements == 0; run++)
 	{
 		int agreed = 0;
 

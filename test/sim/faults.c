@@ -58,6 +58,7 @@ promote_standby(World *world)
 
 	server[-1].fenced = chance(world, 50);
 	*server = (Server){.home = number,
+					   .last_id = -1,
 					   .tick_at = INT64_MAX,
 					   .max_lead_ms = server[-1].max_lead_ms,
 					   .clock_offset_ms = wrong_clock(world, 365 * DAY_MS)};
@@ -97,7 +98,8 @@ disturb_keeper(World *world, Server *server)
 		server->state.stopping)
 		return "is spared";
 
-	switch (between(world, 0, 3))
+	switch (world->restarts_often && chance(world, 80) ? 0
+													   : between(world, 0, 3))
 	{
 		case 0:
 			server->give_up_at = world->now_at + 1000;
@@ -111,6 +113,8 @@ disturb_keeper(World *world, Server *server)
 							  !world->embedded && chance(world, 50));
 			return "reloads its list";
 		default:
+			if (server->clock_offset_ms > DAY_MS)
+				return "has a clock that nobody would accept";
 			step_keeper(world, server,
 						&(IdgenEvent){.kind = IDGEN_EVENT_ACCEPT_CLOCK});
 			return "accepts its clock";
@@ -130,10 +134,21 @@ copy_memory(World *world, Server *server)
 }
 
 static const char *
+crash(World *world, Server *server)
+{
+	start_server(world, server);
+	return "crashes";
+}
+
+static const char *
 break_server(World *world, Server *server)
 {
 	if (server->fenced)
 		return "is gone";
+
+	if (world->restarts_often && chance(world, 85))
+		return chance(world, 50) ? crash(world, server)
+								 : disturb_keeper(world, server);
 
 	switch (between(world, 0, 8))
 	{
@@ -152,8 +167,7 @@ break_server(World *world, Server *server)
 			server->clock_offset_ms = wrong_clock(world, 365 * DAY_MS);
 			return "steps its clock";
 		case 4:
-			start_server(world, server);
-			return "crashes";
+			return crash(world, server);
 		case 5:
 			return copy_memory(world, server);
 		default:
@@ -179,7 +193,8 @@ inject_fault(World *world)
 	schedule(world,
 			 world->now_at +
 				 between(world, 0,
-						 12000 / (world->server_count + world->site_count)),
+						 (world->restarts_often ? 2000 : 12000) /
+							 (world->server_count + world->site_count)),
 			 EVENT_FAULT, 0);
 }
 

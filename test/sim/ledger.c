@@ -2,7 +2,7 @@
  * ledger.c
  *		The checks: leases never overlap; every ID lies in a lease of its maker,
  *		carries the true time give or take the lead, and is above the one
- *		before; and of two copies of one lease, one stops.
+ *		before; none comes twice; and of two copies of one lease, one stops.
  */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -22,6 +22,14 @@ violate(World *world, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(world->violation, sizeof(world->violation), format, arguments);
 	va_end(arguments);
+}
+
+/* Let something pass, but count it.  Returns true. */
+bool
+excuse(World *world, Excuse reason)
+{
+	world->excused[reason] = true;
+	return true;
 }
 
 void
@@ -60,6 +68,9 @@ record_claim(World *world, int server, const IdgenLease *lease)
 					 .server = server,
 					 .highest_ceiling_ms = lease->ceiling_ms,
 					 .earlier = *latest};
+	trace(world, "server %d claims worker ID %d, from %.3f to %.3f", server,
+		  lease->worker_id, idgen_seconds(lease->floor_ms - WALL_AT_START_MS),
+		  idgen_seconds(lease->ceiling_ms - WALL_AT_START_MS));
 	world->totals->leases++;
 	world->totals->reused_workers += *latest != NULL;
 	*latest = entry;
@@ -91,12 +102,12 @@ count_failovers(const World *world)
  * renewal that was under way, and more if a failover forgets the other's.
  */
 static bool
-is_overtaken(const World *world, const Entry *entry, int server)
+is_overtaken(World *world, const Entry *entry, int server)
 {
 	for (int other = 0; entry->copied && other < world->server_count; other++)
-		if (other != server && entry->renewals[other] > 1 &&
-			count_failovers(world) == entry->failovers_at_copy)
-			return true;
+		if (other != server && entry->renewals[other] > 1)
+			return count_failovers(world) == entry->failovers_at_copy ||
+				   !excuse(world, EXCUSE_COPY_AND_FAILOVER);
 	return false;
 }
 
@@ -174,11 +185,12 @@ record_request(World *world, int server, const IdgenRequest *request,
  * skewed at its next renewal cannot be given the benefit of the doubt.
  */
 static bool
-may_be_mistaken_for_copy(const World *world, const IdgenRequest *request,
+may_be_mistaken_for_copy(World *world, const IdgenRequest *request,
 						 const IdgenReply *reply)
 {
 	return count_failovers(world) > 0 &&
-		   llabs(request->clock_ms - reply->clock_ms) > MODEL_MAX_SKEW_MS;
+		   llabs(request->clock_ms - reply->clock_ms) > MODEL_MAX_SKEW_MS &&
+		   excuse(world, EXCUSE_FALSE_ALARM);
 }
 
 /* Called as a keeper is about to see a reply. */
@@ -243,6 +255,71 @@ may_use(const Entry *entry, int server, int64_t ms)
 	return entry->server == server && ms <= entry->lease.ceiling_ms;
 }
 
+/* Called as a server starts. */
+void
+record_restart(World *world, Server *server, int64_t clock_ms)
+{
+	int64_t last_ms = idgen_id_ms(server->last_id);
+
+	server->started_ms = clock_ms;
+	server->beyond_reach |= last_ms > server->reach_ms;
+	server->beyond_lead |= last_ms > clock_ms + server->max_lead_ms;
+	world->totals->restarts_behind += last_ms >= clock_ms;
+}
+
+/* May a server's first ID since a restart be out of order? */
+static bool
+may_slip(World *world, const Server *server, int64_t clock_ms)
+{
+	if (server->beyond_lead ||
+		clock_ms < server->started_ms - server->max_lead_ms)
+		return excuse(world, EXCUSE_BEYOND_LEAD);
+	return server->beyond_reach && excuse(world, EXCUSE_BEYOND_REACH);
+}
+
+static void
+record_run(World *world, Run run)
+{
+	if (world->run_count == world->run_capacity)
+	{
+		world->run_capacity = 2 * world->run_capacity + 1024;
+		world->runs = realloc(world->runs, world->run_capacity * sizeof(Run));
+	}
+	world->runs[world->run_count++] = run;
+}
+
+static int
+compare_runs(const void *a, const void *b)
+{
+	int64_t first_a = ((const Run *) a)->first;
+	int64_t first_b = ((const Run *) b)->first;
+
+	return (first_a > first_b) - (first_a < first_b);
+}
+
+/* This follows from the other checks, but rests on none of their reasoning. */
+void
+check_for_duplicates(World *world)
+{
+	const Run *highest = world->runs;
+
+	if (world->run_count > 0)
+		qsort(world->runs, world->run_count, sizeof(Run), compare_runs);
+	for (size_t i = 1; i < world->run_count; i++)
+	{
+		const Run *run = &world->runs[i];
+
+		/* A copy can also outlast a release, and meet the next holder. */
+		if (run->first <= highest->last &&
+			(run->entry->copied || highest->entry->copied))
+			excuse(world, EXCUSE_COPIES_REPEAT);
+		else if (run->first <= highest->last)
+			violate(world, "ID %" PRId64 " was made twice", run->first);
+		if (run->last > highest->last)
+			highest = run;
+	}
+}
+
 void
 record_ids(World *world, Server *server, const IdgenDraw *draw,
 		   int64_t clock_ms)
@@ -255,8 +332,10 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 	if (ms < clock_ms || ms > clock_ms + server->max_lead_ms ||
 		last >> world->sequence_bits != draw->first >> world->sequence_bits)
 		violate(world, "ID %" PRId64 " has the wrong time or worker ID", last);
-	if (draw->first <= server->last_id)
+	if (draw->first <= server->last_id && !may_slip(world, server, clock_ms))
 		violate(world, "ID %" PRId64 " is out of order", draw->first);
+	server->started_ms = 0;
+	server->beyond_lead = server->beyond_reach = false;
 	server->last_id = last;
 	world->totals->ids += draw->count;
 
@@ -266,5 +345,8 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 		!may_use(entry, number_of(world, server), ms))
 		violate(world, "ID %" PRId64 " lies in no lease of its maker", last);
 	else
+	{
 		entry->last_id_ms = idgen_max(entry->last_id_ms, ms);
+		record_run(world, (Run){draw->first, last, entry});
+	}
 }

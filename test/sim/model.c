@@ -98,6 +98,23 @@ taken_until_ms(const Model *model, const ModelRow *row)
 }
 
 static int64_t
+term_limit_ms(const Model *model, int64_t now_ms)
+{
+	int64_t free = 0;
+	int64_t being_renewed = 0;
+
+	for (const ModelRow *row = model->rows;
+		 row < model->rows + model->row_count; row++)
+	{
+		free += taken_until_ms(model, row) < now_ms;
+		being_renewed +=
+			row->token[0] != '\0' && row->written_ms >= now_ms - 7000;
+	}
+	return free >= being_renewed ? model->lease_ms
+								 : idgen_max(10000, 5000 * free);
+}
+
+static int64_t
 lost_term_ms(const Model *model, int64_t claimed_ms, int64_t now_ms)
 {
 	if (claimed_ms > now_ms + MODEL_MAX_SKEW_MS)
@@ -240,6 +257,7 @@ renew(Model *model, const IdgenRequest *request, const ModelContext *context,
 	int64_t age_ms = idgen_min(context->clock_ms - row->claimed_ms,
 							   request->clock_ms - row->floor_ms);
 	IdgenOutcome outcome = check_holder(model, row, held, context->clock_ms);
+	int64_t until_ms;
 
 	if (outcome == IDGEN_OUTCOME_FAILED)
 		return outcome;
@@ -251,9 +269,11 @@ renew(Model *model, const IdgenRequest *request, const ModelContext *context,
 	if (outcome != IDGEN_OUTCOME_OK)
 		return outcome;
 
-	row->ceiling_ms = idgen_max(row->ceiling_ms, held->ceiling_ms);
+	until_ms =
+		request->clock_ms + idgen_min(term_ms(model, age_ms),
+									  term_limit_ms(model, context->clock_ms));
 	row->ceiling_ms =
-		idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms));
+		idgen_max(idgen_max(row->ceiling_ms, held->ceiling_ms), until_ms);
 	row->written_ms = context->clock_ms;
 	row->counter = held->counter;
 	row->contested = false;

@@ -31,8 +31,10 @@ embedded_term_ms(const Model *model, int worker_id, int bank_size,
 	for (int other = first; other < first + bank_size; other++)
 		others_free +=
 			other != worker_id && model->rows[other].ceiling_ms <= now_ms;
-	limit_ms = (bank_size < 8 ? INT64_C(4000) : 750)
-			   << (5 * idgen_min(others_free, 4));
+	limit_ms = bank_size < 8
+				   ? INT64_C(4000) << (5 * idgen_min(others_free, 4))
+				   : INT64_C(750)
+						 << (5 * idgen_min(idgen_max(others_free - 1, 0), 4));
 	return idgen_min(idgen_max(120000, 4 * age_ms),
 					 idgen_min(model->lease_ms, limit_ms));
 }
@@ -53,12 +55,43 @@ time_on_record_ms(const Model *model, const IdgenRequest *request, int first,
 	return after_ms;
 }
 
-/* Order worker IDs as claim_embedded does: the lowest is the best. */
-static int64_t
-rank(const ModelRow *row, int64_t after_ms)
+/* Return a row's place by ceiling, from 1.  The preferred is last in a tie. */
+static int
+place_in_bank(const ModelRow *bank, int size, int preferred, int i)
 {
-	return 2 * idgen_max(row->ceiling_ms, after_ms) +
-		   (row->ceiling_ms == after_ms);
+	int place = 1;
+
+	for (int other = 0; other < size; other++)
+		place += bank[other].ceiling_ms < bank[i].ceiling_ms ||
+				 (bank[other].ceiling_ms == bank[i].ceiling_ms &&
+				  other != preferred && (i == preferred || other < i));
+	return place;
+}
+
+/* Every choice that the SQL leaves to chance goes the preferred row's way. */
+static ModelRow *
+pick_embedded_worker(ModelRow *bank, int size, int preferred, int64_t after_ms,
+					 int64_t free_by_ms)
+{
+	ModelRow *best = NULL;
+	int64_t best_rank = INT64_MAX;
+
+	for (int i = 0; i < size; i++)
+	{
+		int place = place_in_bank(bank, size, preferred, i);
+		int64_t rank =
+			8 * idgen_max(bank[i].ceiling_ms,
+						  place == 1 ? free_by_ms + 1000 : after_ms) +
+			4 * (place <= size / 2) + 2 * (bank[i].ceiling_ms == after_ms) +
+			(i != preferred);
+
+		if (rank < best_rank)
+		{
+			best = &bank[i];
+			best_rank = rank;
+		}
+	}
+	return best;
 }
 
 IdgenOutcome
@@ -73,7 +106,9 @@ model_claim_embedded(Model *model, const IdgenRequest *request,
 	int64_t free_by_ms =
 		request->clock_ms +
 		(after_ms > request->clock_ms ? request->max_lead_ms : 0);
-	ModelRow *best = &model->rows[first + context->preferred_worker % size];
+	ModelRow *best = pick_embedded_worker(&model->rows[first], size,
+										  context->preferred_worker % size,
+										  after_ms, free_by_ms);
 	int64_t start_ms;
 
 	if (after_ms > request->clock_ms + request->max_lead_ms)
@@ -82,10 +117,6 @@ model_claim_embedded(Model *model, const IdgenRequest *request,
 		return IDGEN_OUTCOME_CLOCK_BEHIND;
 	}
 
-	for (ModelRow *row = &model->rows[first]; row < &model->rows[first + size];
-		 row++)
-		if (rank(row, after_ms) < rank(best, after_ms))
-			best = row;
 	if (best->ceiling_ms > free_by_ms)
 	{
 		lease->floor_ms = request->clock_ms + best->ceiling_ms - free_by_ms;

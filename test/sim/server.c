@@ -133,7 +133,12 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 	idgen_lease_step(&server->state, &with_nonce, read_times(world, server),
 					 &work);
 	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
+	{
+		excuse(world, EXCUSE_ACCEPTED_CLOCK);
 		server->last_id = -1;
+	}
+	server->reach_ms =
+		idgen_lease_reach_ms(&server->state, read_times(world, server));
 
 	for (int i = 0; i < work.notices.count; i++)
 		trace(world, "server %d: %s", number_of(world, server),
@@ -178,6 +183,8 @@ start_keeper(World *world, Server *server, const IdgenHandover *handover)
 					 idgen_random_next(&world->random),
 					 read_times(world, server));
 	idgen_lease_take_over(&server->state, handover);
+	idgen_lease_follow(&server->state, server->reach_ms,
+					   read_times(world, server));
 	reload_registries(world, server, false);
 }
 
@@ -193,14 +200,13 @@ replace_keeper(World *world, Server *server)
 void
 start_server(World *world, Server *server)
 {
-	server->last_id = -1;
+	record_restart(world, server, read_times(world, server).wall_ms);
 	idgen_generator_init(&server->generator, world->sequence_bits);
 	atomic_store(&server->generator.max_lead_ms, server->max_lead_ms);
 	start_keeper(world, server, &(IdgenHandover){0});
 }
 
-/* Replace a server with a snapshot of another's memory, less its connections.
- */
+/* Replace a server with a snapshot of another, less its connections. */
 void
 resume_copy(World *world, Server *copy, const Server *original)
 {
@@ -209,6 +215,10 @@ resume_copy(World *world, Server *copy, const Server *original)
 	copy->state.generator = &copy->generator;
 	copy->max_lead_ms = original->max_lead_ms;
 	copy->last_id = original->last_id;
+	copy->started_ms = original->started_ms;
+	copy->beyond_lead = original->beyond_lead;
+	copy->beyond_reach = original->beyond_reach;
+	copy->reach_ms = original->reach_ms;
 	copy->give_up_at = original->give_up_at;
 	copy->keeper_life++;
 	record_copy(world, copy);

@@ -61,7 +61,9 @@ choose_shape(World *world, uint64_t seed)
 	else if (chance(world, 25))
 	{
 		world->embedded = true;
-		world->sequence_bits = (int) between(world, 12, 16);
+		world->sequence_bits = chance(world, 40) ? IDGEN_DEFAULT_SEQUENCE_BITS
+												 : (int) between(world, 13, 16);
+		world->restarts_often = chance(world, 30);
 	}
 	else
 	{
@@ -74,6 +76,14 @@ choose_shape(World *world, uint64_t seed)
 	world->wild_clocks = world->embedded || chance(world, 50);
 	world->message_fault_percent =
 		chance(world, 30) ? 0 : (int) between(world, 1, 25);
+}
+
+static int
+choose_lead_ms(World *world)
+{
+	if (chance(world, 60))
+		return IDGEN_DEFAULT_CLOCK_LEAD_MS;
+	return chance(world, 50) ? 0 : (int) between(world, 1, 30000);
 }
 
 static void
@@ -91,11 +101,10 @@ build_world(World *world, uint64_t seed)
 									   sizeof(Server));
 	for (int i = 0; i < world->server_count; i++)
 	{
-		world->servers[i] = (Server){
-			.home = i % world->site_count,
-			.tick_at = INT64_MAX,
-			.max_lead_ms =
-				chance(world, 60) ? 0 : (int) between(world, 1, 30000)};
+		world->servers[i] = (Server){.home = i % world->site_count,
+									 .last_id = -1,
+									 .tick_at = INT64_MAX,
+									 .max_lead_ms = choose_lead_ms(world)};
 		start_server(world, &world->servers[i]);
 		schedule(world, 0, EVENT_DRAW, i);
 	}
@@ -122,6 +131,7 @@ destroy_world(World *world)
 		free(world->sites[i].standby.rows);
 	}
 	free(world->queue);
+	free(world->runs);
 	free(world->ledger);
 	free(world->servers);
 }
@@ -148,8 +158,8 @@ run_until(World *world, int64_t end_at)
 }
 
 /*
- * Has a clock that was a year ahead used up what crashes left of a server's
- * bank?  Then it rightly refuses, and only an operator can help it in time.
+ * Has a clock that was a year ahead used up a bank too small to keep a spare?
+ * Then no safe worker ID is left, and the server rightly refuses.
  */
 static bool
 bank_is_used_up(const World *world, const Server *server)
@@ -160,6 +170,8 @@ bank_is_used_up(const World *world, const Server *server)
 			 .rows[model_bank_start(site->promotions, world->sequence_bits)];
 	bool far_ahead = false;
 
+	if (world->sequence_bits <= IDGEN_DEFAULT_SEQUENCE_BITS)
+		return false;
 	for (int i = 0; i < model_bank_size(world->sequence_bits); i++)
 	{
 		if (bank[i].ceiling_ms < WALL_AT_START_MS + DAY_MS / 2)
@@ -180,7 +192,7 @@ attend_to_servers(World *world)
 		if (server->fenced || server->keeper_paused_until_at > world->now_at)
 			continue;
 		if (world->now_at > 2 * FAULTY_MS && bank_is_used_up(world, server))
-			server->fenced = true;
+			server->fenced = excuse(world, EXCUSE_SMALL_BANK);
 		else if (idgen_generator_last_ms(&server->generator) >
 				 WALL_AT_START_MS + DAY_MS)
 			step_keeper(world, server,
@@ -222,11 +234,38 @@ run_seed(uint64_t seed, bool traced, Totals *totals)
 	} while (!recovered(&world) && world.now_at < FAULTY_MS + RECOVERY_MS);
 	if (!recovered(&world))
 		violate(&world, "the fleet did not recover");
+	check_for_duplicates(&world);
+	for (int reason = 0; reason < EXCUSE_COUNT; reason++)
+		totals->excused_seeds[reason] += world.excused[reason];
 
 	if (world.violation[0] != '\0')
 		printf("# seed %" PRIu64 ": %s\n", seed, world.violation);
 	destroy_world(&world);
 	return world.violation[0] == '\0';
+}
+
+static void
+print_excuses(const Totals *totals)
+{
+	static const char *const descriptions[EXCUSE_COUNT] = {
+		[EXCUSE_COPIES_REPEAT] =
+			"copies of a generator's memory repeated IDs before one stopped",
+		[EXCUSE_COPY_AND_FAILOVER] = "a failover let a copy go on for longer",
+		[EXCUSE_FALSE_ALARM] =
+			"after a failover, a holder with a wrong clock was taken for a copy",
+		[EXCUSE_SMALL_BANK] =
+			"with over 12 sequence bits, a clock a year ahead used up a bank",
+		[EXCUSE_BEYOND_LEAD] =
+			"order slipped across a restart, since the clock stepped back beyond the lead",
+		[EXCUSE_BEYOND_REACH] =
+			"order slipped across a crash, since the keeper had stalled or missed a step forward",
+		[EXCUSE_ACCEPTED_CLOCK] =
+			"an operator accepted a clock, giving up order",
+	};
+
+	for (int reason = 0; reason < EXCUSE_COUNT; reason++)
+		printf("# excused in %" PRId64 " seeds: %s\n",
+			   totals->excused_seeds[reason], descriptions[reason]);
 }
 
 int
@@ -245,10 +284,12 @@ main(int argc, char **argv)
 	printf("# %" PRIu64 " seeds, up to %d generators: %" PRId64
 		   " faults, %" PRId64 " failovers, %" PRId64 " promotions, %" PRId64
 		   " copies, %" PRId64 " leases (%" PRId64
-		   " on a used worker ID), %" PRId64 " IDs\n",
+		   " on a used worker ID), %" PRId64
+		   " restarts behind the last ID, %" PRId64 " IDs\n",
 		   passed, totals.most_servers, totals.faults, totals.failovers,
 		   totals.promotions, totals.copies, totals.leases,
-		   totals.reused_workers, totals.ids);
+		   totals.reused_workers, totals.restarts_behind, totals.ids);
+	print_excuses(&totals);
 	CHECK(count > 0 && passed == count);
 	CHECK(totals.ids > 0);
 	return tap_finish();

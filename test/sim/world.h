@@ -30,9 +30,15 @@ typedef struct Server
 	bool fenced;	 /* an old primary that is gone for good */
 	int keeper_life; /* counts starts of the keeper */
 	int64_t last_id;
+	int64_t reach_ms; /* as noted in a file, for the next start */
 	int64_t tick_at;
 	int64_t give_up_at; /* on stopping */
 	int sessions[MAX_SITES];
+
+	/* From a restart to the next ID: the clock then, and how the last ID lay */
+	int64_t started_ms;
+	bool beyond_lead;
+	bool beyond_reach;
 
 	int64_t clock_offset_ms;
 	int64_t keeper_paused_until_at;
@@ -96,6 +102,27 @@ typedef struct Entry
 	bool told_to_stop[MAX_COPIES];
 } Entry;
 
+/* The IDs of one draw */
+typedef struct Run
+{
+	int64_t first;
+	int64_t last;
+	const Entry *entry;
+} Run;
+
+/* What the checks let pass, because the manual lists it among the limits */
+typedef enum Excuse
+{
+	EXCUSE_COPIES_REPEAT,
+	EXCUSE_COPY_AND_FAILOVER,
+	EXCUSE_FALSE_ALARM,
+	EXCUSE_SMALL_BANK,
+	EXCUSE_BEYOND_LEAD,
+	EXCUSE_BEYOND_REACH,
+	EXCUSE_ACCEPTED_CLOCK,
+	EXCUSE_COUNT
+} Excuse;
+
 typedef struct Totals
 {
 	int64_t ids;
@@ -105,7 +132,9 @@ typedef struct Totals
 	int64_t failovers;
 	int64_t promotions;
 	int64_t copies;
+	int64_t restarts_behind;
 	int most_servers;
+	int64_t excused_seeds[EXCUSE_COUNT];
 } Totals;
 
 typedef struct World
@@ -128,10 +157,15 @@ typedef struct World
 	int site_count;
 	Site sites[MAX_SITES];
 	Entry **ledger; /* the latest lease on each worker ID */
+	Run *runs;
+	size_t run_count;
+	size_t run_capacity;
+	bool excused[EXCUSE_COUNT];
 
 	bool calm;		  /* the faults have stopped */
 	bool wild_clocks; /* or else shared registries fail over */
 	bool copies_memory;
+	bool restarts_often;	   /* as it takes to use up a bank */
 	int message_fault_percent; /* of messages */
 	int64_t last_refusal_at;
 } World;
@@ -194,6 +228,9 @@ extern void record_reply(World *world, const Server *server,
 extern void record_copy(World *world, const Server *copy);
 extern void record_ids(World *world, Server *server, const IdgenDraw *draw,
 					   int64_t clock_ms);
+extern void record_restart(World *world, Server *server, int64_t clock_ms);
+extern void check_for_duplicates(World *world);
+extern bool excuse(World *world, Excuse reason);
 extern void violate(World *world, const char *format, ...) IDGEN_PRINTF(2, 3);
 extern void trace(const World *world, const char *format, ...)
 	IDGEN_PRINTF(2, 3);

@@ -7,7 +7,7 @@ use Idgen::Node;
 use Idgen::Util qw(ascending duplicates wait_for);
 use Test::More;
 
-my $node = Idgen::Node->create('clock', fake_clock => 1);
+my $node = Idgen::Node->create('clock', fake_clock => 1, conf => 'idgen.max_clock_lead = 0');
 my $year = 365 * 86_400;
 my $alert = qr/WARNING:  idgen: system clock is [\d.]+ s behind the last ID/;
 my @received;
@@ -106,17 +106,19 @@ subtest 'a small step back is waited out' => sub {
 	is($finish->(), $received[-1] + 1, 'and ends when the clock is back');
 };
 
-subtest '4,097 IDs in one frozen millisecond' => sub {
+subtest 'a frozen millisecond that is used up' => sub {
 	my $time = from_now('5 ms');
 	my $next = plus($time, '1 ms');
 
 	$node->set_clock($time);
-	my @batch = $node->ids(4096);
-	is(time_of($batch[-1]), $time, '4,096 fit');
+	my $first = draw();
+	my @batch = $node->ids(4095 - ($first & 4095));
+	is(time_of($batch[-1]), $time, 'the sequence runs to 4,095');
 	my $finish = start_waiting('SELECT idgen_next()', 'sequence_waits');
 	$node->set_clock($next);
 	push @received, @batch, $finish->();
-	is(time_of($received[-1]), $next, 'the last waits for the next millisecond');
+	is(time_of($received[-1]), $next, 'one more waits for the next millisecond');
+	is($received[-1] & 4095, 0, 'which starts at 0');
 };
 
 subtest 'a clock two hours fast on an idle server' => sub {
@@ -136,15 +138,15 @@ subtest 'a clock two hours fast on an idle server' => sub {
 	like(draw(), qr/^\d+$/, 'nor a time on record');
 };
 
-subtest 'steps back within idgen.max_clock_lead' => sub {
+subtest 'steps back within the default lead' => sub {
 	my $clock = 5;
 	my $offset = $node->log_size;
 
 	like($node->error_of(q{ALTER SYSTEM SET idgen.max_clock_lead = '61min'}), qr/22023/, 'at most an hour');
-	$node->append_conf('postgresql.conf', q{idgen.max_clock_lead = '5s'});
+	$node->adjust_conf('postgresql.conf', 'idgen.max_clock_lead', undef);
 	$node->restart;
 	my @loads = map { Idgen::Load->start($node) } 1 .. 2;
-	for my $step (0.02, 0.5, 2)
+	for my $step (0.02, 0.2, 1, 2)
 	{
 		$node->set_clock($clock -= $step);
 		$_->wait_for_ids for @loads;
@@ -156,7 +158,7 @@ subtest 'steps back within idgen.max_clock_lead' => sub {
 
 	my $time = time_of(draw());
 	$node->set_clock(plus($time, '-4 s'));
-	push @received, my @ids = $node->ids(10_000);
+	push @received, my @ids = $node->ids(3 * 4096 - 1 - ($received[-1] & 4095));
 	ok(ascending(@ids) && time_of($ids[-1]) eq plus($time, '2 ms'), 'they fill each millisecond before the next');
 	is($node->status('state, clock_lead'), 'ready|00:00:04.002', 'the status shows the lead');
 	ok($node->wait_for_log(qr/WARNING:  idgen: system clock is [\d.]+ s behind the last ID; IDs run ahead/, $offset), 'and the log');
@@ -166,7 +168,6 @@ subtest 'steps back within idgen.max_clock_lead' => sub {
 	$node->set_clock(plus($time, '-6 s'));
 	like($node->error_of('SELECT idgen_next()'), qr/ID002.*HINT:.*idgen.max_clock_lead/s, 'a longer step is refused');
 
-	$node->append_conf('postgresql.conf', 'idgen.max_clock_lead = 0');
 	$node->set_clock('+6');
 	$node->restart;
 };
@@ -198,6 +199,18 @@ subtest 'accepting a clock while the lease is held' => sub {
 	my $id = draw();
 	$node->restart;
 	cmp_ok(draw(), '>', $id, 'and still so after a restart');
+};
+
+subtest 'many restarts with the clock a day ahead' => sub {
+	$node->set_clock('+86400');
+	for (1 .. 9)
+	{
+		$node->restart;
+		draw();
+	}
+	$node->set_clock('+30');
+	is($node->sql('SELECT idgen_accept_clock()'), 't', 'leave a worker ID to accept the clock on');
+	is($node->sql('SELECT idgen_timestamp(' . draw() . ') <= clock_timestamp()'), 't', 'with true times');
 };
 
 subtest 'the ends of the range' => sub {

@@ -35,12 +35,26 @@ subtest 'a clean restart' => sub {
 		'the old one was released at its last ID');
 };
 
-subtest 'kill -9, then a start with the clock 5 s back' => sub {
+# The first ID after a pause is the last that the registry hears of.
+subtest 'kill -9, then a start with the clock 4 s back' => sub {
+	my $before = $node->next_id;
+	my $earlier = $node->sql("SELECT idgen_timestamp($before)::timestamp - interval '4 s'");
+
+	$node->crash;
+	$node->set_clock($earlier);
+	$node->start;
+	$node->wait_for_status(q{state = 'ready'});
+	$node->set_clock($node->sql("SELECT timestamp '$earlier' + '10 ms'"));
+	cmp_ok($node->next_id, '>', $before, 'the first call succeeds, in order');
+	$node->set_clock('+0');
+};
+
+subtest 'kill -9, then a start with the clock 20 s back' => sub {
 	my $session = $node->background_psql('postgres');
 	my @ids = split /\n/, $session->query_safe('BEGIN; SELECT idgen_next() FROM generate_series(1, 5000)');
 
 	push @ids, $node->ids(5000);
-	my $earlier = $node->sql("SELECT idgen_timestamp($ids[-1])::timestamp - interval '5 s'");
+	my $earlier = $node->sql("SELECT idgen_timestamp($ids[-1])::timestamp - interval '20 s'");
 	$node->crash;
 	$session->{run}->kill_kill;
 
@@ -49,7 +63,7 @@ subtest 'kill -9, then a start with the clock 5 s back' => sub {
 	$node->start;
 	like($node->error_of('SELECT idgen_next()'), qr/ID002/, 'refused');
 
-	$node->set_clock('-5');
+	$node->set_clock('-6');
 	push @ids, wait_for(
 		'the clock to catch up',
 		sub {

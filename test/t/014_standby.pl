@@ -69,6 +69,40 @@ subtest 'a standby that missed a restart, with its clock 3 s behind' => sub {
 	$new->stop;
 };
 
+subtest 'a standby with every row, and its clock 4 s behind' => sub {
+	my $old = Idgen::Node->create('ahead', fake_clock => 1);
+	my $new = $old->copy('behind', has_streaming => 1);
+	$new->set_clock('-4');
+	$new->start;
+	$old->sql('CREATE TABLE t AS SELECT idgen_next() AS id');
+	$old->wait_for_catchup($new);
+	$old->crash;
+
+	$new->promote;
+	is($new->sql('SELECT idgen_next() > max(id) FROM t'), 't', 'goes on above them');
+	$new->stop;
+};
+
+subtest 'two copies of a server, on one worker ID and one clock' => sub {
+	my $original = Idgen::Node->create('original', fake_clock => 1, conf => 'idgen.sequence_bits = 15');
+	my $copy = $original->copy('copy');
+	my @ids;
+
+	$copy->start;
+	$_->wait_for_status(q{state = 'ready'}) for $original, $copy;
+	my @sessions = map { $_->background_psql('postgres') } $original, $copy;
+	is($copy->status('worker_id'), $original->status('worker_id'), 'the worker IDs match');
+	for my $step (1 .. 200)
+	{
+		$_->set_clock(sprintf '2040-01-01 00:00:00.%03d', 4 * $step) for $original, $copy;
+		push @ids, map { $_->query_safe('SELECT idgen_next()') } @sessions;
+	}
+	cmp_ok(duplicates(@ids), '<', 3, 'yet IDs of the same millisecond seldom do');
+	cmp_ok(scalar(grep { $_ % 4 == 3 } @ids), '>', 50, 'and id % 4 spreads them');
+	$_->quit for @sessions;
+	$_->stop for $original, $copy;
+};
+
 subtest 'four generations at work together, on one frozen clock' => sub {
 	my @servers = Idgen::Node->create('generation0', fake_clock => 1, conf => 'idgen.sequence_bits = 15');
 

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use Cwd qw(abs_path);
 use Idgen::Load;
 use Idgen::Node;
-use Idgen::Util qw(ascending);
+use Idgen::Util qw(ascending wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -163,9 +163,11 @@ subtest 'an idle server' => sub {
 	$node->wait_for_status(q{lease_remaining > '3 h'});
 	my $before = $node->sql('SELECT pg_snapshot_xmax(pg_current_snapshot())');
 
-	# Longer than the interval at which a busy server records its time.
-	$node->sql('SELECT pg_sleep(4)');
-	is($node->sql('SELECT pg_snapshot_xmax(pg_current_snapshot())'), $before, 'writes nothing');
+	# The keeper dates each round in this file.  A busy one records its time every 3 s.
+	my $round_ms = sub { unpack 'q', slurp_file($node->data_dir . '/pg_stat_tmp/idgen') };
+	my $first_ms = $round_ms->();
+	wait_for('more rounds of the keeper', sub { $round_ms->() > $first_ms + 3000 });
+	is($node->sql('SELECT pg_snapshot_xmax(pg_current_snapshot())'), $before, 'commits nothing');
 };
 
 my $trigger = <<'SQL';

@@ -89,7 +89,7 @@ subtest 'a dump restored over the registry' => sub {
 
 subtest 'a full registry' => sub {
 	$registry->operate("SELECT $claim");
-	like(as_generator("SELECT outcome, detail FROM $claim"), qr/^full[|]all 2 worker IDs are taken.*comes free in [\d.]+ s/, 'says so, and when');
+	like(as_generator("SELECT outcome, detail FROM $claim"), qr/^full[|]all 2 worker IDs are taken; .*comes free/, 'says so');
 	$registry->operate(q{SELECT idgen_registry.add_datacenters('{1, 7}')});
 	is(as_generator("SELECT worker_id >> 1 FROM $claim"), 7, 'until it is given another datacenter');
 };

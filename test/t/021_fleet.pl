@@ -64,7 +64,7 @@ subtest 'a frozen keeper loses its worker ID to another server' => sub {
 	is($heir->status('worker_id'), 64, 'the same worker ID');
 	cmp_ok(($load->ids)[-1] >> 22, '<=', $ceiling, 'the first stopped at its ceiling');
 	cmp_ok($inherited[0] >> 22, '>', $ceiling, 'the second starts above it');
-	like($first->error_of('SELECT idgen_next()'), qr/ID001.*comes free.*HINT:.*add_datacenters/s, 'the first says why it waits');
+	like($first->error_of('SELECT idgen_next()'), qr/ID001.*none comes free until its holder stops.*HINT:.*add_datacenters/s, 'the first says why it waits');
 
 	$heir->stop;
 	$first->wait_for_status(q{state = 'ready'});

@@ -28,7 +28,24 @@ subtest "the generator's clock jumps a year ahead" => sub {
 	ok($after > $before && $after < $before + (3_600_000 << 22), 'it resumes unaided');
 };
 
+subtest "the generator's clock steps back by a second, and it crashes" => sub {
+	my $load = Idgen::Load->start($node);
+
+	$node->set_clock('-1');
+	$load->wait_for_ids;
+	$load->stop;
+	is_deeply([ $load->errors ], [], 'no failed call');
+
+	$node->crash;
+	$node->set_clock('-4');
+	$node->start;
+	ok(ascending($load->ids, $node->next_id), 'IDs stay in order');
+};
+
 subtest "the generator's clock jumps ahead within its lease" => sub {
+	$node->append_conf('postgresql.conf', 'idgen.max_clock_lead = 0');
+	$node->set_clock('+0');
+	$node->restart;
 	$node->set_clock('+3');
 	my @ids = $node->ids(100);
 	$node->set_clock('-3');

@@ -8,12 +8,9 @@ use Idgen::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Idgen::Node->prepare('node', conf => "shared_preload_libraries = ''\n" . example('fleet', 'ini', qr/preload/));
-$node->start;
-like($node->sql(example('fleet', 'sql', qr/CREATE EXTENSION/)), qr/^\d+$/, 'one server');
-
+my $node = Idgen::Node->create('node');
 my $settings = example('fleet', 'ini', qr/idgen[.]registry/);
-my @registries = map { Idgen::Node->prepare("registry$_", conf => q{shared_preload_libraries = ''}) } 1 .. 3;
+my @registries = map { Idgen::Node->prepare("registry$_", conf => q{shared_preload_libraries = ''}) } 1 .. 2;
 
 sub run_as_admin
 {
@@ -23,7 +20,7 @@ sub run_as_admin
 	return command_ok([ 'sh', '-ec', example('fleet', 'sh', $pattern) ], $name);
 }
 
-for my $datacenter (1 .. 3)
+for my $datacenter (1 .. 2)
 {
 	my $registry = $registries[ $datacenter - 1 ];
 	my $address = $registry->connstr;

@@ -144,6 +144,42 @@ subtest 'a quarantine is as long as the loss' => sub {
 	$registry->set_clock(0);
 };
 
+subtest 'holders that are killed and replaced' => sub {
+	my $set_clock = sub { $registry->set_clock($registry->sql("SELECT timestamp '2030-01-01' + interval '$_[0] s'")) };
+	my $add = sub { $registry->operate("INSERT INTO holders SELECT c.* FROM generate_series(1, $_[0]) n, idgen_registry.claim(1577836800000, 12, $now + 0 * n, 'host', n) c RETURNING outcome", 'rolling') };
+	my $renew = sub {
+		$registry->operate("UPDATE holders h SET ceiling_ms = (idgen_registry.renew(h.worker_id, token, $now, ceiling_ms, 1, 1)).ceiling_ms;
+		                    SELECT max(ceiling_ms - $now) / 1000 FROM holders", 'rolling');
+	};
+	my $start = sub {
+		$registry->operate('TRUNCATE holders; UPDATE idgen_registry.workers SET ceiling_ms = -1, token_hash = NULL', 'rolling');
+		$add->($_[0]);
+		$registry->operate('UPDATE idgen_registry.workers SET claimed_ms = claimed_ms - 300000, floor_ms = floor_ms - 300000', 'rolling');
+		return $renew->();
+	};
+
+	$registry->add_registry('rolling', q{'{8}'});
+	$registry->operate('CREATE TABLE holders OF idgen_registry.reply', 'rolling');
+	$set_clock->(0);
+	is($start->(20), 60, '20 holders of 32 worker IDs, five minutes old, get terms of a minute');
+	my @outcomes;
+	for my $step (1 .. 20)
+	{
+		$set_clock->(6 * $step);
+		$registry->operate('DELETE FROM holders WHERE token = (SELECT token FROM holders ORDER BY floor_ms LIMIT 1)', 'rolling');
+		push @outcomes, $add->(1);
+		$renew->();
+	}
+	is("@outcomes", join(' ', ('ok') x 20), 'so all can be replaced, one every 6 s');
+
+	is($start->(16), 900, '16 holders get the whole lease');
+	$registry->operate('TRUNCATE holders', 'rolling');
+	$set_clock->(130);
+	$add->(16);
+	like($registry->operate("SELECT detail FROM $claim", 'rolling'), qr/comes free in 895[.]001 s/, 'a full registry tells when the first dead lease ends');
+	$registry->set_clock(0);
+};
+
 subtest 'functions planted in the search path' => sub {
 	new_database('planted', <<'SQL');
 CREATE FUNCTION public.format(text, bigint) RETURNS text LANGUAGE plpgsql AS $$ BEGIN RAISE 'planted'; END $$;

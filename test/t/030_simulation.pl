@@ -1,13 +1,14 @@
-# The simulation of the core, its power to catch mistakes, and its model.
+# The simulation of the core, and its power to catch mistakes.
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Registry;
-use Idgen::Util qw(passes_tap);
+use Idgen::Util qw(plant_mistake);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-command_like([ 'build/sim', 1, 5000 ], qr/^# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
+my ($summary) = run_command([ 'build/sim', 1, 5000 ]);
+like($summary, qr/\A# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
+diag $_ for $summary =~ /^# (excused in [1-9].*)/gm;
 command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitizers');
 
 # Each is a name, a file, the right text, the wrong text, and what must be reported.
@@ -16,7 +17,7 @@ my $outside = qr/lies in no lease|below an ID/;
 my @mistakes = (
 	[
 		'a renewal that lowers a ceiling', 'test/sim/model.c',
-		'idgen_max(row->ceiling_ms, request->clock_ms + term_ms(model, age_ms))' => 'request->clock_ms + term_ms(model, age_ms)',
+		'idgen_max(idgen_max(row->ceiling_ms, held->ceiling_ms), until_ms)' => 'until_ms',
 		$overlap
 	],
 	[
@@ -25,11 +26,20 @@ my @mistakes = (
 		$outside
 	],
 	[ 'an ignored floor', 'src/core/generator.c', 'if (start_ms < floor_ms)' => 'if (false)', $outside ],
-	[ 'a lead that ignores the ceiling', 'src/core/generator.c', 'next_ms > ceiling_ms ||' => '', $outside ],
+	[ 'a lead that ignores the ceiling', 'src/core/generator.c', 'next.ms > ceiling_ms ||' => '', $outside ],
 	[
 		'a lead without a limit', 'src/core/generator.c',
-		'next_ms - now_ms > atomic_load(&generator->max_lead_ms)' => 'false',
+		'next.ms - now.ms > atomic_load(&generator->max_lead_ms)' => 'false',
 		qr/wrong time/
+	],
+	[ 'a start that ignores the IDs before it', 'src/core/lease.c', 'if (now.last_id_ms > 0 ||' => 'if (true ||', qr/out of order/ ],
+	[
+		'a random start that spills into the worker ID', 'src/core/generator.c',
+		'idgen_max_sequence(bits - 1)' => 'idgen_max_sequence(bits + 1)', $outside
+	],
+	[
+		'a bank without a spare', 'test/sim/model_embedded.c',
+		'place == 1 ? free_by_ms + 1000 : after_ms) + 4 * (place <= size / 2)' => 'after_ms)', qr/did not recover/
 	],
 	[
 		'a promoted standby in the same bank', 'test/sim/model_embedded.c',
@@ -78,12 +88,9 @@ system_or_bail(@compile, '-c', $_, '-o', $objects{$_}) for keys %objects;
 for my $mistake (@mistakes)
 {
 	my ($name, $file, $correct, $wrong, $expected) = @$mistake;
-	my $pattern = join '\s*', map { quotemeta } split ' ', $correct;
-	my $text = slurp_file($file);
 
-	$text =~ s/$pattern/$wrong/ or die "$file no longer has \"$correct\"";
 	unlink "$directory/mutant.c";
-	append_to_file("$directory/mutant.c", $text);
+	append_to_file("$directory/mutant.c", plant_mistake(slurp_file($file), $correct, $wrong));
 	system_or_bail(@compile, '-o', "$directory/sim", "$directory/mutant.c", @objects{ grep { $_ ne $file } keys %objects });
 
 	my ($report) = run_command([ "$directory/sim", 1, 20_000 ]);
@@ -91,9 +98,5 @@ for my $mistake (@mistakes)
 	like($violation, $expected, "catches $name") or next;
 	like((run_command([ "$directory/sim", $seed ]))[0], qr/^# seed $seed: \Q$violation\E$/m, "seed $seed replays it");
 }
-
-my $registry = Idgen::Registry->create('registry', q{'{1}'});
-$registry->operate(slurp_file('sql/registry/embedded.sql'));
-passes_tap([ 'build/asan/conform', $registry->connstr('registry') ], 'the model and the SQL agree');
 
 done_testing();

@@ -3,9 +3,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Node;
+use Idgen::Example qw(example);
 use Idgen::Registry;
 use Idgen::Service qw(read_to_end);
-use Idgen::Util qw(ascending doc_blocks duplicates wait_for);
+use Idgen::Util qw(ascending duplicates wait_for);
 use IPC::Run;
 use JSON::PP qw(decode_json);
 use PostgreSQL::Test::Utils;
@@ -77,11 +78,15 @@ subtest 'health and metrics' => sub {
 
 subtest 'the documented clients, over TCP and a Unix socket' => sub {
 	my %runners = (sh => [qw(sh -e)], js => [qw(node --input-type=module)], python => [qw(/usr/bin/python3 -)]);
+	my %clients = (
+		sh => example('languages', 'sh', qr/curl/),
+		js => slurp_file('examples/service/client.mjs'),
+		python => slurp_file('examples/service/client.py'));
 	my %counts = (sh => 6, js => 2000, python => 2000);
 
 	for my $language (sort keys %runners)
 	{
-		my ($code) = doc_blocks('docs/service.md', $language);
+		my $code = $clients{$language};
 		$code =~ s/7464/$service->{port}/g;
 		$code =~ s{/run/idgend/idgend.sock}{$service->{socket}}g;
 
@@ -90,7 +95,7 @@ subtest 'the documented clients, over TCP and a Unix socket' => sub {
 		ok(@ids == $counts{$language} && ascending(@ids), "$language: distinct values");
 
 		# Rounding would break the run of sequence numbers.
-		my @gaps = grep { $ids[$_] != $ids[ $_ - 1 ] + 1 && ($ids[$_] & 4095) != 0 } 1 .. $#ids;
+		my @gaps = grep { $ids[$_] != $ids[ $_ - 1 ] + 1 && $ids[$_] >> 22 == $ids[ $_ - 1 ] >> 22 } 1 .. $#ids;
 		is(scalar @gaps, 0, "$language: exact values");
 	}
 };

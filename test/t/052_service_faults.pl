@@ -6,7 +6,7 @@ use Idgen::Clock;
 use Idgen::Nginx;
 use Idgen::Registry;
 use Idgen::Service qw(read_to_end);
-use Idgen::Util qw(ascending doc_blocks wait_for);
+use Idgen::Util qw(ascending wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -41,7 +41,7 @@ subtest 'SIGTERM' => sub {
 
 subtest 'two instances behind nginx, under load: one is killed and restarted, then the other' => sub {
 	my @services = map { Idgen::Service->start($registry->conninfo)->wait_for_state('ready') } 1 .. 2;
-	my ($configuration) = doc_blocks('docs/service.md', 'nginx');
+	my $configuration = slurp_file('examples/service/nginx.conf');
 
 	$configuration =~ s/7464/$services[0]{port}/;
 	$configuration =~ s{/run/idgend/idgend.sock}{$services[1]{socket}};

@@ -1,7 +1,8 @@
 # Six servers, the library, the service and three registries, and beside them a
 # primary with an embedded registry, all under load, while a seeded schedule kills,
-# freezes, clones, fails over, cuts off and mis-clocks them.  This is the short
-# run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
+# freezes, clones, fails over, cuts off and mis-clocks them.  A lone server with no
+# settings meets only faults that must cost it neither a call nor its order.  This is
+# the short run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
 use strict;
 use warnings FATAL => 'all';
 
@@ -11,8 +12,8 @@ use Idgen::Load;
 use Idgen::Node;
 use Idgen::Process;
 use Idgen::Registry;
-use Idgen::Util qw(wait_for);
-use List::Util qw(sum);
+use Idgen::Util qw(ascending wait_for);
+use List::Util qw(first sum);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
@@ -82,9 +83,10 @@ sub new_server
 sub start_program
 {
 	my ($program) = @_;
+	my %environment = $program->{clock}->environment;
 
-	$program->{process} = Idgen::Process->start($program->{command},
-		environment => { $program->{clock}->environment }, output => $program->{file});
+	$environment{LD_PRELOAD} .= ' build/fake_madvise.so';
+	$program->{process} = Idgen::Process->start($program->{command}, environment => \%environment, output => $program->{file});
 	return $program;
 }
 
@@ -99,6 +101,9 @@ sub new_program
 my @servers = map { new_server($_) } 1 .. 6;
 my $embedded = put_to_work({ name => 'embedded' },
 	Idgen::Node->create('embedded', fake_clock => 1, conf => "idgen.sequence_bits = 15\n$quiet"));
+my $lone = { name => 'lone', node => Idgen::Node->create('lone', fake_clock => 1), offset => 0 };
+$lone->{load} = Idgen::Load->start($lone->{node});
+$lone->{file} = $lone->{load}->file;
 my $socket = PostgreSQL::Test::Utils::tempdir_short() . '/idgend.sock';
 my @programs = (
 	new_program('library', 'build/draw', registry_list(7), $bits),
@@ -206,6 +211,18 @@ sub step_clock
 	return sub { $target->{clock}->set(0) };
 }
 
+# The clock stays back, and the next fault waits until the lead is worked off.
+sub step_back
+{
+	my ($server, $crash) = @_;
+	my $node = $server->{node};
+
+	$node->crash if $crash;
+	$node->set_clock($server->{offset} -= pick(0.2, 1, 4.5));
+	$node->start if $crash;
+	return sub { $node->wait_for_status(q{state = 'ready' AND clock_lead = '0'}) };
+}
+
 # Each fault has its possible targets, and a function that returns the cure.
 my %faults = (
 	'kill' => [ [ @servers, $embedded, @registries ], sub { my $node = $_[0]{node}; $node->crash; sub { $node->start } } ],
@@ -217,11 +234,13 @@ my %faults = (
 	'promote' => [ [$embedded], \&promote_standby ],
 	'cut' => [ \@links, \&pause_process ],
 	'mis-clock' => [ [ @servers, $embedded, @registries, @programs ], \&step_clock ],
+	'step back' => [ [$lone], \&step_back ],
+	'kill and step back' => [ [$lone], sub { step_back($_[0], 'crash') } ],
 	'kill program' => [ \@programs, sub { my ($program) = @_; $program->{process}->finish('KILL'); sub { start_program($program) } } ],
 	'freeze program' => [ \@programs, \&pause_process ]);
 my @menu = ((sort keys %faults), ('cut', 'mis-clock') x 3);
 
-my @everything = (@servers, $embedded, @registries, @programs, @links);
+my @everything = (@servers, $embedded, $lone, @registries, @programs, @links);
 my %done;
 
 sub heal
@@ -248,7 +267,7 @@ sub is_enough
 
 for (my $step = 0; !is_enough($step); $step++)
 {
-	my $name = $menu[$step] // pick(@menu);    # each kind comes at least once
+	my $name = (first { !$done{$_} } @menu) // pick(@menu);
 	my ($targets, $inflict) = @{ $faults{$name} };
 
 	heal($step);
@@ -261,7 +280,7 @@ for (my $step = 0; !is_enough($step); $step++)
 }
 heal('inf');
 
-for my $generator (@servers, $embedded, @programs)
+for my $generator (@servers, $embedded, $lone, @programs)
 {
 	my $before = -s $generator->{file} || 0;
 
@@ -269,7 +288,7 @@ for my $generator (@servers, $embedded, @programs)
 	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 2000 }),
 		"$generator->{name} recovers");
 }
-$_->{load}->stop for @servers, $embedded, $deposed;
+$_->{load}->stop for @servers, $embedded, $lone, $deposed;
 $_->finish('KILL') for $client, map { $_->{process} } @programs;
 
 my ($ids, $duplicates, $shared) = count_ids();
@@ -278,5 +297,7 @@ diag sprintf '%d IDs, %d duplicates, %d worker IDs changed hands, %d faults (%s)
 cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
 cmp_ok($shared, '>', 0, 'worker IDs changed hands');
 is($duplicates, 0, 'no duplicate');
+is_deeply([ grep { /ID00/ } $lone->{load}->errors ], [], 'the lone server refused no call');
+ok(ascending($lone->{load}->ids), 'and its IDs always rose');
 
 done_testing();

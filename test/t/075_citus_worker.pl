@@ -3,7 +3,6 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Example qw(example);
 use Idgen::Node;
 use Idgen::Registry;
 use Test::More;
@@ -54,8 +53,7 @@ like($node->error_of("SET $force_parallel = on; SELECT idgen_next()"), $refusal,
 is($node->status('lease_refusals'), 4, 'each refusal is counted');
 like($node->status('state, last_error'), qr/^no_lease[|]This server is a Citus worker/, 'the status says why');
 
-my $statements = example('fleet', 'sql', qr/COORDINATOR/);
-like($node->error_of('SELECT idgen_next()'), qr/^HINT: .*\n\Q$statements/m, 'the hint has the statements of the manual');
+like($node->error_of('SELECT idgen_next()'), qr/^HINT: .*idgen[.]registry.*fleet[.]md/m, 'the hint points to the cure');
 
 # The session has the new setting while the generator still has the old lease.
 my $registry = Idgen::Registry->create('registry', q{'{1}'});

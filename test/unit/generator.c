@@ -2,6 +2,8 @@
  * generator.c
  *		The generator under an injected clock.
  */
+#include <stdlib.h>
+
 #include "core/generator.h"
 #include "unit/tap.h"
 
@@ -41,12 +43,24 @@ start(int bits, int64_t floor_ms, int64_t ceiling_ms)
 	idgen_generator_open(&generator, 5, floor_ms, ceiling_ms);
 }
 
+/* Is the next ID the first of this millisecond, on this worker ID? */
 static bool
-drew(int64_t ms, int worker, int sequence)
+started(int64_t ms, int worker)
 {
+	int bits = generator.sequence_bits;
+
 	return draw_at(ms, 1) == IDGEN_DRAW_READY && draw.count == 1 &&
-		   draw.first ==
-			   idgen_id_compose(ms, worker, sequence, generator.sequence_bits);
+		   draw.first >= idgen_id_compose(ms, worker, 0, bits) &&
+		   draw.first < idgen_id_compose(ms, worker, 1 << (bits - 1), bits);
+}
+
+/* Does the next ID follow the last without a gap? */
+static bool
+went_on(int64_t clock_ms)
+{
+	int64_t last = generator.word;
+
+	return draw_at(clock_ms, 1) == IDGEN_DRAW_READY && draw.first == last + 1;
 }
 
 static void
@@ -57,12 +71,12 @@ stays_inside_its_lease(void)
 
 	start(12, T, T + 100);
 	CHECK(draw_at(T, 1) == IDGEN_DRAW_WAIT);
-	CHECK(drew(T + 1, 5, 0) && drew(T + 1, 5, 1));
-	CHECK(drew(T + 100, 5, 0));
+	CHECK(started(T + 1, 5) && went_on(T + 1));
+	CHECK(started(T + 100, 5));
 	CHECK(draw_at(T + 101, 1) == IDGEN_DRAW_NO_LEASE);
 
 	idgen_generator_extend(&generator, T + 200);
-	CHECK(drew(T + 101, 5, 0));
+	CHECK(started(T + 101, 5));
 	CHECK(idgen_generator_close(&generator, true) == T + 101);
 	CHECK(draw_at(T + 102, 1) == IDGEN_DRAW_WAIT);
 	CHECK(idgen_generator_close(&generator, false) == T + 101);
@@ -72,34 +86,77 @@ stays_inside_its_lease(void)
 static void
 waits_when_the_sequence_is_used_up(int bits)
 {
-	int drawn = 0;
-
 	start(bits, T - 1, T + 100);
-	while (drew(T, 5, drawn))
-		drawn++;
-	CHECK(drawn == 1 << bits);
+	CHECK(started(T, 5));
+	while (went_on(T))
+		continue;
+	CHECK(generator.word ==
+		  idgen_id_compose(T, 5, idgen_max_sequence(bits), bits));
 	CHECK(draw_at(T, 1) == IDGEN_DRAW_WAIT && draw.wait_ns == 750000);
-	CHECK(drew(T + 1, 5, 0));
+
+	/* The next millisecond is whole, also for a caller that oversleeps. */
+	for (int64_t ms = T + 1; ms <= T + 3; ms += 2)
+		CHECK(draw_at(ms, 100000) == IDGEN_DRAW_READY &&
+			  draw.count == 1 << bits);
 }
 
 static void
 batches_stop_at_the_millisecond(void)
 {
 	start(12, T - 1, T + 100);
-	CHECK(draw_at(T, 4000) == IDGEN_DRAW_READY && draw.count == 4000);
-	CHECK(draw_at(T, 4000) == IDGEN_DRAW_READY && draw.count == 96 &&
-		  draw.first == idgen_id_compose(T, 5, 4000, 12));
+	CHECK(draw_at(T, 2000) == IDGEN_DRAW_READY && draw.count == 2000);
+	CHECK(draw_at(T, 4000) == IDGEN_DRAW_READY &&
+		  draw.first + draw.count - 1 == idgen_id_compose(T, 5, 4095, 12));
 	CHECK(draw_at(T, 4000) == IDGEN_DRAW_WAIT);
+}
+
+/* One ID every "gap_ms", under a clock that always shows the same fraction. */
+static void
+spreads_remainders_evenly(int shards, int gap_ms, bool new_leases)
+{
+	int counts[16] = {0};
+	int uneven = 0;
+
+	start(12, T - 1, INT64_MAX);
+	for (int64_t i = 1; i <= 10000 * shards; i++)
+	{
+		if (new_leases)
+			idgen_generator_open(&generator, 5, T + i * gap_ms - 1, INT64_MAX);
+		if (draw_at(T + i * gap_ms, 1) == IDGEN_DRAW_READY)
+			counts[draw.first % shards]++;
+	}
+	for (int shard = 0; shard < shards; shard++)
+		uneven += abs(counts[shard] - 10000) > 500;
+	CHECK(uneven == 0);
+}
+
+/* The worst case: two on one worker ID draw at the very same instants. */
+static void
+seldom_meets_a_copy(void)
+{
+	IdgenGenerator copy;
+	IdgenDraw other;
+	int repeated = 0;
+
+	start(12, T - 1, INT64_MAX);
+	copy = generator;
+	copy.seed = 1;
+	for (int64_t i = 0; i < 1000000; i++)
+		repeated += draw_at(T + 5 * i, 1) != IDGEN_DRAW_READY ||
+					idgen_generator_draw(&copy, read_clock, 1, 0, &other) !=
+						IDGEN_DRAW_READY ||
+					draw.first == other.first;
+	CHECK(repeated < 1000000 / 1800);
 }
 
 static void
 guards_the_clock(void)
 {
 	start(12, T - 2000, T + 100);
-	CHECK(drew(T, 5, 0));
+	CHECK(started(T, 5));
 	CHECK(draw_at(T - 1000, 1) == IDGEN_DRAW_CLOCK_BEHIND &&
 		  draw.behind_ms == 1000);
-	CHECK(drew(T, 5, 1));
+	CHECK(went_on(T));
 	CHECK(draw_at(T - MAX_WAIT_MS, 1) == IDGEN_DRAW_WAIT);
 	CHECK(draw_at(T - MAX_WAIT_MS - 1, 1) == IDGEN_DRAW_CLOCK_BEHIND);
 	CHECK(generator.clock_waits == 1 && generator.clock_refusals == 2);
@@ -111,21 +168,15 @@ guards_the_clock(void)
 	CHECK(draw_at(T + 5000, 1) == IDGEN_DRAW_NO_LEASE);
 }
 
-static bool
-drew_ahead(int64_t clock_ms, int64_t ms, int sequence)
-{
-	return draw_at(clock_ms, 1) == IDGEN_DRAW_READY &&
-		   draw.first == idgen_id_compose(ms, 5, sequence, 12);
-}
-
 static void
 runs_ahead_within_the_lead(void)
 {
 	start(12, T - 1, T + 2);
 	generator.max_lead_ms = 1000;
-	CHECK(drew(T, 5, 0) && drew_ahead(T - 999, T, 1));
-	CHECK(draw_at(T - 999, 5000) == IDGEN_DRAW_READY && draw.count == 4094);
-	CHECK(drew_ahead(T - 999, T + 1, 0));
+	CHECK(started(T, 5) && went_on(T - 999));
+	CHECK(draw_at(T - 999, 5000) == IDGEN_DRAW_READY);
+	CHECK(draw_at(T - 999, 1) == IDGEN_DRAW_READY &&
+		  draw.first == idgen_id_compose(T + 1, 5, 0, 12));
 	CHECK(draw_at(T - 1000, 1) == IDGEN_DRAW_WAIT);
 	CHECK(draw_at(T - 1011, 1) == IDGEN_DRAW_CLOCK_BEHIND);
 
@@ -142,7 +193,7 @@ static void
 ends_with_its_range(void)
 {
 	start(12, IDGEN_MAX_MS - 1, IDGEN_MAX_MS + 10000);
-	CHECK(drew(IDGEN_MAX_MS, 5, 0) && draw.first > 0);
+	CHECK(started(IDGEN_MAX_MS, 5) && draw.first > 0);
 	CHECK(draw_at(IDGEN_MAX_MS + 1, 1) == IDGEN_DRAW_OUT_OF_RANGE);
 	CHECK(draw_at(-1, 1) == IDGEN_DRAW_OUT_OF_RANGE);
 
@@ -154,13 +205,13 @@ static void
 keeps_order_on_a_lower_worker_id(void)
 {
 	start(12, T - 1, T + 100);
-	CHECK(drew(T, 5, 0));
+	CHECK(started(T, 5));
 	idgen_generator_open(&generator, 2, T - 50, T + 100);
 
 	/* Even a caller with no patience for the clock is not refused. */
 	CHECK(idgen_generator_draw(&generator, read_clock, 1, 0, &draw) ==
 		  IDGEN_DRAW_WAIT);
-	CHECK(drew(T + 2, 2, 0));
+	CHECK(started(T + 2, 2));
 }
 
 static void
@@ -186,6 +237,11 @@ main(void)
 		 bits++)
 		waits_when_the_sequence_is_used_up(bits);
 	batches_stop_at_the_millisecond();
+	spreads_remainders_evenly(4, 1, false);
+	spreads_remainders_evenly(3, 30, false);
+	spreads_remainders_evenly(16, 20, false);
+	spreads_remainders_evenly(4, 20, true);
+	seldom_meets_a_copy();
 	guards_the_clock();
 	runs_ahead_within_the_lead();
 	ends_with_its_range();

@@ -21,6 +21,7 @@ static int64_t elapsed_ms;
 static int64_t clock_offset_ms;
 static bool locked;
 static int writes;
+static int64_t reach_ms; /* as the keeper last noted it */
 
 static IdgenWallTime
 read_clock(void)
@@ -51,6 +52,7 @@ step(IdgenEvent event)
 		if (!locked)
 			model_request(&model, request,
 						  &(ModelContext){.clock_ms = read_clock().ms,
+										  .preferred_worker = writes,
 										  .new_token = token},
 						  &reply);
 		writes += reply.outcome == IDGEN_OUTCOME_OK &&
@@ -59,6 +61,7 @@ step(IdgenEvent event)
 			&state, &(IdgenEvent){.kind = IDGEN_EVENT_REPLY, .reply = &reply},
 			now(), &work);
 	}
+	reach_ms = idgen_lease_reach_ms(&state, now());
 }
 
 static bool
@@ -95,7 +98,9 @@ restart(int sequence_bits)
 	IdgenRegistryChange change = {1, {"embedded"}, true};
 
 	idgen_generator_init(&generator, sequence_bits);
+	generator.max_lead_ms = IDGEN_DEFAULT_CLOCK_LEAD_MS;
 	idgen_lease_init(&state, &generator, 1, now());
+	idgen_lease_follow(&state, reach_ms, now());
 	step((IdgenEvent){.kind = IDGEN_EVENT_REGISTRIES, .registries = &change});
 }
 
@@ -107,6 +112,7 @@ start(int sequence_bits)
 	model.embedded = true;
 	model.lease_ms = MODEL_EMBEDDED_LEASE_MS;
 	locked = false;
+	reach_ms = -1;
 	restart(sequence_bits);
 }
 
@@ -191,6 +197,46 @@ a_fast_clock_leaves_no_trace_on_an_idle_server(void)
 	CHECK(draws());
 }
 
+/* The registry has heard of no ID for an hour when the last ones are made. */
+static void
+order_survives_a_crash(int64_t step_ms)
+{
+	int64_t last_id;
+
+	start(IDGEN_DEFAULT_SEQUENCE_BITS);
+	run_for(HOUR, false);
+	elapsed_ms = work.tick_at;
+	CHECK(draws());
+	last_id = generator.word;
+
+	clock_offset_ms -= step_ms;
+	restart(IDGEN_DEFAULT_SEQUENCE_BITS);
+	CHECK(run_for(2, true) == 0 && generator.word > last_id);
+}
+
+/* After an hour with the right time, the clock is a day ahead for 50 starts. */
+static void
+a_clock_can_be_accepted(int sequence_bits, bool crashing, int64_t uptime_ms)
+{
+	start(sequence_bits);
+	run_for(HOUR, true);
+	clock_offset_ms += 24 * HOUR;
+	for (int i = 0; i < 50; i++)
+	{
+		run_for(2, true);
+		run_for(uptime_ms, true);
+		if (!crashing)
+			step((IdgenEvent){.kind = IDGEN_EVENT_STOP});
+		restart(sequence_bits);
+	}
+
+	clock_offset_ms -= 24 * HOUR;
+	restart(sequence_bits);
+	CHECK(!draws());
+	step((IdgenEvent){.kind = IDGEN_EVENT_ACCEPT_CLOCK});
+	CHECK(run_for(HOUR, true) == 0);
+}
+
 int
 main(void)
 {
@@ -198,6 +244,14 @@ main(void)
 	an_idle_server_hardly_writes();
 	a_crash_loop_uses_up_no_bank();
 	a_fast_clock_leaves_no_trace_on_an_idle_server();
+	order_survives_a_crash(200);
+	order_survives_a_crash(IDGEN_DEFAULT_CLOCK_LEAD_MS);
+	for (int64_t uptime_ms = 1; uptime_ms <= 400 * SECOND; uptime_ms *= 20)
+	{
+		a_clock_can_be_accepted(IDGEN_DEFAULT_SEQUENCE_BITS, false, uptime_ms);
+		a_clock_can_be_accepted(IDGEN_DEFAULT_SEQUENCE_BITS, true, uptime_ms);
+		a_clock_can_be_accepted(14, false, uptime_ms);
+	}
 	free(model.rows);
 	return tap_finish();
 }

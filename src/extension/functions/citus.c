@@ -137,15 +137,5 @@ idgen_refuse_citus_worker(void)
 		errmsg("cannot make an ID: a Citus worker needs a shared registry"),
 		errdetail(IDGEN_CITUS_WORKER_DETAIL),
 		errhint(
-			"Run this in psql on the coordinator, as a superuser, with its host name and port in place of COORDINATOR and 5432. If the cluster already has a registry, run only the last two statements.\n"
-			"\\set citus_database :DBNAME\n"
-			"CREATE ROLE generator LOGIN;\n"
-			"CREATE DATABASE ids;\n"
-			"\\connect ids\n"
-			"SELECT setting AS sharedir FROM pg_config WHERE name = 'SHAREDIR' \\gset\n"
-			"\\include :sharedir/extension/idgen-registry.sql\n"
-			"SELECT idgen_registry.init(datacenters => '{1}'), idgen_registry.allow('generator');\n"
-			"\\connect :citus_database\n"
-			"SELECT run_command_on_all_nodes($$ALTER SYSTEM SET idgen.registry = 'host=COORDINATOR port=5432 dbname=ids user=generator'$$);\n"
-			"SELECT run_command_on_all_nodes('SELECT pg_reload_conf()');"));
+			"Give every node a shared registry in \"idgen.registry\", as under \"Citus\" in idgen's manual, docs/fleet.md."));
 }

@@ -146,8 +146,7 @@ idgen_find_lasting_cause(void)
 			   : cause;
 }
 
-/* Return what is wrong with the background worker, if it is absent or stalled.
- */
+/* Describe a background worker that is absent or stalled. */
 IdgenCause
 idgen_find_keeper_fault(void)
 {

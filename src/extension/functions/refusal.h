@@ -12,10 +12,9 @@
 #define ERRCODE_IDGEN_TIME_OUT_OF_RANGE MAKE_SQLSTATE('I', 'D', '0', '0', '3')
 
 #define IDGEN_CLOCK_BEHIND_HINT                                                \
-	"IDs resume when the clock catches up. To go on through such a step, set \"idgen.max_clock_lead\". If the clock is right now and was ahead before, call idgen_accept_clock()."
+	"IDs resume when the clock catches up. To go on through such a step, raise \"idgen.max_clock_lead\". If the clock is right now and was ahead before, call idgen_accept_clock()."
 
-/* Why there is no lease, and the cure.  A NULL detail means no cause is known.
- */
+/* Why there is no lease, and the cure.  The detail is NULL if unknown. */
 typedef struct IdgenCause
 {
 	const char *detail;

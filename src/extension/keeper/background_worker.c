@@ -20,6 +20,7 @@
 
 #include "extension/compat.h"
 #include "extension/keeper/embedded_registry.h"
+#include "extension/keeper/restart_order.h"
 #include "extension/functions/refusal.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
@@ -87,8 +88,7 @@ log_notice(void *argument, const IdgenNotice *notice)
 			hint != NULL ? errhint("%s", hint) : 0);
 }
 
-/* Say so, once, if a failover of this cluster would leave no registry usable.
- */
+/* Warn once if a failover of this cluster would leave no registry usable. */
 static void
 warn_of_own_cluster(void)
 {
@@ -172,8 +172,7 @@ connect_to_database(void)
 	atomic_store(&idgen_shared->keeper_connecting, false);
 }
 
-/* Has a reload named another database?  Only a new process can connect to it.
- */
+/* Has a reload named another database?  Only a new process can join it. */
 static bool
 connection_outdated(void)
 {
@@ -217,8 +216,7 @@ hand_over_lease(int code, Datum argument)
 	idgen_shared->handover_is_embedded = embedded_database != NULL;
 }
 
-/* Go on with the last worker's lease, if it is from the right kind of registry.
- */
+/* Go on with the last worker's lease, if its kind of registry is ours. */
 static void
 take_over_lease(void)
 {
@@ -240,6 +238,7 @@ start_keeper(void)
 	idgen_keeper_set_clock_limits(&keeper, idgen_max_clock_wait_ms,
 								  idgen_max_clock_lead_ms);
 	take_over_lease();
+	idgen_follow_earlier_ids(&keeper.state);
 
 	if (embedded_database != NULL)
 	{
@@ -305,6 +304,7 @@ idgen_keeper_main(Datum argument)
 		MemoryContextReset(round_context);
 
 		running = idgen_keeper_run(&keeper, next_event(), &wait);
+		idgen_note_reach(&keeper.state);
 		idgen_publish_report(idgen_keeper_report(&keeper),
 							 embedded_database != NULL,
 							 idgen_embedded_error.hint);

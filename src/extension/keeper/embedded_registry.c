@@ -42,8 +42,7 @@
 
 IdgenEmbeddedError idgen_embedded_error;
 
-/* Whether the current request has got past creating or upgrading the registry
- */
+/* Whether this request has got past creating or upgrading the registry */
 static bool installed;
 
 /* Set a parameter, if this server has it. */
@@ -209,8 +208,7 @@ recover_from_error(MemoryContext context)
 	return error;
 }
 
-/* If the query returns a sentence, make it the error's detail, with this hint.
- */
+/* Make any sentence from the query the error's detail, with this hint. */
 static void
 add_cause(ErrorData *error, const char *sql, const char *hint)
 {

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 use Test::More ();
 use Time::HiRes qw(clock_gettime usleep CLOCK_MONOTONIC);
 
-our @EXPORT_OK = qw(wait_for seconds_now duplicates ascending doc_blocks passes_tap);
+our @EXPORT_OK = qw(wait_for seconds_now duplicates ascending doc_blocks passes_tap plant_mistake);
 
 sub seconds_now { return clock_gettime(CLOCK_MONOTONIC); }
 
@@ -54,6 +54,16 @@ sub doc_blocks
 
 	croak "$page has no $language block" unless @blocks;
 	return @blocks;
+}
+
+# The source with one piece of it, however that is spaced, replaced.
+sub plant_mistake
+{
+	my ($source, $correct, $wrong) = @_;
+	my $pattern = join '\s*', map { quotemeta } split ' ', $correct;
+
+	$source =~ s/$pattern/$wrong/ or croak "the source no longer has \"$correct\"";
+	return $source;
 }
 
 # One test: a sanitized program completes its own TAP, and prints nothing else.

@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Citus;
+use Idgen::Example qw(example);
 use Test::More;
 
 my $refusal = qr/ID001: cannot make an ID: a Citus worker needs a shared registry/;
@@ -22,8 +23,7 @@ $coordinator->sql(
 	  SELECT create_distributed_table('tenants', 'tenant'), create_distributed_table('orders', 'tenant');
 	  INSERT INTO tenants SELECT generate_series(1, 300000)});
 
-my $error = $coordinator->error_of($insert_on_workers);
-like($error, $refusal, 'with default settings, INSERT ... SELECT is refused');
+like($coordinator->error_of($insert_on_workers), $refusal, 'with default settings, INSERT ... SELECT is refused');
 like($coordinator->error_of('ALTER TABLE tenants ADD id bigint DEFAULT idgen_next()'), $refusal, 'so is ADD COLUMN');
 like($workers[0]->error_of('INSERT INTO orders (tenant) VALUES (1)'), $refusal, 'and an insert through a worker');
 is($coordinator->sql('SELECT count(*) FROM orders'), 0, 'nothing was stored');
@@ -39,10 +39,10 @@ $workers[0]->wait_for_status(q{state = 'no_lease'});
 like($workers[0]->error_of('SELECT idgen_next()'), qr/ID001: .*require_shared/s, 'with idgen.require_shared, it refuses its own clients too');
 $coordinator->sql('SELECT start_metadata_sync_to_all_nodes()');
 
-my ($statements) = $error =~ /^HINT: [^\n]*\n(.*pg_reload_conf[^\n]*\n)/ms;
+my $statements = example('fleet', 'sql', qr/COORDINATOR/);
 $coordinator->run_setup($statements);
 $_->wait_until(q{current_setting('idgen.registry') <> ''}) for $coordinator, @workers;
-is($coordinator->error_of($insert_on_workers), '', 'the statements in the hint cure it');
+is($coordinator->error_of($insert_on_workers), '', 'the statements in the manual cure it');
 
 my $late = Idgen::Citus->create('late');
 $late->sql('CREATE EXTENSION idgen');

@@ -88,7 +88,8 @@ public final class Generator implements AutoCloseable {
     private Builder() {
       options.set(JAVA_LONG, offset("size"), options.byteSize());
       options.set(JAVA_LONG, offset("shutdown_at_exit"), 1);
-      sequenceBits(12).maxClockWait(Duration.ofMillis(10)).leaseWait(Duration.ofSeconds(5));
+      sequenceBits(12).leaseWait(Duration.ofSeconds(5));
+      maxClockWait(Duration.ofMillis(10)).maxClockLead(Duration.ofSeconds(5));
     }
 
     /** Gives the registry's number of sequence bits, 8 to 16. The default is 12. */
@@ -103,7 +104,7 @@ public final class Generator implements AutoCloseable {
       return this;
     }
 
-    /** Sets how far IDs may run ahead of a clock that has stepped back. The default is 0. */
+    /** Sets how far IDs may run ahead of a clock that has stepped back. The default is 5 s. */
     public Builder maxClockLead(Duration lead) {
       options.set(JAVA_LONG, offset("max_clock_lead_ms"), milliseconds(lead));
       return this;

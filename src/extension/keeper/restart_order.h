@@ -1,0 +1,16 @@
+/*
+ * restart_order.h
+ *		Keeps IDs in order across a restart, a crash or a promotion.
+ */
+#ifndef IDGEN_RESTART_ORDER_H
+#define IDGEN_RESTART_ORDER_H
+
+#include "core/lease.h"
+
+/* Make a new generator start after the IDs of the one before it. */
+extern void idgen_follow_earlier_ids(IdgenLeaseState *state);
+
+/* Note the time that IDs may reach before the next call. */
+extern void idgen_note_reach(const IdgenLeaseState *state);
+
+#endif /* IDGEN_RESTART_ORDER_H */
