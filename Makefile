@@ -15,7 +15,7 @@ EPOCH_MS := $(or $(shell cat build/epoch_ms 2>/dev/null),1577836800000)
 
 # What the archive and the tests' copies of the tree hold.  Named, not asked of
 # git, so that both can be made from an unpacked archive.
-export TREE_FILES = Makefile README.md CHANGELOG.md idgen.control docs expected packaging sql src test
+export TREE_FILES = Makefile README.md CHANGELOG.md idgen.control docs examples expected packaging sql src test
 
 CORE_SOURCES = $(wildcard src/core/*.c)
 CLIENT_SOURCES = $(wildcard src/client/*.c)
