@@ -9,6 +9,7 @@ UNITS = $(patsubst test/unit/%.c,%,$(wildcard test/unit/*.c))
 
 SANITIZE_asan = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_tsan = -fsanitize=thread
+SANITIZE_plain =
 
 define sanitized_rules
 build/$(1)/%.o: %.c $$(TEST_HEADERS)
@@ -17,37 +18,16 @@ build/$(1)/%.o: %.c $$(TEST_HEADERS)
 
 $$(UNITS:%=build/$(1)/%): build/$(1)/%: build/$(1)/test/unit/%.o
 build/$(1)/api: build/$(1)/test/support/programs/api.o
+build/$(1)/public_forms: build/$(1)/test/support/programs/forms.o
 build/$(1)/sim: $$(SIM_SOURCES:%.c=build/$(1)/%.o)
 build/$(1)/conform: build/$(1)/test/sim/conform.o
 build/$(1)/conform build/$(1)/long_uptime: build/$(1)/test/sim/model.o build/$(1)/test/sim/model_embedded.o
 build/$(1)/idgend: $$(SERVICE_SOURCES:%.c=build/$(1)/%.o)
 
-$$(addprefix build/$(1)/,$$(UNITS) api sim conform idgend): $$(LIB_SOURCES:%.c=build/$(1)/%.o)
+$$(addprefix build/$(1)/,$$(UNITS) api public_forms sim conform idgend): $$(LIB_SOURCES:%.c=build/$(1)/%.o)
 	$$(TEST_CC) $$(SANITIZE_$(1)) $$^ $$(SERVICE_LIBS) -o $$@
 endef
-$(foreach sanitizer,asan tsan,$(eval $(call sanitized_rules,$(sanitizer))))
-
-# Debian has libpq and OpenSSL for glibc alone.  They can resolve the library's
-# symbols, but no program that needs them can run.
-MUSL_CC = musl-gcc $(TEST_CFLAGS) -Werror -fPIC -isystem build/musl/include
-MUSL_UNITS = $(addprefix build/musl/,$(filter-out list,$(UNITS)))
-
-build/musl/include:
-	mkdir -p $@/openssl
-	ln -sf /usr/include/openssl/* /usr/include/$$($(CC) -print-multiarch)/openssl/* $@/openssl
-
-build/musl/%.o: %.c $(TEST_HEADERS) | build/musl/include
-	@mkdir -p $(@D)
-	$(MUSL_CC) -c $< -o $@
-
-build/musl/$(SONAME): $(LIB_SOURCES:%.c=build/musl/%.o)
-	$(MUSL_CC) -shared -Wl,-z,defs,--version-script=src/lib/idgen.map $^ \
-		$(foreach library,libpq.so libcrypto.so,$(shell $(CC) -print-file-name=$(library))) -o $@
-
-build/musl/long_uptime: build/musl/test/sim/model.o build/musl/test/sim/model_embedded.o
-$(MUSL_UNITS): build/musl/%: build/musl/test/unit/%.o
-$(MUSL_UNITS): $(CORE_SOURCES:%.c=build/musl/%.o)
-	$(MUSL_CC) $^ -o $@
+$(foreach sanitizer,asan tsan plain,$(eval $(call sanitized_rules,$(sanitizer))))
 
 build/sim: $(SIM_SOURCES) $(TEST_HEADERS)
 	$(TEST_CC) -flto $(SIM_SOURCES) -o $@
@@ -79,9 +59,6 @@ build/fuzz/%: test/fuzz/%.c $(TEST_HEADERS)
 	@mkdir -p $(@D)
 	clang $(TEST_CFLAGS) $(SANITIZE_asan) -fsanitize=fuzzer \
 		$(filter %.c,$^) $(SERVICE_LIBS) -o $@
-
-build/asan/public_forms: build/asan/test/support/programs/forms.o $(LIB_SOURCES:%.c=build/asan/%.o)
-	$(TEST_CC) $(SANITIZE_asan) $^ $(LIB_LIBS) -o $@
 
 build/library_module.so: test/support/programs/module.c build/$(SONAME)
 	$(TEST_CC) -isystem $(includedir) -isystem $(includedir_server) -shared -fPIC $< \

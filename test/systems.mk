@@ -4,6 +4,10 @@
 
 WITH_TOOLS = test/support/with-tools.sh
 
+# Fails unless the PostgreSQL of PG_CONFIG has an extension that Debian does not package.
+need_extension = test -f "$$($(PG_CONFIG) --sharedir)/extension/$(1).control" || \
+	{ echo '$(1) is not installed in the PostgreSQL of "$(PG_CONFIG)": set PG_CONFIG to one that has it.' >&2; exit 1; }
+
 # The Python, Go and Java libraries: their linters, tests and benchmark.
 
 BINDING_TOOLS = python>=3.11 pip setuptools gunicorn>=25.1 go-nocgo openjdk>=22
@@ -123,12 +127,30 @@ test-patroni: ## fail a Patroni cluster over under load; takes ten minutes
 CITUS_TESTS = $(wildcard test/systems/citus/*.pl)
 
 test-citus: ## run a Citus cluster; needs a PG_CONFIG that has Citus installed
-	@test -f "$$($(PG_CONFIG) --sharedir)/extension/citus.control" || \
-		{ echo 'Citus is not installed in the PostgreSQL of "$(PG_CONFIG)": set PG_CONFIG to one that has it.' >&2; exit 1; }
+	@$(call need_extension,citus)
 	@$(NEED) $(TAP_PACKAGES)
 	@PG_MAJOR= TEST_JOBS=1 $(SANDBOX) "" $(RUN_TESTS) $(CITUS_TESTS)
 
 .PHONY: test-citus
+
+# Other platforms: managed services, processors and C libraries.
+
+test-pg-tle: ## install the portable edition through pg_tle; needs a PG_CONFIG that has pg_tle installed
+	@$(call need_extension,pg_tle)
+	@$(NEED) $(TAP_PACKAGES)
+	@PG_MAJOR= $(SANDBOX) "" $(RUN_TESTS) test/systems/platforms/pg_tle.pl
+
+test-arm: ## run the regress tests on an ARM PostgreSQL under emulation
+	@$(NEED) $(TAP_PACKAGES)
+	@pg_config=$$(test/support/arm-postgres.sh) && PG_MAJOR= PG_CONFIG=$$pg_config TEST_TIMEOUT=600 \
+		$(SANDBOX) "" $(RUN_TESTS) test/t/001_regress.pl test/systems/platforms/arm.pl
+
+test-musl: ## build the library against musl, and run its tests there
+	@$(NEED) $(TAP_PACKAGES)
+	@prefix=$$(test/support/musl-libraries.sh) && MUSL_PREFIX=$$prefix \
+		$(SANDBOX) "" $(RUN_TESTS) test/systems/platforms/musl.pl
+
+.PHONY: test-pg-tle test-arm test-musl
 
 # The packages, as their users install them.
 

@@ -66,11 +66,6 @@ test-upgrade: ## upgrade from each release, built from the git history
 		done && chmod -R a+rX "$$archives" && \
 		RELEASE_ARCHIVES=$$archives $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
 
-test-musl: ## build the library against musl, and run the core's tests there
-	@$(NEED) $(PROGRAM_PACKAGES) musl-tools
-	@$(MAKE) -s build/musl/$(SONAME) $(MUSL_UNITS)
-	@$(RUN_TESTS) $(MUSL_UNITS)
-
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
 
 # Fails on any report that passes through our code; all are kept in build/results.
@@ -137,4 +132,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: test-musl test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

@@ -10,20 +10,6 @@ source test/support/cache.sh
 prefix=$cache/postgresql-assert
 source=$prefix/source
 
-# apt gets a list of sources and a state of its own, so the system's stay as they are.
-download() {
-	local mirror
-	local apt=(apt-get -qq -o Dir::Etc::SourceList="$source/sources.list" -o Dir::Etc::SourceParts=/dev/null
-		-o Dir::State::Lists="$source/lists" -o Dir::Cache="$source" -o APT::Sandbox::User="$(id -un)")
-
-	mirror=$(debian_mirror)
-	mkdir -p "$source/lists/partial"
-	echo "deb-src $mirror main" >"$source/sources.list"
-	"${apt[@]}" update
-	(cd "$source" && "${apt[@]}" source --download-only postgresql-15)
-	tar -x -f "$source"/postgresql-*.orig.tar.bz2 -C "$source" --strip-components=1 --no-same-owner
-}
-
 compile() (
 	unset MAKEFLAGS MAKELEVEL COPT PG_CONFIG
 	cd "$source"
@@ -40,7 +26,7 @@ install_regression_suite() {
 build() {
 	test/support/install-packages.sh bison bzip2 flex gcc libc6-dev libipc-run-perl libssl-dev zlib1g-dev
 	echo "Building PostgreSQL with assertions into $prefix, which takes a few minutes"
-	download
+	debian_source postgresql-15 "$source"
 	compile
 	install_regression_suite
 	rm -r "$source"
