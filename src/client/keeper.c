@@ -12,8 +12,7 @@
 /* A shutdown must be prompt, and an unreleased lease just runs out. */
 #define RELEASE_TIMEOUT_MS 1000
 
-/* Read both clocks.  Being preempted between them would look like a step, so
- * retry. */
+/* Read both clocks.  Retry if preempted, which would look like a step. */
 IdgenTimes
 idgen_read_times(const IdgenGenerator *generator)
 {

@@ -75,8 +75,7 @@ idgen_generator_open(IdgenGenerator *generator, int worker_id, int64_t floor_ms,
 	atomic_store(&generator->word, word);
 }
 
-/* Set the ceiling.  Clamping it lets a draw's one test guard the ID's range
- * too. */
+/* Set the ceiling, clamped so that a draw need not test the ID's range. */
 void
 idgen_generator_extend(IdgenGenerator *generator, int64_t ceiling_ms)
 {

@@ -222,8 +222,7 @@ on_renewal(IdgenLeaseState *state, const IdgenRequest *request,
 		on_copied(state, reply, now, notices);
 	else if (reply->outcome == IDGEN_OUTCOME_LOST)
 	{
-		/* The span up to the ceiling stays ours, so IDs flow while we claim
-		 * anew. */
+		/* IDs flow up to the ceiling while we claim anew. */
 		state->registry = -1;
 		idgen_notify(notices, IDGEN_NOTICE_WARNING,
 					 "lost the lease on worker ID %d: %s",

@@ -189,8 +189,7 @@ idgen_registries_best(const IdgenRegistries *registries, int skip,
 	return best;
 }
 
-/* Return when to ask next: after interval_ms if all is well, else with
- * back-off. */
+/* Return when to ask next: after interval_ms, or after a back-off. */
 int64_t
 idgen_registry_due_at(const IdgenRegistry *entry, int64_t interval_ms,
 					  int64_t max_backoff_ms)

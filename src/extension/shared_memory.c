@@ -76,8 +76,7 @@ idgen_require_preload(void)
 				"Add idgen to \"shared_preload_libraries\" and restart the server."));
 }
 
-/* Wake the background worker.  If it has just exited, another process may wake.
- */
+/* Wake the background worker, or at worst a process that took its place. */
 void
 idgen_wake_keeper(void)
 {
@@ -87,8 +86,7 @@ idgen_wake_keeper(void)
 		SetLatch(&keeper->procLatch);
 }
 
-/* Copy the report, and return whether its lease is from the embedded registry.
- */
+/* Copy the report, and return whether its registry is the embedded one. */
 bool
 idgen_read_report(IdgenLeaseReport *report)
 {

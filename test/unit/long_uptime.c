@@ -74,8 +74,7 @@ draws(void)
 	return status == IDGEN_DRAW_READY || status == IDGEN_DRAW_WAIT;
 }
 
-/* Let time pass, with a request at every tick if "busy"; count those that fail.
- */
+/* Let time pass, with a call at every tick if "busy"; count the failures. */
 static int
 run_for(int64_t duration_ms, bool busy)
 {

@@ -91,8 +91,7 @@ idgen_find_setting_error(void)
 	return (IdgenCause){0};
 }
 
-/* Return what keeps the background worker out of the embedded registry's
- * database. */
+/* Return what keeps the background worker out of its database. */
 static IdgenCause
 find_database_error(void)
 {
