@@ -3,8 +3,8 @@
  *		The check on functions that are for operators alone.
  *
  * A trusted extension puts a superuser's functions into a user's schema.  There
- * GRANT ... ON ALL FUNCTIONS fails if the user has no privilege at all on one of
- * them.  So PUBLIC keeps EXECUTE, and such a function does not count it.
+ * GRANT ... ON ALL FUNCTIONS fails if the user has no privilege at all on one
+ *of them.  So PUBLIC keeps EXECUTE, and such a function does not count it.
  */
 #include "postgres.h"
 
@@ -47,7 +47,8 @@ has_grant(HeapTuple function)
 	return false;
 }
 
-/* Refuse the call unless the function was granted to one of the user's roles. */
+/* Refuse the call unless the function was granted to one of the user's roles.
+ */
 void
 idgen_require_grant(FunctionCallInfo fcinfo)
 {
