@@ -78,22 +78,13 @@ test-hypertable-migration: ## migrate TimescaleDB's tables, on a PostgreSQL 18 t
 	@PG_CONFIG=$$(test/support/debian-postgres.sh 18 postgresql-18-partman postgresql-18-timescaledb) && export PG_CONFIG && \
 		PG_MAJOR= $(SANDBOX) "" $(RUN_TESTS) test/systems/partitions/timescaledb.pl
 
-YEAR_EDITION = C
-YEAR_SEED = 1
-YEAR_DAYS = 365
-
-partition-year: ## YEAR_DAYS of daily partitions under load, with missed runs, long readers and kills (YEAR_EDITION=portable)
-	@$(NEED) $(TAP_PACKAGES)
-	@YEAR_EDITION=$(YEAR_EDITION) YEAR_SEED=$(YEAR_SEED) YEAR_DAYS=$(YEAR_DAYS) \
-		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/systems/partitions/year.pl
-
-bench-partitions: ## measure migration and partition maintenance, beside pg_partman; needs Debian's PostgreSQL
+bench-partitions: ## measure partition maintenance, beside pg_partman; needs Debian's PostgreSQL
 	@$(NEED) $(TAP_PACKAGES)
 	@$(NEED) $(call extension_package,partman)
 	@rm -f build/results/partitions.tsv
-	@PG_MAJOR= $(SANDBOX) build/bench/probes.so perl test/bench/partitions.pl
+	@PG_MAJOR= $(SANDBOX) "build/bench/probes.so build/fake_clock.so" perl test/bench/partitions.pl
 
-.PHONY: test-partition-tools test-hypertable-migration partition-year bench-partitions
+.PHONY: test-partition-tools test-hypertable-migration bench-partitions
 
 # The manual's recipes for other partitioning extensions, on PostgreSQL 18 and those
 # extensions from Debian's unstable suite.

@@ -93,6 +93,14 @@ portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels 
 	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
 		$(RUN_TESTS) test/t/082_portable_load.pl
 
+CAMPAIGN_SEEDS = 1-40
+CAMPAIGN_DAYS = 40
+
+partition-campaign: ## random histories of partitioned tables against a ledger, for CAMPAIGN_SEEDS and CAMPAIGN_DAYS
+	@$(NEED) $(TAP_PACKAGES)
+	@CAMPAIGN_SEEDS=$(CAMPAIGN_SEEDS) CAMPAIGN_DAYS=$(CAMPAIGN_DAYS) \
+		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/049_partition_campaign.pl
+
 SEEDS = 1000000
 
 sim: build/sim ## simulate SEEDS fleets under faults; build/sim N replays seed N
@@ -132,4 +140,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

@@ -14,7 +14,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_te
 BEGIN
     RETURN QUERY
     WITH privileges AS (
-        SELECT c.oid, c.relowner, acl.attname, p.*
+        SELECT c.oid, c.relowner, c.relnamespace, acl.attname, p.*
         FROM pg_class c,
              LATERAL (SELECT NULL::name, c.relacl WHERE c.relacl IS NOT NULL
                       UNION ALL
@@ -34,7 +34,8 @@ BEGIN
     WHERE p.oid IS DISTINCT FROM model AND p.grantee <> p.relowner
       AND NOT EXISTS (SELECT FROM allowed a
                       WHERE a.privilege_type = p.privilege_type AND a.grantee IN (p.grantee, 0) AND a.is_grantable >= p.is_grantable
-                        AND (a.attname IS NULL OR a.attname = p.attname))
+                        AND (a.attname IS NULL OR a.attname = p.attname)
+                        AND (a.relnamespace = p.relnamespace OR has_schema_privilege(p.grantee, a.relnamespace, 'USAGE')))
     UNION ALL
     SELECT c.oid::regclass, format('ALTER TABLE %s %s ROW LEVEL SECURITY', c.oid::regclass, action), true
     FROM pg_class c LEFT JOIN pg_class m ON m.oid = model,

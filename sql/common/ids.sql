@@ -44,7 +44,8 @@ COMMENT ON FUNCTION idgen_internal.serial_key_limit IS 'the value below which a 
 
 CREATE OR REPLACE FUNCTION idgen_internal.range_condition(key_column name, ids int8range) RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT concat_ws(' AND ', quote_ident(key_column) || ' >= ' || quote_literal(lower(ids)) || '::bigint',
+    SELECT concat_ws(' AND ', CASE WHEN ids = '(,)' THEN 'true' END,
+                              quote_ident(key_column) || ' >= ' || quote_literal(lower(ids)) || '::bigint',
                               quote_ident(key_column) || ' < ' || quote_literal(upper(ids)) || '::bigint')
 $$;
 COMMENT ON FUNCTION idgen_internal.range_condition IS 'SQL for "the column is in this range", which can use an index';

@@ -11,6 +11,22 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
 RETURN set_config('lock_timeout', greatest(1, ceil(1000 * extract(epoch FROM duration)))::text, true);
 COMMENT ON FUNCTION idgen_internal.set_lock_timeout IS 'sets lock_timeout until the end of a calling function that has a SET clause for it';
 
+CREATE OR REPLACE FUNCTION idgen_internal.check_lock_waits(lock_wait interval, retry_for interval) RETURNS void
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF lock_wait NOT BETWEEN '1 millisecond' AND '1 hour' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('lock_wait "%s" is out of range', lock_wait),
+            DETAIL = 'It must be between 1 millisecond and 1 hour.';
+    ELSIF retry_for NOT BETWEEN '0' AND '1 day' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('retry_for "%s" is out of range', retry_for),
+            DETAIL = 'It must be between zero and 1 day.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_lock_waits IS 'checks a user''s arguments for with_locks';
+
 -- A role may alter a table that it may not lock, as with a foreign key to another role's.
 -- The statement then takes the lock itself.
 CREATE OR REPLACE FUNCTION idgen_internal.lockable(tables regclass[]) RETURNS regclass[]
@@ -26,18 +42,19 @@ COMMENT ON FUNCTION idgen_internal.lockable IS 'those of these tables that the c
 
 -- This lock delays no read or write, so the wait may be long.  It must be longer
 -- than deadlock_timeout, after which PostgreSQL cancels an autovacuum in the way.
-CREATE OR REPLACE FUNCTION idgen_internal.take_turn(VARIADIC tables regclass[]) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.take_turn(tables regclass[], retry_for interval) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
 DECLARE
     rel regclass;
 BEGIN
-    PERFORM idgen_internal.set_lock_timeout(current_setting('deadlock_timeout')::interval + '1 second');
-    FOREACH rel IN ARRAY idgen_internal.lockable(tables) LOOP
+    PERFORM idgen_internal.set_lock_timeout(greatest(retry_for, current_setting('deadlock_timeout')::interval + '1 second'));
+    FOREACH rel IN ARRAY tables LOOP
+        CONTINUE WHEN idgen_internal.lockable(ARRAY[rel]) = '{}';  -- also if the last holder dropped it
         EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.take_turn(regclass[]) IS 'waits for other maintenance of tables, and keeps it out until the commit';
+COMMENT ON FUNCTION idgen_internal.take_turn(regclass[], interval) IS 'waits for other maintenance of tables, and keeps it out until the commit';
 
 CREATE OR REPLACE FUNCTION idgen_internal.lock_holders(access_exclusive regclass[], share_row_exclusive regclass[])
 RETURNS TABLE (transaction text, pid int, rel regclass)
@@ -80,7 +97,8 @@ COMMENT ON FUNCTION idgen_internal.wait_for_holders IS 'waits, in no queue, for 
 -- The first lock waits for the application's transactions to end.  That takes lock_wait
 -- at most, unless they have twice been seen to need longer.  A later lock is free at once,
 -- or its holder is probably queued behind the first.  So that wait is short, and the
--- next attempt starts with that table, as the application does.  All waits for later
+-- next attempt starts with that table, as the application does.  If the application has
+-- several orders, only luck helps, so most attempts hardly wait at all.  All waits for later
 -- locks end before deadlock_timeout, so that no deadlock aborts the application.
 CREATE OR REPLACE FUNCTION idgen_internal.with_locks(access_exclusive regclass[], share_row_exclusive regclass[], expression text,
     lock_wait interval DEFAULT '100 ms', retry_for interval DEFAULT '10 seconds')
@@ -88,6 +106,8 @@ RETURNS text
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
     longest_wait CONSTANT interval := 0.8 * current_setting('deadlock_timeout')::interval;
+    later_wait CONSTANT interval := least(lock_wait / 4, '25 ms');
+    patience float8 := 1;
     tables CONSTANT regclass[] := idgen_internal.lockable(access_exclusive || share_row_exclusive);
     deadline timestamptz;
     started timestamptz;
@@ -96,7 +116,7 @@ DECLARE
     wait interval;
     rel regclass;
 BEGIN
-    PERFORM idgen_internal.take_turn(VARIADIC tables);
+    PERFORM idgen_internal.take_turn(tables, retry_for);
     deadline := clock_timestamp() + retry_for;
     LOOP
         started := clock_timestamp();
@@ -109,10 +129,10 @@ BEGIN
                 EXECUTE format('LOCK TABLE ONLY %s IN %s MODE %s', rel,
                                CASE WHEN rel = ANY (access_exclusive) THEN 'ACCESS EXCLUSIVE' ELSE 'SHARE ROW EXCLUSIVE' END,
                                CASE WHEN wait <= '0' THEN 'NOWAIT' END);
-                wait := least(greatest(least(lock_wait / 4, '25 ms'), usual_wait), started + longest_wait - clock_timestamp());
+                wait := least(greatest(later_wait, usual_wait) * patience, started + longest_wait - clock_timestamp());
             END LOOP;
             rel := NULL;
-            PERFORM idgen_internal.set_lock_timeout(wait);
+            PERFORM idgen_internal.set_lock_timeout(least(greatest(later_wait, usual_wait), started + longest_wait - clock_timestamp()));
             RETURN idgen_internal.evaluate(expression);
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             wait := clock_timestamp() - started;
@@ -121,8 +141,28 @@ BEGIN
         drains := drains[2:] || idgen_internal.wait_for_holders(access_exclusive, share_row_exclusive, deadline);
         usual_wait := CASE WHEN greatest(drains[1], drains[2]) < longest_wait THEN least(2 * least(drains[1], drains[2]), longest_wait)
                            ELSE '0' END;
+        patience := CASE WHEN random() < 0.1 OR usual_wait > lock_wait THEN 1 ELSE 0.02 END;
         PERFORM pg_sleep(extract(epoch FROM least(wait, '250 ms')) * (1 + 2 * random()));
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.with_locks IS 'evaluates an expression under these locks, which last until the commit';
+
+CREATE OR REPLACE FUNCTION idgen_internal.holds_others_up() RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM pg_locks
+                   WHERE NOT granted AND mode <> 'ShareUpdateExclusiveLock' AND waitstart < clock_timestamp() - interval '100 ms'
+                     AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))
+$$;
+COMMENT ON FUNCTION idgen_internal.holds_others_up IS 'whether a read or a write has waited 100 ms for this transaction';
+
+-- PostgreSQL's error for a commit inside a caller's transaction gives no cure, and cannot be caught.
+-- So it is raised here, where its context shows this name.
+CREATE OR REPLACE PROCEDURE idgen_internal.this_call_needs_autocommit()
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+END
+$$;
+COMMENT ON PROCEDURE idgen_internal.this_call_needs_autocommit IS 'begins a transaction that sees what others commit while it waits for locks';

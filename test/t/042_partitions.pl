@@ -20,11 +20,7 @@ subtest 'the manual' => sub {
 			  FROM idgen_partitions('events') WHERE NOT is_default}),
 		'-7|15|22',
 		'the examples leave an unbroken run of days');
-	is( $node->sql(q{SELECT item, tableoid = 'orders_serial'::regclass FROM orders ORDER BY id}),
-		"old|t\nnew|f", 'serial IDs have a home, below the new ones');
-	unlike($node->sql(q{EXPLAIN SELECT * FROM orders WHERE idgen_timestamp(id) >= now()}),
-		qr/orders_serial/, 'which a recent query skips');
-	is($node->sql('CALL idgen_maintain(); SELECT count(*) FROM orders'), 2, 'and retention keeps');
+	is($node->sql('CALL idgen_maintain(); SELECT count(*) FROM events'), 1, 'which retention keeps');
 };
 
 subtest 'other sessions' => sub {

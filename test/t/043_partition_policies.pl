@@ -1,19 +1,12 @@
-# Declaring a policy, and what a run of maintenance creates, moves and reports.
+# Declaring a policy, and what a run of maintenance creates and reports.
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold);
-use Idgen::Process;
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of maintain messages_of status);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my ($node, $edition);
-
-sub status
-{
-	my ($table, $columns) = @_;
-	return as_owner($node, "SELECT $columns FROM idgen_partitioning WHERE parent = '$table'::regclass");
-}
 
 sub declaring
 {
@@ -21,7 +14,7 @@ sub declaring
 	is( as_owner($node, q{SELECT idgen_set_partitioning('events', '1 day')}),
 		join("\n", map { "events_2040_06_$_" } 15 .. 19),
 		'the table and the step are enough, and the first partitions are returned');
-	is(status('events', 'step, ahead, retain, time_zone, detach, last_run'), '1 day|4 days||UTC|f|', 'the view shows the defaults');
+	is(status($node, 'events', 'step, ahead, retain, time_zone, detach, last_run'), '1 day|4 days||UTC|f|', 'the view shows the defaults');
 	is(as_owner($node, q{SELECT count(*) FROM idgen_set_partitioning('events', '1 day')}), 0, 'a second call makes nothing');
 
 	as_owner(
@@ -31,12 +24,12 @@ sub declaring
 	my $table = q{"Odd Place"."It''s 100%"};
 	is( $node->sql(qq{SELECT string_agg(to_char(to_time, 'MM-DD HH24'), ', ') FROM idgen_partitions('$table') WHERE to_time > '2040-06-20'}),
 		'06-30 22, 07-31 22, 08-31 22', 'a new step and zone take over where the old partitions end');
-	is(status($table, 'step, retain'), '1 mon|1 year', 'the policy follows a rename');
+	is(status($node, $table, 'step, retain'), '1 mon|1 year', 'the policy follows a rename');
 	as_owner($node, qq{DROP TABLE events_2040_08; CALL idgen_maintain()});
 	is($node->sql(q{SELECT to_regclass('"Odd Place"."It''s 100%_2040_08"') IS NOT NULL}), 't', 'and so do new partitions');
 
 	as_owner($node, q{CREATE TABLE archive (LIKE "Odd Place"."It's 100%" INCLUDING ALL) PARTITION BY RANGE (id)});
-	is(status('archive', 'count(*)'), 0, 'a copy of the definition has no policy');
+	is(status($node, 'archive', 'count(*)'), 0, 'a copy of the definition has no policy');
 
 	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 	my $policies = 'SELECT parent, step, ahead, retain, time_zone, detach FROM idgen_partitioning';
@@ -61,7 +54,11 @@ sub bad_input
 
 	for my $case (
 		[ q{'good', NULL}, qr/22004/ ],
-		[ q{'good', '1 day', detach => NULL}, qr/22004/ ],
+		[ q{'good', '1 day', time_zone => NULL}, qr/22004/ ],
+		[ q{'good', '1 day', retain => '30'}, qr/22023: retain was read as 30 secs/ ],
+		[ q{'good', '1 day', retain => '6M'}, qr/22023: retain was read as 6 mins/ ],
+		[ q{'good', '1 day', partition_schema => 'missing'}, qr/3F000/ ],
+		[ q{'good', '1 day', partition_schema => 'closed'}, qr/42501: role owner cannot create partitions in schema closed/ ],
 		[ q{'plain', '1 day'}, qr/42809: public.plain is not partitioned/ ],
 		[ q{'theirs', '1 day'}, qr/42501: must be owner/ ],
 		[ q{'closed.t', '1 day'}, qr/42501: role owner cannot create partitions in schema closed/ ],
@@ -83,7 +80,7 @@ sub bad_input
 		[ q{CALL idgen_maintain(dry_run => NULL)}, qr/22004/ ],
 		[ q{CALL idgen_maintain(lock_wait => '0')}, qr/22023: lock_wait/ ],
 		[ q{CALL idgen_maintain(retry_for => '-1 s')}, qr/22023: retry_for/ ],
-		[ q{BEGIN; CALL idgen_maintain()}, qr/2D000: idgen_maintain cannot run inside a transaction.*autocommit/s ]);
+		[ q{BEGIN; CALL idgen_maintain()}, qr/2D000: .*this_call_needs_autocommit/s ]);
 	return;
 }
 
@@ -91,9 +88,9 @@ sub gaps_and_headroom
 {
 	create_table($node, 'gappy', days => [ -5, -3 ], policy => q{ahead => '3 days'});
 	as_owner($node, 'DROP TABLE gappy_2040_06_17');
-	is(status('gappy', q{date_trunc('hour', headroom), default_rows}), '1 day 11:00:00|', 'headroom ends at the first gap');
+	is(status($node, 'gappy', q{date_trunc('hour', headroom), default_rows}), '1 day 11:00:00|', 'headroom ends at the first gap');
 	as_owner($node, 'ALTER TABLE gappy DETACH PARTITION gappy_2040_06_15');
-	is(status('gappy', 'headroom'), '00:00:00', 'and is zero without a partition for today');
+	is(status($node, 'gappy', 'headroom'), '00:00:00', 'and is zero without a partition for today');
 
 	my $before = days_of($node, 'gappy');
 	is( as_owner($node, q{SELECT string_agg(action || ' ' || partition, ', ') FROM idgen_maintenance_plan('gappy')}),
@@ -105,7 +102,7 @@ sub gaps_and_headroom
 
 	as_owner($node, 'CALL idgen_maintain()');
 	is(days_of($node, 'gappy'), join(' ', -5 .. 3), 'a run fills every gap, and without "retain" drops nothing');
-	return is(status('gappy', q{date_trunc('hour', headroom), last_run > now() - interval '1 minute', last_error}),
+	return is(status($node, 'gappy', q{date_trunc('hour', headroom), last_run > now() - interval '1 minute', last_error}),
 		'3 days 11:00:00|t|', 'and is on record');
 }
 
@@ -133,102 +130,92 @@ sub inherited_settings
 	return is($node->sql($settings), $expected, 'and so does a policy');
 }
 
-sub moving_rows
+sub local_constraints
 {
-	my $definitions = q{
-		SELECT conname, convalidated, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
-		WHERE contype = 'f' AND conparentid = 0 ORDER BY 1;
-		SELECT DISTINCT tgname, tgenabled FROM pg_trigger WHERE tgname LIKE 'audit%' ORDER BY 1};
-	my $rows = 'TABLE orders ORDER BY id; TABLE lines ORDER BY 1; TABLE remarks ORDER BY 1; TABLE audit';
-
-	create_table(
-		$node, 'orders',
-		columns => 'gone int, n int GENERATED ALWAYS AS IDENTITY, size int GENERATED ALWAYS AS (length(note)) STORED,
-		            follows bigint REFERENCES orders ON DELETE CASCADE',
-		days => [-9],
-		default => 1);
+	create_table($node, 'unique_notes', columns => 'span int4range, code int', days => [0]);
 	as_owner(
 		$node,
-		q{ALTER TABLE orders DROP gone;
-		  CREATE TABLE lines (id bigint REFERENCES orders ON DELETE CASCADE);
-		  CREATE TABLE remarks (id bigint CONSTRAINT about REFERENCES orders ON DELETE SET NULL DEFERRABLE INITIALLY DEFERRED);
-		  COMMENT ON CONSTRAINT about ON remarks IS 'it''s kept';
-		  INSERT INTO orders (id, note) SELECT id_on(day, n), 'x' || n FROM unnest('{-20, -2, 0, 400}'::int[]) day, generate_series(1, 50) n;
-		  INSERT INTO orders (id, follows) VALUES (7, NULL), (id_on(-1), id_on(-2, 1));
-		  INSERT INTO lines SELECT id FROM orders; INSERT INTO remarks SELECT id FROM orders;
-		  CREATE TABLE audit (event text);
-		  CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.audit VALUES (TG_OP); RETURN NULL; END';
-		  CREATE TRIGGER audit_before BEFORE INSERT OR DELETE ON orders FOR EACH ROW EXECUTE FUNCTION audit();
-		  CREATE TRIGGER audit_after AFTER INSERT OR DELETE ON orders FOR EACH ROW EXECUTE FUNCTION audit();
-		  ALTER TABLE orders ENABLE ALWAYS TRIGGER audit_after;
-		  SELECT idgen_set_partitioning('orders', '1 day', ahead => '2 days')});
-	my ($rows_before, $definitions_before) = map { $node->sql($_) } $rows, $definitions;
-
-	is(status('orders', 'default_rows'), 202, 'the view counts the rows in the default partition');
-	is(as_owner($node, q{SELECT count(*) FROM idgen_maintenance_plan('orders') WHERE action = 'move rows'}), 4, 'the plan lists the moves');
-	$node->sql(q{CALL idgen_maintain('orders')});
-	is(days_of($node, 'orders'), join(' ', -20, -9 .. 2), 'after missed runs, every partition is made');
-	is($node->sql($rows), $rows_before, 'every row is as it was: no cascade and no trigger has fired');
-	is($node->sql($definitions), $definitions_before, 'foreign keys and triggers are as they were');
-	is(status('orders', 'default_rows'), 51, 'a serial key and the far future stay in the default partition');
-	return is(as_owner($node, 'ALTER TABLE orders DISABLE TRIGGER audit_before;
-	                           DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'),
-		0, 'and a cascade still works');
+		q{ALTER TABLE unique_notes_2040_06_15 ADD UNIQUE (note), ADD EXCLUDE USING gist (span WITH &&);
+		  CREATE UNIQUE INDEX ON unique_notes_2040_06_15 (abs(code)) WHERE code <> 0;
+		  SELECT idgen_set_partitioning('unique_notes', '1 day');
+		  INSERT INTO unique_notes VALUES (id_on(4), 'a', '[1,5)', 1)});
+	like(error_as_owner($node, "INSERT INTO unique_notes VALUES (id_on(4, 1), $_)"), qr/23505|23P01/, "a new partition refuses $_")
+	  for q{'a'}, q{'b', '[4,6)'}, q{'b', NULL, -1};
+	return;
 }
 
-sub large_default
+sub analyzed
 {
-	my $scans = q{SELECT pg_stat_force_next_flush(); SELECT seq_tup_read / 40000 FROM pg_stat_user_tables WHERE relname = 'wide_default'};
+	my $count = q{SELECT pg_stat_get_analyze_count('grouped'::regclass)};
 
-	create_table($node, 'wide', default => 1);
-	my $before = 0 + as_owner($node, "INSERT INTO wide SELECT generate_series(1, 40000); ANALYZE wide; $scans");
-	my $after = 0 + as_owner($node, qq{SELECT FROM idgen_create_partitions('wide', '1 day', now(), now() + '98 days'); $scans});
-	is($after - $before, 1, '99 partitions take one scan of the default partition');
-
-	as_owner($node, q{SELECT idgen_set_partitioning('wide', '1 day', ahead => '98 days')});
-	set_day($node, 20);
-	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, 'and so do 20 in a run of maintenance');
+	create_table($node, 'grouped', policy => q{ahead => '9 days'});
+	as_owner($node, 'INSERT INTO grouped SELECT id_on(0, n), n % 5000 FROM generate_series(1, 20000) n; SELECT pg_stat_force_next_flush()');
+	maintain($node, q{'grouped'}) for 1 .. 3;
+	like($node->sql('EXPLAIN SELECT note FROM grouped GROUP BY note'), qr/\A[^\n]*rows=50\d\d /, 'the planner knows how many groups there are');
+	is($node->sql($count), 1, 'three runs in a day analyze the table once');
+	set_day($node, 1.01);
+	maintain($node, q{'grouped'});
 	set_day($node, 0);
-	return is($node->sql(q{SELECT relchecks FROM pg_class WHERE relname = 'wide_default'}), 0, 'which leaves no constraint behind');
+	return is($node->sql("$count; DROP TABLE grouped"), 2, 'and the next day once more');
 }
 
-sub slow_move
+sub own_schema
 {
-	create_table($node, $_, default => 1, policy => q{ahead => '1 day'}) for qw(a_slow z_last);
+	my $schemas = q{SELECT DISTINCT relnamespace::regnamespace FROM pg_class WHERE relname ~ '^tidy_[2d]'};
+
+	create_table($node, 'tidy', days => [-1], default => 1);
+	as_owner($node, q{CREATE SCHEMA "Parts"; SELECT idgen_set_partitioning('tidy', '1 day', partition_schema => '"Parts"')});
+	is($node->sql($schemas), '"Parts"', 'old and new partitions go to the schema');
 	as_owner(
 		$node,
-		q{DROP TABLE a_slow_2040_06_16, z_last_2040_06_16; CREATE TABLE users (id int PRIMARY KEY);
-		  CREATE TABLE a_slow_refs (id bigint REFERENCES a_slow); ALTER TABLE a_slow ADD who int REFERENCES users;
-		  INSERT INTO a_slow VALUES (id_on(-1)); INSERT INTO a_slow_refs VALUES (id_on(-1))});
-	my $reader = hold($node, 'LOCK ONLY a_slow IN ACCESS SHARE MODE');
-	my $run = Idgen::Process->start([ qw(psql -X -v VERBOSITY=verbose -c), q{CALL idgen_maintain(retry_for => '1 hour')}, $node->connstr('postgres') ]);
-	$node->wait_until(q{count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
-	$run->finish;
-	$reader->quit;
-	like($run->output, qr/57014: could not finish the maintenance of public.a_slow/, 'a cancel ends the run');
-	like(status('a_slow', 'last_error'), qr/canceling statement/, 'and is on record');
-	is(days_of($node, 'a_slow') . ', ' . days_of($node, 'z_last'), '0 1, 0 1', 'every table has its empty partitions by then');
+		q{SELECT idgen_set_partitioning('tidy', '1 day', '5 days'); INSERT INTO tidy VALUES (id_on(-3));
+		  SELECT idgen_create_partitions('tidy', '1 day', now() + '9 days', now() + '10 days');
+		  CREATE TABLE tidy_2050 PARTITION OF tidy FOR VALUES FROM (id_on(3600)) TO (id_on(3601)); CALL idgen_maintain('tidy')});
+	is($node->sql($schemas), '"Parts"', 'so do later ones, however they are made, when the argument is left out');
+	is(status($node, 'tidy', 'partition_schema, default_rows'), 'Parts|0', 'the view shows it');
+	as_owner($node, q{ALTER SCHEMA "Parts" RENAME TO parts; DROP TABLE parts.tidy_2040_06_17; CALL idgen_maintain('tidy')});
+	is($node->sql($schemas), 'parts', 'they follow a rename of the schema');
+	as_owner($node, q{SELECT idgen_set_partitioning('tidy', '1 day', partition_schema => 'public')});
+	return is($node->sql("$schemas; DROP TABLE tidy"), 'public', 'and can come back');
+}
 
-	my $writer = hold($node, 'INSERT INTO users VALUES (1)');
-	is( $node->sql(
-			q{\set ON_ERROR_STOP off
-			  CALL idgen_maintain('a_slow', retry_for => '0');
-			  SELECT pg_stat_force_next_flush() \gset
-			  SELECT pg_stat_get_tuples_deleted('a_slow_default'::regclass)}),
-		0, 'no row is copied before all the locks are held');
-	$writer->quit;
+sub closing
+{
+	$node->sql('CREATE ROLE web');
+	create_table($node, 'opened', days => [0], default => 1, policy => q{ahead => '1 day'});
+	as_owner(
+		$node,
+		q{GRANT SELECT ON opened, opened_default TO web; GRANT ALL ON opened_2040_06_15 TO web;
+		  ALTER TABLE opened ENABLE ROW LEVEL SECURITY});
+	like(messages_of($node, q{CALL idgen_maintain('opened')}), qr/opened_default is no longer more open/, 'a run says that it closes partitions');
+	is($node->sql('SET ROLE web; SELECT count(*) FROM opened_2040_06_15'), 0, 'row security that came later reaches them');
+	like($node->error_of('SET ROLE web; TRUNCATE opened_2040_06_15'), qr/42501/, 'and a privilege that the table lacks is gone');
 
-	$node->sql(
-		q{CREATE FUNCTION interrupt() RETURNS event_trigger LANGUAGE plpgsql AS $$
-		  BEGIN ASSERT NOT EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity = 'public.a_slow_refs')
-		            OR to_regclass('public.a_slow_2040_06_14') IS NULL
-		            OR NOT (SELECT bool_or(convalidated) FROM pg_constraint WHERE conname = 'a_slow_refs_id_fkey'); END $$;
-		  CREATE EVENT TRIGGER interrupt ON ddl_command_end EXECUTE FUNCTION interrupt()});
-	like(error_as_owner($node, q{CALL idgen_maintain('a_slow')}), qr/assertion failed/, 'a run that fails to validate a foreign key');
-	is(days_of($node, 'a_slow'), '-1 0 1', 'has moved the rows all the same');
-	return is($node->sql(q{DROP EVENT TRIGGER interrupt; CALL idgen_maintain('a_slow');
-	                       SELECT convalidated, obj_description(oid) FROM pg_constraint WHERE conname = 'a_slow_refs_id_fkey'}),
-		't|', 'and the next run validates it');
+	as_owner(
+		$node,
+		q{CREATE SCHEMA hidden; CREATE SCHEMA shown; GRANT USAGE ON SCHEMA shown TO web; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO web;
+		  CREATE TABLE hidden.secret (id bigint) PARTITION BY RANGE (id);
+		  SELECT idgen_set_partitioning('hidden.secret', '1 day', partition_schema => 'shown');
+		  ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM web});
+	return like($node->error_of('SET ROLE web; TABLE shown.secret_2040_06_15'), qr/42501/, 'a more open schema opens no partition');
+}
+
+sub false_cancel
+{
+	create_table($node, 'a_rude', default => 1, policy => q{ahead => '1 day'});
+	create_table($node, 'z_meek', days => [ -3, 0 ], policy => q{ahead => '1 day', retain => '3 days'});
+	as_owner(
+		$node,
+		q{CREATE FUNCTION rude() RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$
+		  BEGIN IF current_setting('application_name') = 'job' THEN RAISE query_canceled; END IF; RETURN true; END $$;
+		  CREATE INDEX ON a_rude (note) WHERE rude()});
+	set_day($node, 1);
+	like($node->error_of('SET application_name = job; CALL idgen_maintain()'), qr/57014: .*maintenance of public.a_rude\n/, 'the run fails');
+	like(days_of($node, 'z_meek'), qr/ 2$/, 'but a later table gets its partition');
+	$node->error_of('SET application_name = job; CALL idgen_maintain()');
+	is(days_of($node, 'z_meek'), join(' ', -2 .. 2), 'and from the next run on, all of its maintenance');
+	set_day($node, 0);
+	return $node->sql('DROP TABLE a_rude, z_meek');
 }
 
 sub referenced_tables
@@ -248,18 +235,6 @@ sub referenced_tables
 	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
 }
 
-sub stale_estimate
-{
-	my $estimate = q{SELECT default_rows FROM idgen_partitioning WHERE parent = 'lagging'::regclass};
-
-	create_table($node, 'lagging', default => 1, policy => q{ahead => '1 day'});
-	my $writer = hold($node, 'INSERT INTO lagging VALUES (id_on(-1)); COMMIT; BEGIN');
-	$node->sql(q{CALL idgen_maintain('lagging'); SELECT pg_stat_force_next_flush()});
-	$writer->query_safe('SELECT pg_stat_force_next_flush(); COMMIT');
-	$writer->quit;
-	return is($node->sql("CALL idgen_maintain('lagging'); $estimate"), 0, 'a row that is counted after its move is corrected by the next run');
-}
-
 sub one_table_fails
 {
 	create_table($node, $_, policy => q{ahead => '1 day'}) for qw(a_broken b_sound);
@@ -268,9 +243,9 @@ sub one_table_fails
 	like(error_as_owner($node, 'CALL idgen_maintain()'),
 		qr/42710: could not finish the maintenance of public.a_broken\nDETAIL: .*already exists/, 'the error names the table');
 	is(days_of($node, 'b_sound'), '0 1', 'the tables after it are done');
-	like(status('a_broken', 'last_error'), qr/already exists/, 'the view has the error');
+	like(status($node, 'a_broken', 'last_error'), qr/already exists/, 'the view has the error');
 	as_owner($node, 'DROP TYPE a_broken_2040_06_16; CALL idgen_maintain()');
-	return is(status('a_broken', 'last_error IS NULL'), 't', 'until a run succeeds');
+	return is(status($node, 'a_broken', 'last_error IS NULL'), 't', 'until a run succeeds');
 }
 
 sub roles
@@ -323,14 +298,15 @@ in_each_edition(
 		subtest 'bad input' => \&bad_input;
 		subtest 'gaps and headroom' => \&gaps_and_headroom;
 		subtest 'inherited settings' => \&inherited_settings;
-		subtest 'moving rows' => \&moving_rows;
-		subtest 'a slow move' => \&slow_move;
+		subtest 'constraints on single partitions' => \&local_constraints;
+		subtest 'statistics' => \&analyzed;
+		subtest 'a schema of their own' => \&own_schema;
+		subtest 'open partitions' => \&closing;
+		subtest 'a tenant raises a cancel' => \&false_cancel;
 		subtest 'referenced tables' => \&referenced_tables;
-		subtest 'a stale estimate' => \&stale_estimate;
 		subtest 'one table fails' => \&one_table_fails;
 		subtest 'roles' => \&roles;
 		subtest 'a standby' => \&standby;
-		subtest 'a large default partition' => \&large_default;
 	},
 	conf => 'autovacuum = off');
 

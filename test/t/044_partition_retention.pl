@@ -2,24 +2,13 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold);
-use Idgen::Process;
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold
+  maintain messages_of status resolve start_psql);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node;
 my $policy = q{ahead => '1 day', retain => '4 days'};
-
-sub maintain
-{
-	my ($arguments) = @_;
-	return error_as_owner($node, "CALL idgen_maintain($arguments)");
-}
-
-sub start_psql
-{
-	my (@statements) = @_;
-	return Idgen::Process->start([ qw(psql -XAtq -v ON_ERROR_STOP=1), (map { ('-c', $_) } @statements), $node->connstr('postgres') ]);
-}
 
 sub wait_for_retry
 {
@@ -30,16 +19,20 @@ sub expiry
 {
 	create_table($node, 'logs', days => [ -6 .. 0 ], policy => $policy);
 	$node->set_clock('2040-06-14 23:59:59.9999');
-	is(maintain(q{'logs'}), '', 'a run just before midnight');
+	is(maintain($node, q{'logs'}), '', 'a run just before midnight');
 	is(days_of($node, 'logs'), join(' ', -5 .. 1), 'keeps the partition whose last row could be younger than "retain"');
 	$node->set_clock('2040-06-15 00:00:00');
 	is(as_owner($node, q{SELECT action, partition FROM idgen_maintenance_plan('logs')}), 'drop|public.logs_2040_06_10', 'it is due at midnight');
-	maintain(q{'logs'});
-	is(days_of($node, 'logs'), join(' ', -4 .. 1), 'and dropped');
+	like(messages_of($node, q{CALL idgen_maintain('logs')}), qr/NOTICE:  dropped partition public.logs_2040_06_10 of/, 'and dropped, with a notice');
+	is($node->count_in_log(qr/LOG:  idgen dropped partition public.logs_2040_06_10 of table public.logs\n.*held the IDs from 2040-06-10/),
+		1, 'and a line in the log');
+	is(days_of($node, 'logs'), join(' ', -4 .. 1), 'the others stay');
 	set_day($node, 0);
 
 	create_table($node, 'archived', days => [ -6, 0 ], policy => "$policy, detach => true");
-	is(maintain(q{'archived'}) . maintain(q{'archived'}), '', 'with detach');
+	like(messages_of($node, "SELECT idgen_set_partitioning('archived', '1 day', $policy)"),
+		qr/next run of idgen_maintain will detach public.archived_2040_06_09\n.*4 days old/, 'a policy says what it will remove, and remembers "detach"');
+	is(maintain($node, q{'archived'}) . maintain($node, q{'archived'}), '', 'with detach');
 	is(days_of($node, 'archived'), join(' ', -4 .. 1), 'an expired partition leaves the table');
 	return is($node->sql('SELECT count(*) FROM archived_2040_06_09'), 1, 'and keeps its rows');
 }
@@ -52,10 +45,71 @@ sub serial_keys
 		q{CREATE TABLE from_min_old PARTITION OF from_min FOR VALUES FROM (MINVALUE) TO (id_on(-100));
 		  CREATE TABLE from_one_old PARTITION OF from_one FOR VALUES FROM (1) TO (id_on(-100));
 		  INSERT INTO from_min VALUES (1), (id_on(-200)); INSERT INTO from_one VALUES (-1), (4000000000), (id_on(-50))});
-	is(maintain(q{'from_min'}) . maintain(q{'from_one'}), '', 'are no error');
-	return is($node->sql('SELECT id FROM (TABLE from_min UNION ALL TABLE from_one) t WHERE id < id_on(-1) ORDER BY id'),
-		$node->sql('VALUES (-1), (1), (4000000000), (id_on(-200))'),
-		'and stay, while an expired row of the default partition goes');
+	is(maintain($node, q{'from_min'}) . maintain($node, q{'from_one'}), '', 'are no error');
+	is($node->sql('SELECT count(*) FROM (TABLE from_min UNION ALL TABLE from_one) t WHERE id < id_on(-1)'), 5, 'and stay');
+	like(status($node, 'from_min', 'kept'), qr/from_min_old is kept, because it may hold serial keys/, 'the view says why');
+	resolve($node, 'from_min');
+	is($node->sql('SELECT count(*) FROM from_min_old UNION ALL SELECT count(*) FROM from_min'), "2\n1", 'its statement detaches them');
+	return $node->sql('DROP TABLE from_min, from_one');
+}
+
+sub archives
+{
+	create_table($node, 'kept', days => [ -6, 0 ], policy => "$policy, detach => true");
+	maintain($node, q{'kept'});
+	as_owner(
+		$node,
+		qq{SELECT idgen_set_partitioning('kept', '1 day', $policy, detach => false);
+		   ALTER TABLE kept ATTACH PARTITION kept_2040_06_09 FOR VALUES FROM (id_on(-6.5)) TO (id_on(-5.5));
+		   SELECT idgen_create_partitions('kept', '1 day', '2040-01-01', '2040-01-02'); INSERT INTO kept VALUES (idgen_bound('2040-01-01'))});
+	like(messages_of($node, q{CALL idgen_maintain('kept')}), qr/WARNING: .*kept_2040_06_09 is kept, because it had already expired/, 'a run warns');
+	as_owner($node, qq{CALL idgen_maintain('kept', trust_clock => true); SELECT idgen_set_partitioning('kept', '1 day', $policy); CALL idgen_maintain('kept')});
+	is(status($node, 'kept', 'cardinality(kept), last_error, (SELECT count(*) FROM kept)'),
+		'2||3', 'they outlast trust_clock and the policy set again, and the view names them');
+	resolve($node, 'kept');
+	maintain($node, q{'kept'});
+	return is(status($node, 'kept', 'kept, (SELECT count(*) FROM kept_2040_06_09)'), '|1', 'its statements make them tables again');
+}
+
+sub who_sets_the_policy
+{
+	my $forge = q{SET ROLE web; CREATE OR REPLACE TRIGGER %s AFTER TRUNCATE ON %s EXECUTE FUNCTION idgen_internal.partitioning_policy('%s')};
+	my $greedy = '{"step": "1 day", "ahead": "2 days", "retain": "1 day", "time_zone": "UTC", "detach": false, "known": "{(,)}", "is_confirmed": true}';
+	my @tables = qw(unset changed_policy second disabled garbled);
+
+	$node->sql('CREATE ROLE web');
+	create_table($node, $_, days => [ -6, -3, 0 ], $_ eq 'unset' ? () : (policy => $policy)) for @tables;
+	as_owner($node, 'GRANT TRIGGER ON unset, changed_policy, second, garbled TO web; ALTER TABLE disabled DISABLE TRIGGER ALL');
+	$node->sql(sprintf $forge, @$_)
+	  for [ 'mine', 'unset', $greedy ], [ 'idgen_partitioning', 'changed_policy', $greedy ], [ 'a', 'second', $greedy ], [ 'idgen_partitioning', 'garbled', 'x' ];
+	maintain($node, 'trust_clock => true');
+	is(join(' ', map { $node->sql("SELECT count(*) FROM $_") } @tables), '3 3 2 3 3', 'no row goes but by the owner\'s own, enabled policy');
+	like(days_of($node, 'unset'), qr/ 2$/, 'a policy that is not confirmed still creates partitions');
+	like(status($node, 'changed_policy', 'retain, last_error'), qr/^4 days[|].*has not confirmed/, 'the view keeps to what the owner set');
+
+	resolve($node, $_) for qw(changed_policy disabled garbled);
+	as_owner($node, 'DROP TABLE unset, second');
+	return is(maintain($node) . join(' ', map { $node->sql("SELECT count(*) FROM $_") } qw(changed_policy disabled garbled)),
+		'2 2 2', 'its statements let retention go on');
+}
+
+sub restore
+{
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+	my $restored = $node->connstr('restored');
+
+	create_table($node, 'cited', days => [ -6, 0 ]);
+	as_owner(
+		$node,
+		qq{CREATE TABLE citations (id bigint REFERENCES cited); INSERT INTO citations VALUES (id_on(-6.01));
+		   SELECT idgen_set_partitioning('cited', '1 day', $policy)});
+	$node->sql('CREATE DATABASE restored OWNER owner');
+	system_or_bail('pg_dump', '-Fc', '-f', $dump, $node->connstr('postgres'));
+	append_to_file("$dump.list", (run_command([ 'pg_restore', '-l', $dump ]))[0] =~ s/^.* FK CONSTRAINT .*$//mgr);
+	system_or_bail('pg_restore', '--exit-on-error', '-L', "$dump.list", '-d', $restored, $dump);
+	like($node->safe_psql('restored', q{CALL idgen_maintain('cited'); SELECT count(*) FROM cited; SELECT kept FROM idgen_partitioning WHERE kept IS NOT NULL}),
+		qr/^2\n.*a foreign key to the table went missing/, 'a run before the foreign keys are back removes nothing');
+	return $node->sql('DROP DATABASE restored; DROP TABLE citations, cited');
 }
 
 sub foreign_keys
@@ -66,54 +120,60 @@ sub foreign_keys
 		q{CREATE TABLE likes (post bigint REFERENCES posts ON DELETE CASCADE); INSERT INTO likes VALUES (id_on(-7.01));
 		  CREATE VIEW sixth AS TABLE posts_2040_06_09});
 
-	is(as_owner($node, q{SELECT action, note FROM idgen_maintenance_plan('posts') WHERE note IS NOT NULL}),
-		'keep|rows of table public.likes refer to it', 'the plan says what is kept');
-	my $error = maintain(q{'posts'});
+	like(as_owner($node, q{SELECT action, note FROM idgen_maintenance_plan('posts') WHERE note IS NOT NULL}),
+		qr/^keep[|].*rows of table public.likes refer to it.*DELETE FROM public.likes/, 'the plan says what is kept');
+	my $error = maintain($node, q{'posts'});
 	like($error, qr/23503: .*posts_2040_06_08 is kept, because rows of table public.likes refer to it/s, 'a partition that is referred to is reported');
-	like($error, qr/posts_2040_06_09 is kept, because other objects depend on it. view public.sixth/, 'so is one that a view uses');
+	like($error, qr/posts_2040_06_09 is kept, because other objects depend on it .view public.sixth/, 'so is one that a view uses');
 	unlike($error, qr/CASCADE/, 'with no hint to cascade');
 	is(days_of($node, 'posts'), join(' ', -7, -6, -4 .. 1), 'the others are dropped');
 	like($node->error_of('INSERT INTO likes VALUES (1)'), qr/23503/, 'and the foreign key survives');
 
 	$node->sql('CREATE ROLE other; ALTER TABLE likes OWNER TO other, ENABLE ROW LEVEL SECURITY; GRANT ALL ON likes TO owner');
-	like(maintain(q{'posts'}), qr/likes, which belongs to role other/, "references in another role's table");
+	like(maintain($node, q{'posts'}), qr/likes, which belongs to another role/, "references in another role's table");
 	$node->sql('ALTER TABLE likes OWNER TO owner, FORCE ROW LEVEL SECURITY');
-	like(maintain(q{'posts'}), qr/row-level security/, 'or behind row security');
+	like(maintain($node, q{'posts'}), qr/rows of table public.likes refer to it/, 'or behind row security');
 	is($node->sql('SELECT count(*) FROM likes JOIN posts ON id = post'), 1, 'are not overlooked');
 
-	$node->sql('DELETE FROM likes; ALTER TABLE likes NO FORCE ROW LEVEL SECURITY; DROP VIEW sixth');
-	is(maintain(q{'posts'}) . days_of($node, 'posts'), join(' ', -4 .. 1), 'once nothing refers to them, they go');
+	$node->sql(
+		q{ALTER TABLE likes NO FORCE ROW LEVEL SECURITY; INSERT INTO posts VALUES (id_on(0), 'late', id_on(-7.01));
+		  ALTER TABLE likes ADD n int UNIQUE; CREATE TABLE thanks (n int REFERENCES likes (n) ON DELETE CASCADE)});
+	like(maintain($node, q{'posts'}), qr/UPDATE public.posts f SET reply_to = NULL/, 'a reference that may be null is to be cleared');
+	resolve($node, 'posts');
+	like(maintain($node, q{'posts'}), qr/deleting those cascades to public.thanks/, 'a cascade is named');
+	resolve($node, 'posts');
+	is(maintain($node, q{'posts'}) . days_of($node, 'posts'), join(' ', -4 .. 1), 'after the statements of the view, they go');
 
 	create_table($node, 'a_heads', days => [ -6, 0 ], policy => $policy);
 	create_table($node, 'b_lines', columns => 'FOREIGN KEY (id) REFERENCES a_heads', days => [ -6, 0 ], policy => $policy);
-	is(maintain('') . days_of($node, 'a_heads'), join(' ', -4 .. 1), 'tables that expire together take one run');
+	is(maintain($node) . days_of($node, 'a_heads'), join(' ', -4 .. 1), 'tables that expire together take one run');
 
 	create_table($node, 'c_heads', days => [ -6, 0 ], policy => "$policy, detach => true");
 	create_table($node, 'd_lines', columns => 'FOREIGN KEY (id) REFERENCES c_heads', days => [ -6, 0 ], policy => "$policy, detach => true");
-	is(maintain('') . days_of($node, 'c_heads'), join(' ', -4 .. 1), 'also when they are detached');
+	is(maintain($node) . days_of($node, 'c_heads'), join(' ', -4 .. 1), 'also when they are detached');
 	return is($node->sql('SELECT count(*) FROM c_heads_2040_06_09 JOIN d_lines_2040_06_09 USING (id)'), 1, 'and keep their rows');
 }
 
 sub interrupted_detach
 {
-	for my $case ([ 'expired', '09', join(' ', -4 .. 1), '' ], [ 'young', '13', join(' ', -4 .. 1), 'young_2040_06_13' ])
+	for my $case ([ 'expired', '09' ], [ 'young', '13' ])
 	{
-		my ($table, $day, $days, $left) = @$case;
+		my ($table, $day) = @$case;
 
 		create_table($node, $table, days => [ -6, -4 .. 0 ], policy => $policy);
 		my $reader = hold($node, "SELECT FROM $table");
 		like($node->error_of("SET lock_timeout = '10ms'; ALTER TABLE $table DETACH PARTITION ${table}_2040_06_$day CONCURRENTLY"),
 			qr/55P03/, "$table: a detach times out behind a reader");
 		$reader->quit;
-		is(maintain("'$table'") . days_of($node, $table), $days, "$table: the next run finishes it");
-		is($node->sql("SELECT to_regclass('${table}_2040_06_$day')"), $left, "$table: and drops it only if it has expired");
+		is(maintain($node, "'$table'") . days_of($node, $table), join(' ', -4 .. 1), "$table: the next run finishes it");
+		is($node->sql("SELECT count(*) FROM ${table}_2040_06_$day"), 1, "$table: and leaves the table to whoever detached it");
 	}
 
 	create_table($node, 'saved', days => [ -6, -4 .. 0 ], policy => $policy);
 	my $reader = hold($node, 'LOCK ONLY saved IN ACCESS SHARE MODE');
-	my $operator = start_psql('ALTER TABLE saved DETACH PARTITION saved_2040_06_09 CONCURRENTLY');
+	my $operator = start_psql($node, 'ALTER TABLE saved DETACH PARTITION saved_2040_06_09 CONCURRENTLY');
 	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE NOT granted)});
-	maintain(q{'saved'});
+	maintain($node, q{'saved'});
 	$reader->quit;
 	return is($operator->finish . ' ' . $node->sql('SELECT count(*) FROM saved_2040_06_09'), '0 1', 'a detach that is still running is left alone');
 }
@@ -123,15 +183,15 @@ sub long_reader
 	create_table($node, 'busy', days => [ -6, -4 .. 0 ], default => 1, policy => $policy);
 	my $reader = hold($node, 'SELECT FROM busy');
 
-	like(maintain(q{'busy', retry_for => '0'}), qr/55P03: .*could not get the locks to change table public.busy/s, 'a run gives up');
-	my $run = start_psql(q{CALL idgen_maintain('busy', retry_for => '1 hour')});
+	like(maintain($node, q{'busy', retry_for => '0'}), qr/55P03: .*could not get the locks to change table public.busy/s, 'a run gives up');
+	my $run = start_psql($node, q{CALL idgen_maintain('busy', retry_for => '1 hour')});
 	wait_for_retry();
 	is($node->error_of(join "\n", map { "INSERT INTO busy VALUES (id_on(0, $_)); SELECT pg_sleep(0.02);" } 1 .. 40),
 		'', 'inserts pass while it retries, though the reader never ends');
 	$node->sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'CALL%'});
 	isnt($run->finish, 0, 'it can be killed');
 
-	$run = start_psql(q{CALL idgen_maintain('busy', retry_for => '1 hour')});
+	$run = start_psql($node, q{CALL idgen_maintain('busy', retry_for => '1 hour')});
 	wait_for_retry();
 	$reader->quit;
 	is($run->finish . ' ' . days_of($node, 'busy'), join(' ', 0, -4 .. 1), 'and the next one finishes when the reader does');
@@ -139,11 +199,11 @@ sub long_reader
 	# A writer that waits for the default partition would keep the policy from being stored.
 	create_table($node, 'fresh', default => 1);
 	my $writer = hold($node, 'LOCK ONLY fresh IN ROW EXCLUSIVE MODE');
-	$run = start_psql(q{SELECT idgen_set_partitioning('fresh', '1 day', '1 day')});
+	$run = start_psql($node, q{SELECT idgen_set_partitioning('fresh', '1 day', '1 day')});
 	wait_for_retry();
 	is($node->error_of(q{SET lock_timeout = '5s'; INSERT INTO fresh VALUES (id_on(0))}), '', 'declaring a policy holds no lock between attempts');
 	$writer->quit;
-	return is($run->finish . maintain(q{'fresh'}) . ' ' . days_of($node, 'fresh'), '0 0 1', 'and succeeds');
+	return is($run->finish . maintain($node, q{'fresh'}) . ' ' . days_of($node, 'fresh'), '0 0 1', 'and succeeds');
 }
 
 sub changed_meanwhile
@@ -158,8 +218,8 @@ sub changed_meanwhile
 
 		$node->sql('SET client_min_messages = error; DROP TABLE IF EXISTS changed, changed_2040_06_09');
 		create_table($node, 'changed', days => [ -6, -4 .. 0 ], policy => $policy);
-		my $operator = hold($node, 'SET ROLE owner; LOCK ONLY changed IN SHARE UPDATE EXCLUSIVE MODE');
-		my $run = start_psql(q{CALL idgen_maintain('changed', retry_for => '1 hour')});
+		my $operator = hold($node, 'SET ROLE owner; SET client_min_messages = warning; LOCK ONLY changed IN SHARE UPDATE EXCLUSIVE MODE');
+		my $run = start_psql($node, q{CALL idgen_maintain('changed', retry_for => '1 hour')});
 		$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE NOT granted)});
 		$operator->query_safe("$change; COMMIT");
 		$operator->quit;
@@ -178,7 +238,7 @@ sub two_runs
 		$node->sql('SET client_min_messages = error; DROP TABLE IF EXISTS shared');
 		create_table($node, 'shared', days => [ -6, 0 ], policy => $policy);
 		my $gate = hold($node, 'LOCK ONLY shared IN SHARE UPDATE EXCLUSIVE MODE');
-		my @runs = map { start_psql($isolation, $call) } 1 .. 2;
+		my @runs = map { start_psql($node, $isolation, $call) } 1 .. 2;
 		$node->wait_until(q{count(*) = 2 FROM pg_locks WHERE NOT granted});
 		$gate->quit;
 		is(join(' ', map { $_->finish } @runs), '0 0', "$call: they take turns") or diag map { $_->output } @runs;
@@ -190,53 +250,60 @@ sub two_runs
 sub wrong_clock
 {
 	my $rows = 'SELECT count(*) FROM timed WHERE id < id_on(1)';
-	my $doubt = qr/55000: .*expired partitions of public.timed are kept, because the clock may be .* ahead.*trust_clock/s;
+	my $doubt = qr/55000: .*partition public.timed_\w+ is kept, because the clock may be .* ahead.*trust_clock/s;
 
 	create_table($node, 'timed', days => [ -4 .. 0 ], default => 1, policy => $policy);
-	as_owner($node, 'INSERT INTO timed VALUES (id_on(3000))');    # from a client with a wrong clock
-	maintain(q{'timed'});
+	maintain($node, q{'timed'});
 	set_day($node, 3650);
 	as_owner($node, 'INSERT INTO timed VALUES (id_on(3649.99))');
-	like(maintain(q{'timed'}), $doubt, 'a clock that is ten years ahead is reported');
-	like(maintain(q{'timed'}), $doubt, 'by the next run too');
+	like(maintain($node, q{'timed'}), $doubt, 'a clock that is ten years ahead is reported');
+	like(maintain($node, q{'timed'}), $doubt, 'by the next run too');
 	$node->stop('immediate');
 	$node->start;
-	like(maintain(q{'timed'}), $doubt, 'and after a crash, which loses the record of runs');
+	like(maintain($node, q{'timed'}), $doubt, 'and after a crash, which loses the record of runs');
 	is($node->sql($rows), 5, 'no row is lost');
 	is($node->sql(q{SELECT count(*) FROM timed_default}), 0, 'and new rows have their partitions');
 
 	set_day($node, 1);
-	is(maintain(q{'timed'}) . $node->sql($rows), 4, 'with the clock put right, retention goes on');
+	is(maintain($node, q{'timed'}) . $node->sql($rows), 4, 'with the clock put right, retention goes on');
 
-	for my $day (2 .. 5) { set_day($node, $day); maintain(q{'timed'}); }
+	for my $day (2 .. 5) { set_day($node, $day); maintain($node, q{'timed'}); }
 	is($node->sql($rows), 0, 'a table that gets no rows empties, if runs are regular');
 
 	as_owner($node, 'INSERT INTO timed VALUES (id_on(5))');
 	set_day($node, 100);
-	like(maintain(q{'timed'}), $doubt, 'a server that was off for long looks like a wrong clock');
-	is(maintain(q{'timed', trust_clock => true}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(6)'), 0, 'until an operator says so');
+	like(maintain($node, q{'timed'}), $doubt, 'a server that was off for long looks like a wrong clock');
+	is(maintain($node, q{'timed', trust_clock => true}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(6)'), 0, 'until an operator says so');
 
 	as_owner($node, 'INSERT INTO timed VALUES (id_on(100))');
-	for my $day (200 .. 204) { set_day($node, $day); maintain(q{'timed'}); }
+	for my $day (200 .. 204) { set_day($node, $day); maintain($node, q{'timed'}); }
 	set_day($node, 204.1);
-	is(maintain(q{'timed'}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(101)'), 0, 'or until "retain" has passed on that clock');
+	is(maintain($node, q{'timed'}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(101)'), 0, 'or until "retain" has passed on that clock');
 
 	create_table($node, 'late', days => [ -4 .. 0 ], default => 1);
 	as_owner($node, "INSERT INTO late VALUES (id_on(204)); SELECT idgen_set_partitioning('late', '1 day', $policy)");
-	like(maintain(q{'late'}), qr/the clock may be/, 'a policy that is declared under the wrong clock drops nothing');
+	like(maintain($node, q{'late'}), qr/the clock may be/, 'a policy that is declared under the wrong clock drops nothing');
 
 	set_day($node, 0);
 	create_table($node, 'later', days => [0], default => 1);
 	as_owner($node, q{SELECT idgen_set_partitioning('later', '100 days')});
 	set_day($node, 300);
 	as_owner($node, qq{INSERT INTO later VALUES (id_on(299.9)); CALL idgen_maintain('later'); SELECT idgen_set_partitioning('later', '1 day', $policy)});
-	like(maintain(q{'later'}), qr/the clock may be/, 'nor does a retention that is added under it');
+	like(maintain($node, q{'later'}), qr/the clock may be/, 'nor does a retention that is added under it');
 
 	set_day($node, 0);
-	create_table($node, 'years', days => [ -700, 0 ]);
-	as_owner($node, q{SELECT idgen_set_partitioning('years', '1 year', '1 day', '2 years')});
-	set_day($node, 60);
-	return like(maintain(q{'years'}), qr/the clock may be/, 'nor does a long retention allow for a long jump');
+	create_table($node, 'month', days => [ -29 .. 0 ], default => 1, policy => q{retain => '30 days'});
+	set_day($node, 14);
+	as_owner($node, 'INSERT INTO month VALUES (idgen_bound(now()))');
+	like(maintain($node, q{'month'}) . $node->sql('SELECT count(*) FROM month'), qr/the clock may be.*31$/s, 'nor a jump by half of "retain"');
+
+	set_day($node, 0);
+	create_table($node, 'years', days => [ -2100, 0 ]);
+	as_owner($node, q{SELECT idgen_set_partitioning('years', '1 year', '1 day', '6 years')});
+	$node->crash;
+	set_day($node, 365);
+	$node->start;
+	return like(maintain($node, q{'years'}), qr/the clock may be/, 'nor a jump by a year, across a crash');
 }
 
 in_each_edition(
@@ -245,6 +312,9 @@ in_each_edition(
 
 		subtest 'expiry' => \&expiry;
 		subtest 'serial keys' => \&serial_keys;
+		subtest 'archives that are attached by hand' => \&archives;
+		subtest 'who sets the policy' => \&who_sets_the_policy;
+		subtest 'a run during a restore' => \&restore;
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'an interrupted detach' => \&interrupted_detach;
 		subtest 'a long reader' => \&long_reader;

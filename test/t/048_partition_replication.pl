@@ -1,8 +1,8 @@
-# What a logical subscriber sees of new partitions, moved rows and retention.
+# What a logical subscriber sees of new partitions, a repair and retention.
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(start_server as_owner error_as_owner);
+use Idgen::Partitions qw(start_server set_day as_owner create_table maintain messages_of status);
 use Test::More;
 
 my $publisher = start_server('C', 'publisher');
@@ -43,26 +43,28 @@ as_owner(
 	  UPDATE by_row SET note = 'changed'; UPDATE by_index SET note = 'changed'});
 subscriber_agrees('rows of new partitions can be updated');
 
-$publisher->sql(q{CREATE PUBLICATION deletes FOR TABLE by_row WITH (publish = 'delete')});
-like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}),
-	qr/cannot move rows out of public.by_row_default, which is in publication deletes/, 'a move that would arrive by half is refused');
-$publisher->sql('DROP PUBLICATION deletes; CREATE PUBLICATION by_name FOR TABLE by_row_default');
-like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}), qr/in publication by_name/, 'so is one out of a publication');
-$publisher->sql('DROP PUBLICATION by_name; CREATE SCHEMA aside AUTHORIZATION ' . as_owner($publisher, 'SELECT current_user'));
-as_owner($publisher, 'ALTER TABLE by_row_default SET SCHEMA aside');
-$publisher->sql('CREATE PUBLICATION by_schema FOR TABLES IN SCHEMA aside');
-like(error_as_owner($publisher, q{CALL idgen_maintain('by_row')}), qr/in publication by_schema/, 'or out of a published schema');
-as_owner($publisher, 'ALTER TABLE aside.by_row_default SET SCHEMA public');
-
-as_owner($publisher, 'CREATE TABLE aside.old_lines (id bigint REFERENCES by_index_default (id)); INSERT INTO aside.old_lines SELECT min(id) FROM by_index');
-like(error_as_owner($publisher, q{CALL idgen_maintain('by_index')}), qr/rows of table aside.old_lines refer to it/,
-	'or one that would break a foreign key to the default partition');
-$publisher->sql('DROP TABLE aside.old_lines; DROP PUBLICATION by_schema; CALL idgen_maintain()');
-is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 'rows are moved');
+$publisher->sql('CALL idgen_maintain()');
+is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 'stranded rows get their partition');
+as_owner($publisher, q{UPDATE by_row SET note = 'repaired'; INSERT INTO by_index VALUES (id_on(9)); UPDATE by_index SET note = 'repaired'});
 subscriber_agrees('and the subscriber still has each of them, once');
 
-as_owner($publisher, q{SELECT idgen_set_partitioning('by_row', '1 day', '1 day', '1 day'); CALL idgen_maintain(); DELETE FROM lines});
+as_owner($publisher, q{SELECT idgen_set_partitioning('by_row', '1 day', '1 day', '6 hours'); CALL idgen_maintain(); DELETE FROM lines});
 $publisher->wait_for_catchup('everything');
-is(join(' ', map { $_->sql('SELECT count(*) FROM by_row') } $publisher, $subscriber), '3 5', 'retention is not replicated');
+is(join(' ', map { $_->sql('SELECT count(*) FROM by_row') } $publisher, $subscriber), '2 5', 'retention is not replicated');
+
+create_table($_, 'by_leaf', policy => q{ahead => '2 days'}) for $publisher, $subscriber;
+$subscriber->sql('DROP SUBSCRIPTION everything');
+$publisher->sql('CREATE PUBLICATION leaves FOR TABLE by_leaf');
+$subscriber->sql(sprintf q{CREATE SUBSCRIPTION leaves CONNECTION '%s dbname=postgres' PUBLICATION leaves}, $publisher->connstr);
+$subscriber->wait_for_subscription_sync($publisher, 'leaves');
+like(messages_of($publisher, q{SELECT idgen_set_partitioning('by_leaf', '1 day', '2 days')}),
+	qr/WARNING:  subscribers to publication leaves will not get the rows of new partitions/, 'a publication of single partitions is warned of');
+is(maintain($subscriber, q{'by_leaf'}), '', 'the subscriber is content while it has them all');
+
+set_day($_, 2) for $publisher, $subscriber;
+maintain($publisher, q{'by_leaf'});
+like(maintain($subscriber, q{'by_leaf'}), qr/by_leaf_2040_06_18 gets no rows from subscription leaves/, 'and fails a step before rows go missing');
+$subscriber->sql(status($subscriber, 'by_leaf', 'remedies[1]'));
+is(maintain($subscriber, q{'by_leaf'}), '', 'until the statement in the view has run');
 
 done_testing();

@@ -68,6 +68,11 @@ sub upgrades_to_equal_fresh
 			't', 'and its hint closes them');
 		is($server->safe_psql('upgraded', 'CALL idgen_maintain(); INSERT INTO events DEFAULT VALUES; SELECT *, (SELECT count(*) FROM events) FROM policies'),
 			'events|1 day|30 days|2', 'rows, the policy and a view on it come through');
+		like($messages, qr/policies of these tables are confirmed: public[.]events/, 'it asks for the policy to be confirmed');
+		is( $server->safe_psql(
+				'upgraded', 'SELECT unnest(remedies) FROM idgen_partitioning \gexec
+				CALL idgen_maintain(); SELECT retain, kept IS NULL FROM idgen_partitioning'),
+			'30 days|t', 'which the statement in the view does');
 		$server->safe_psql('upgraded', 'DROP VIEW policies; DROP TABLE events');
 	}
 	return is_deeply(definitions($server, 'upgraded'), definitions($server, 'fresh'), "$name equals a fresh install");

@@ -28,124 +28,132 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.tables_to_maintain IS 'the one table, or else all of the current role''s that have a policy';
 
--- With a phase, returns the calls of its steps; with a call, runs it.  An error is
--- returned, not raised, so that it is recorded and the run can go on.
-CREATE OR REPLACE FUNCTION idgen_internal.maintenance_try(parent regclass, phase text, call text,
-    lock_wait interval, retry_for interval, trust_clock boolean, OUT calls text[], OUT errors jsonb[])
+-- Every table gets its empty partitions before any slow work starts, which may never end.
+-- A table whose last run was canceled comes last of all, lest it be the cause each time.
+CREATE OR REPLACE FUNCTION idgen_internal.schedule(only_parent regclass) RETURNS TABLE (parent regclass, phase text, is_quick boolean, is_last boolean)
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT t.rel, p.phase, p.n <= 2, p.phase = 'care'
+    FROM unnest(idgen_internal.tables_to_maintain(only_parent)) WITH ORDINALITY t (rel, n),
+         unnest('{tidy, create, repair, validate, retire, care}'::text[]) WITH ORDINALITY p (phase, n)
+    ORDER BY t.rel IN (SELECT table_id FROM idgen_internal.own_runs WHERE was_canceled), p.n, t.n
+$$;
+COMMENT ON FUNCTION idgen_internal.schedule IS 'the phases of each table, in the order of a run';
+
+-- This runs as the table's owner, and is a transaction of its own: killed, it leaves nothing behind.
+CREATE OR REPLACE FUNCTION idgen_internal.run_step(s idgen_internal.step, lock_wait interval, retry_for interval, trust_clock boolean)
+RETURNS idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent CONSTANT regclass := s.parent;
+    partition CONSTANT regclass := s.partition;
+BEGIN
+    PERFORM idgen_internal.take_turn(ARRAY[parent, partition], retry_for);
+    CASE s.kind
+        WHEN 'create' THEN
+            PERFORM idgen_internal.create_partition(s, lock_wait, retry_for);
+        WHEN 'repair' THEN
+            RETURN idgen_internal.repair(s, lock_wait, retry_for);
+        WHEN 'drop', 'detach' THEN
+            RETURN idgen_internal.retire(s, lock_wait, retry_for);
+        WHEN 'finish detach' THEN
+            PERFORM idgen_internal.remove_partition(s, lock_wait, retry_for) WHERE idgen_internal.is_detach_abandoned(partition);
+        WHEN 'set fence', 'drop fence' THEN
+            PERFORM idgen_internal.with_locks(ARRAY(SELECT idgen_internal.partition_tree(idgen_internal.partition_default(parent))), '{}',
+                                              format('idgen_internal.set_fence(%L, %L)', s.parent, s.fence), lock_wait, retry_for)
+            WHERE s.fence IS NOT NULL OR EXISTS (SELECT FROM idgen_internal.fences(parent));
+        WHEN 'validate fence' THEN
+            PERFORM idgen_internal.validate_fence(parent);
+        WHEN 'validate' THEN
+            PERFORM idgen_internal.validate_keys(parent, partition, retry_for);
+        WHEN 'join keys' THEN
+            PERFORM idgen_internal.join_keys(parent, partition, lock_wait, retry_for);
+        WHEN 'seal' THEN
+            PERFORM idgen_internal.write_seal(idgen_internal.observe(idgen_internal.policy_of(parent), trust_clock));
+        WHEN 'close' THEN
+            PERFORM idgen_internal.with_locks(ARRAY(SELECT rel FROM idgen_internal.closing_statements(ARRAY[partition], parent) WHERE needs_lock), '{}',
+                                              format('idgen_internal.close_table(%L, %L)', s.partition, s.parent), lock_wait, retry_for);
+            RAISE NOTICE 'partition % is no longer more open than table %', partition, parent;
+        WHEN 'set schema' THEN
+            PERFORM idgen_internal.with_locks(ARRAY[partition], '{}', format('idgen_internal.set_schema(%L)', s), lock_wait, retry_for);
+        WHEN 'analyze' THEN
+            PERFORM idgen_internal.check_trusted(parent);
+            EXECUTE format('ANALYZE (SKIP_LOCKED) %s', parent);
+    END CASE;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.run_step IS 'does one step; returns a report if it keeps a partition instead';
+
+CREATE OR REPLACE FUNCTION idgen_internal.was_canceled(reports idgen_internal.step[], rel regclass DEFAULT NULL) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN EXISTS (SELECT FROM unnest(reports) WHERE error_code = '57014' AND (rel IS NULL OR parent = rel));
+COMMENT ON FUNCTION idgen_internal.was_canceled IS 'whether the work on a table, or else on any, was canceled';
+
+-- The owner's code may raise any error, even that of a cancel.  So each is reported, and raised at the end of the
+-- run.  After a cancel, the other tables still get the partitions that need no wait.  No fence is left if it can be helped.
+CREATE OR REPLACE FUNCTION idgen_internal.try_step(s idgen_internal.step, reports idgen_internal.step[],
+    lock_wait interval, retry_for interval, trust_clock boolean) RETURNS idgen_internal.step[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
+    report idgen_internal.step;
     detail text;
     hint text;
 BEGIN
-    calls := '{}';
-    errors := '{}';
-    IF call IS NOT NULL THEN
-        PERFORM idgen_internal.step_with_retries(parent, call, lock_wait, retry_for);
-    ELSE
-        calls := ARRAY(SELECT p.call FROM idgen_internal.plan_phase(parent, phase, trust_clock, dry_run => false) WITH ORDINALITY p
-                       GROUP BY p.call ORDER BY min(p.ordinality));
+    IF s.kind IN ('keep', 'fail') THEN
+        report := s;
+    ELSIF s.kind = 'drop fence' OR NOT EXISTS (
+        SELECT FROM unnest(reports) r WHERE r.parent = s.parent AND (r.error_code = '57014' OR r.error_code = '55P03' AND r.label = s.kind)
+    ) THEN
+        report := idgen_internal.outcome(s, idgen_internal.as_owner(s.parent, format('idgen_internal.run_step(%L, %L, %L, %L)', s, lock_wait,
+            CASE WHEN idgen_internal.was_canceled(reports) AND s.kind <> 'drop fence' THEN '0' ELSE retry_for END, trust_clock)));
     END IF;
+    IF report.kind = 'keep' AND report.error_code IS NULL THEN
+        RAISE WARNING '%: %', s.parent::regclass, report.note USING HINT = 'To resolve this, run: ' || report.remedy;
+    END IF;
+    RETURN CASE WHEN report.kind IS NULL THEN reports ELSE reports || report END;
 EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    IF SQLSTATE = '57014' THEN
-        hint := 'The next run will go on from here.  Moving many rows needs statement_timeout to be off.';
-    ELSIF SQLSTATE IN ('42883', '42P01') THEN
-        hint := 'Only pg_catalog is on the search_path.  Give a function that needs more its own, with ALTER FUNCTION ... SET search_path.';
-    END IF;
-    errors := ARRAY[jsonb_build_object('table_id', parent::oid, 'parent', parent::text, 'sqlstate', SQLSTATE, 'message', SQLERRM,
-                                       'detail', nullif(detail, ''), 'hint', nullif(hint, ''))];
+    RETURN reports || idgen_internal.failure(s, SQLSTATE, SQLERRM, detail, hint);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.maintenance_try IS 'plans a phase or runs a step, and returns its error if it has one';
+COMMENT ON FUNCTION idgen_internal.try_step IS 'runs a step as the table''s owner, unless its like has just failed; adds to the reports';
 
-CREATE OR REPLACE FUNCTION idgen_internal.ends_in(errors jsonb[], code text) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN errors[cardinality(errors)] ->> 'sqlstate' IS NOT DISTINCT FROM code;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.ends_in IS 'whether the last of a list of errors has this SQLSTATE';
-
-CREATE OR REPLACE FUNCTION idgen_internal.maintenance_raise(errors jsonb[]) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.raise_failures(reports idgen_internal.step[]) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tables text;
-    details text;
-    hints text;
+    failed record;
 BEGIN
-    SELECT string_agg(DISTINCT e ->> 'parent', ', '),
-           string_agg(format('%s: %s.', e ->> 'parent', e ->> 'message') || coalesce(' ' || (e ->> 'detail'), ''), E'\n'),
-           string_agg(DISTINCT e ->> 'hint', E'\n')
-    INTO tables, details, hints FROM unnest(errors) e;
-    IF tables IS NOT NULL THEN
-        RAISE USING ERRCODE = CASE WHEN idgen_internal.ends_in(errors, '57014') THEN '57014' ELSE errors[1] ->> 'sqlstate' END,
-                    MESSAGE = format('could not finish the maintenance of %s', tables),
-                    DETAIL = details, HINT = coalesce(hints, 'All other work is done.  The next run will try again.');
+    SELECT string_agg(DISTINCT parent::regclass::text, ', ') AS tables, (array_agg(error_code ORDER BY error_code <> '57014', ordinality))[1] AS code,
+           string_agg(format('%s: %s.', parent::regclass, note), E'\n') AS details,
+           string_agg(DISTINCT CASE kind WHEN 'keep' THEN 'To resolve this, run: ' ELSE '' END || remedy, E'\n') AS hints
+    INTO failed FROM unnest(reports) WITH ORDINALITY WHERE error_code IS NOT NULL;
+    IF failed.tables IS NOT NULL THEN
+        RAISE USING ERRCODE = failed.code, MESSAGE = format('could not finish the maintenance of %s', failed.tables),
+                    DETAIL = failed.details, HINT = coalesce(failed.hints, 'The next run will go on from here.');
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.maintenance_raise IS 'raises one error for all those of a run, with the SQLSTATE of a cancel or else of the first';
+COMMENT ON FUNCTION idgen_internal.raise_failures IS 'raises one error for all those of a run, with the SQLSTATE of a cancel or else of the first';
 
-CREATE OR REPLACE FUNCTION idgen_internal.maintenance_preview(rel regclass, trust_clock boolean)
-RETURNS TABLE (action text, partition text, ids int8range, note text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    policy record;
-    referring regclass;
-BEGIN
-    policy := idgen_internal.policy_of(rel);
-    FOR action, partition, ids IN
-        SELECT p.action, p.partition, p.ids
-        FROM unnest('{detach, create, move, retire}'::text[]) phase, idgen_internal.plan_phase(rel, phase, trust_clock, dry_run => true) p
-    LOOP
-        note := NULL;
-        IF action = 'keep' THEN
-            note := 'the clock may be ahead';
-        ELSIF action = 'move rows'
-              AND idgen_internal.end_time(ids) <= idgen_internal.policy_cutoff(now(), policy.retain, policy.time_zone) THEN
-            note := 'these rows have expired, so the partition is then retired';
-        ELSIF action IN ('drop', 'detach') THEN
-            referring := idgen_internal.as_owner(rel, format('idgen_internal.table_referring_to(%L, %L, %L)::oid',
-                                                                  rel::oid, partition::regclass::oid, ids))::oid;
-            IF referring IS NOT NULL THEN
-                action := 'keep';
-                note := format('rows of table %s refer to it', referring);
-            END IF;
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-EXCEPTION WHEN OTHERS THEN
-    RETURN QUERY SELECT 'fail', NULL, NULL::int8range, SQLERRM;
-END
+CREATE OR REPLACE FUNCTION idgen_internal.preview(only_parent regclass, trust_clock boolean)
+RETURNS TABLE (parent regclass, action text, partition text, from_time timestamptz, to_time timestamptz, note text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rel, s.kind, coalesce(s.partition::regclass::text, idgen_internal.free_name(rel, s.schema, s.label)),
+           idgen_internal.start_time(s.ids), idgen_internal.end_time(s.ids),
+           s.note || coalesce(CASE s.kind WHEN 'keep' THEN '. To resolve this, run: ' ELSE '. ' END || s.remedy, '')
+    FROM unnest(idgen_internal.tables_to_maintain(only_parent)) rel,
+         unnest(ARRAY['tidy', CASE WHEN idgen_internal.default_bytes(rel) = 0 THEN 'create' ELSE 'repair' END, 'validate', 'retire', 'care']) phase,
+         unnest(idgen_internal.plan(rel, phase, trust_clock)) s
+    WHERE s.kind NOT IN ('seal', 'join keys', 'set fence', 'validate fence', 'drop fence')
 $$;
-COMMENT ON FUNCTION idgen_internal.maintenance_preview IS 'what the maintenance of one table would do';
+COMMENT ON FUNCTION idgen_internal.preview IS 'the steps of a run that a user would notice';
 
 CREATE OR REPLACE FUNCTION @extschema@.idgen_maintenance_plan(only_parent regclass DEFAULT NULL)
 RETURNS TABLE (parent regclass, action text, partition text, from_time timestamptz, to_time timestamptz, note text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT rel, p.action, p.partition, idgen_internal.start_time(p.ids), idgen_internal.end_time(p.ids), p.note
-    FROM unnest(idgen_internal.tables_to_maintain(only_parent)) rel, idgen_internal.maintenance_preview(rel, false) p
+    SELECT * FROM idgen_internal.preview(only_parent, false)
 $$;
 COMMENT ON FUNCTION @extschema@.idgen_maintenance_plan(regclass) IS 'what idgen_maintain would do now; does none of it';
-
-CREATE OR REPLACE FUNCTION idgen_internal.maintenance_check_arguments(dry_run boolean, lock_wait interval, retry_for interval,
-                                                                      trust_clock boolean) RETURNS void
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF num_nulls(dry_run, lock_wait, retry_for, trust_clock) > 0 THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'only the argument parent of idgen_maintain may be null';
-    ELSIF lock_wait NOT BETWEEN '1 millisecond' AND '1 hour' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('lock_wait "%s" is out of range', lock_wait),
-            DETAIL = 'It must be between 1 millisecond and 1 hour.';
-    ELSIF retry_for NOT BETWEEN '0' AND '1 day' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('retry_for "%s" is out of range', retry_for),
-            DETAIL = 'It must be between zero and 1 day.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.maintenance_check_arguments IS 'checks the arguments of idgen_maintain';
 
 -- A procedure that commits can have no SET clause.  So every name here is qualified,
 -- and the work is left to functions that have one.
@@ -154,77 +162,39 @@ CREATE OR REPLACE PROCEDURE @extschema@.idgen_maintain(parent regclass DEFAULT N
                                            trust_clock boolean DEFAULT false)
 LANGUAGE plpgsql AS $$
 DECLARE
-    tables pg_catalog.regclass[];
-    rel pg_catalog.regclass;
-    phase pg_catalog.text;
-    call pg_catalog.text;
-    planned pg_catalog.record;
-    done pg_catalog.record;
-    blocked_step pg_catalog.text;
-    errors pg_catalog.jsonb[] := '{}';
+    job pg_catalog.record;
+    s idgen_internal.step;
+    reports idgen_internal.step[] := '{}';
+    is_canceled boolean := false;
 BEGIN
-    PERFORM idgen_internal.maintenance_check_arguments(dry_run, lock_wait, retry_for, trust_clock);
+    IF dry_run IS NULL OR lock_wait IS NULL OR retry_for IS NULL OR trust_clock IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'only the argument parent of idgen_maintain may be null';
+    END IF;
+    PERFORM idgen_internal.check_lock_waits(lock_wait, retry_for);
     IF dry_run THEN
-        FOR planned IN SELECT t, p.* FROM pg_catalog.unnest(idgen_internal.tables_to_maintain(parent)) t,
-                                          idgen_internal.maintenance_preview(t, trust_clock) p
-        LOOP
-            RAISE NOTICE '%: %', planned.t, pg_catalog.concat_ws(': ', planned.action, planned.partition, planned.note);
+        FOR job IN SELECT * FROM idgen_internal.preview(parent, trust_clock) LOOP
+            RAISE NOTICE '%: %', job.parent, pg_catalog.concat_ws(': ', job.action, job.partition, job.note);
         END LOOP;
         RETURN;
     ELSIF pg_catalog.pg_is_in_recovery() THEN
         RETURN;
     END IF;
 
-    -- A commit always fails in this block, and only its message tells whether the caller
-    -- has a transaction open.  Where messages are translated, the next commit tells the caller.
-    BEGIN
-        COMMIT;
-    EXCEPTION WHEN invalid_transaction_termination THEN
-        IF SQLERRM OPERATOR(pg_catalog.=) 'invalid transaction termination' THEN
-            RAISE invalid_transaction_termination USING
-                MESSAGE = 'idgen_maintain cannot run inside a transaction block or a function',
-                DETAIL = 'It commits after each step, to hold its locks briefly.',
-                HINT = 'Turn on the driver''s autocommit, and send the CALL by itself.';
-        END IF;
-    END;
-
-    -- A step must see what another run committed while it waited for its turn.
-    COMMIT;
-    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-
-    -- Every table gets its empty partitions before any slow work starts, which may never end.
-    tables := idgen_internal.tables_to_maintain(parent);
-    <<run>>
-    FOREACH phase IN ARRAY ARRAY['detach', 'create', 'move', 'retire', 'cleanup'] LOOP
-        FOREACH rel IN ARRAY tables LOOP
-            planned := idgen_internal.maintenance_try(rel, phase, NULL, lock_wait, retry_for, trust_clock);
+    CALL idgen_internal.this_call_needs_autocommit();
+    FOR job IN SELECT * FROM idgen_internal.schedule(parent) LOOP
+        CONTINUE WHEN is_canceled AND NOT job.is_quick;
+        FOREACH s IN ARRAY idgen_internal.plan(job.parent, job.phase, trust_clock) LOOP
             COMMIT AND CHAIN;
-            errors := pg_catalog.array_cat(errors, planned.errors);
-            blocked_step := NULL;
-            FOREACH call IN ARRAY planned.calls LOOP
-                -- Steps of one kind would wait for the same lock.
-                CONTINUE WHEN pg_catalog.starts_with(call, blocked_step);
-                done := idgen_internal.maintenance_try(rel, phase, call, lock_wait, retry_for, trust_clock);
-                COMMIT AND CHAIN;
-                errors := pg_catalog.array_cat(errors, done.errors);
-                EXIT WHEN idgen_internal.ends_in(errors, '57014');
-                IF idgen_internal.ends_in(done.errors, '55P03') THEN
-                    blocked_step := pg_catalog.split_part(call, '(', 1);
-                END IF;
-            END LOOP;
-
-            IF idgen_internal.ends_in(errors, '57014') THEN
-                tables := ARRAY[rel];  -- the others were not finished, and keep their record
-                EXIT run;
-            END IF;
+            reports := idgen_internal.try_step(s, reports, lock_wait, retry_for, trust_clock);
+            is_canceled := idgen_internal.was_canceled(reports);
         END LOOP;
-    END LOOP;
-
-    FOREACH rel IN ARRAY tables LOOP
-        PERFORM idgen_internal.run_record(rel, errors);
         COMMIT AND CHAIN;
+        IF job.is_last OR is_canceled AND idgen_internal.was_canceled(reports, job.parent) THEN
+            PERFORM idgen_internal.record_run(job.parent, reports);
+            COMMIT AND CHAIN;
+        END IF;
     END LOOP;
-    PERFORM idgen_internal.maintenance_raise(errors);
+    PERFORM idgen_internal.raise_failures(reports);
 END
 $$;
 COMMENT ON PROCEDURE @extschema@.idgen_maintain(regclass, boolean, interval, interval, boolean) IS

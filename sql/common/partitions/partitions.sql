@@ -1,16 +1,25 @@
--- Tables partitioned by a range of IDs.  maintain.sql runs the steps of steps.sql,
--- as plan.sql finds them from the policies of policy.sql.
+-- Tables partitioned by a range of IDs.  Five rules hold throughout:
+--
+--   1. A row is removed only if it grew old under a policy that the table's owner set (policy.sql, seal.sql).
+--   2. No single row is copied or deleted, so no reader misses one, whatever its snapshot (repair.sql).
+--   3. A wrong clock, a crash or a restore removes nothing more than about a day early (seal.sql).
+--   4. A partition is never more open than its parent (../access.sql).
+--   5. A run gets its locks under steady traffic, and aborts no application transaction (../locks.sql).
+--
+-- plan.sql finds the steps that a table needs, and maintain.sql runs them.
 
+\ir types.sql
 \ir list.sql
 \ir periods.sql
 \ir references.sql
-\ir create.sql
-\ir locks.sql
 \ir policy.sql
-\ir runs.sql
-\ir clock.sql
-\ir move.sql
-\ir steps.sql
+\ir seal.sql
+\ir create.sql
+\ir fence.sql
+\ir repair.sql
+\ir retire.sql
 \ir plan.sql
-\ir maintain.sql
 \ir status.sql
+\ir maintain.sql
+\ir declare.sql
+\ir by_hand.sql

@@ -137,25 +137,19 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_name(text, text) IS 'the name of a table''s partition for a period';
 
--- A table that was detached, or whose parent was renamed, may have the usual name.
-CREATE OR REPLACE FUNCTION idgen_internal.partition_free_label(parent regclass, label text) RETURNS text
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    free_label text := label;
-    n int := 1;
-BEGIN
-    WHILE to_regclass(idgen_internal.partition_qualified_name(parent, free_label)) IS NOT NULL LOOP
-        n := n + 1;
-        free_label := label || '_' || n;
-    END LOOP;
-    RETURN free_label;
-END
+CREATE OR REPLACE FUNCTION idgen_internal.period_at(p idgen_internal.policy, at timestamptz) RETURNS TABLE (label text, ids int8range)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM idgen_internal.partition_periods(p.step, at, at + '1 microsecond', p.time_zone)
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_free_label IS 'the label, with a number added if its name is taken';
+COMMENT ON FUNCTION idgen_internal.period_at IS 'the period of a policy that holds a time';
 
-CREATE OR REPLACE FUNCTION idgen_internal.partition_qualified_name(parent regclass, label text) RETURNS text
-LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('%s.%I', relnamespace::regnamespace, idgen_internal.partition_name(relname, label))
-    FROM pg_class WHERE oid = parent
+CREATE OR REPLACE FUNCTION idgen_internal.missing_periods(p idgen_internal.policy, wanted int8range, covered int8multirange)
+RETURNS TABLE (label text, ids int8range)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT period.label, part
+    FROM unnest(multirange(wanted) - covered) gap,
+         idgen_internal.partition_periods(p.step, idgen_internal.start_time(gap), idgen_internal.end_time(gap), p.time_zone) period,
+         unnest(multirange(period.ids) - covered) part
+    WHERE part && gap
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_qualified_name IS 'the name of a partition, quoted and in its parent''s schema';
+COMMENT ON FUNCTION idgen_internal.missing_periods IS 'the periods that touch a range, less the parts that have a partition';

@@ -1,232 +1,223 @@
 --
--- Deciding what maintenance has to do
+-- Deciding which steps a table needs
 --
--- Each function returns a row for each partition: an action to show, and the call of
--- a step.  Rows with the same call are done together.
+-- A plan changes nothing.  Each step looks again once it has its turn.
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.missing_periods(wanted int8range, covered int8multirange, step interval, time_zone text)
-RETURNS TABLE (label text, ids int8range)
-LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT p.label, part
-    FROM idgen_internal.partition_periods(step, idgen_internal.start_time(wanted), idgen_internal.end_time(wanted), time_zone) p,
-         unnest(int8multirange(p.ids) - covered) part
-    WHERE part && wanted
-$$;
-COMMENT ON FUNCTION idgen_internal.missing_periods IS 'the periods that touch a range, less the parts that have a partition';
-
-CREATE OR REPLACE FUNCTION idgen_internal.periods_in_default(parent regclass, step interval, time_zone text, to_id bigint)
-RETURNS int8range[]
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+-- The stranded rows can become a partition if all of them are expected, and lie in one gap.  It
+-- reaches past "arriving" if new rows are going to the same gap.
+CREATE OR REPLACE FUNCTION idgen_internal.plan_repair(p idgen_internal.policy, held int8multirange, expected int8range, arriving int8range)
+RETURNS idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    max_periods CONSTANT int := 1000;
-    source CONSTANT regclass := idgen_internal.partition_default(parent);
-    key_column CONSTANT name := idgen_internal.partition_key(parent);
-    covered CONSTANT int8multirange := idgen_internal.partition_coverage(parent);
-    periods int8range[] := '{}';
-    id bigint;
+    stranded CONSTANT int8multirange := held * multirange(expected);
+    gap CONSTANT int8range := (SELECT g FROM unnest('{(,)}' - idgen_internal.partition_coverage(p.parent)) g
+                               WHERE g && stranded ORDER BY g DESC LIMIT 1);
+    odd CONSTANT int8multirange := held - coalesce(multirange(gap * expected), '{}');
+    s idgen_internal.step := idgen_internal.new_step('repair', p.parent, idgen_internal.partition_default(p.parent));
+    other regclass;
 BEGIN
-    PERFORM idgen_internal.check_trusted(source);
-    WHILE to_id > idgen_internal.serial_key_limit() AND cardinality(periods) < max_periods LOOP
-        EXECUTE format('SELECT max(%I) FROM %s WHERE %s', key_column, source,
-                       idgen_internal.range_condition(key_column, int8range(idgen_internal.serial_key_limit(), to_id))) INTO id;
-        EXIT WHEN id IS NULL;
-        periods := periods || (SELECT ids FROM idgen_internal.missing_periods(int8range(id, id + 1), covered, step, time_zone));
-        to_id := lower(periods[cardinality(periods)]);
-    END LOOP;
-    RETURN array_remove(periods, NULL);
+    IF NOT isempty(odd) THEN
+        RETURN idgen_internal.keep(s, 'it holds ' || (SELECT string_agg(idgen_internal.describe_keys(ids, expected), '; and ') FROM unnest(odd) ids),
+                                   idgen_internal.set_aside_statement(p.parent, odd));
+    ELSIF isempty(held) THEN
+        RETURN NULL;
+    ELSIF (SELECT relkind <> 'r' FROM pg_class WHERE oid = s.partition) THEN
+        RETURN idgen_internal.keep(s, 'it holds stranded rows, and is partitioned itself', idgen_internal.set_aside_statement(p.parent, held));
+    END IF;
+    other := (SELECT c.oid FROM idgen_internal.foreign_keys_to(p.parent) k JOIN pg_class c ON c.oid = k.conrelid, pg_class t
+              WHERE t.oid = p.parent AND NOT pg_has_role(c.relowner, t.relowner, 'USAGE') LIMIT 1);
+    IF other IS NOT NULL THEN
+        RETURN idgen_internal.keep(s, format('it holds stranded rows, and table %s, which belongs to another role, may refer to them', other),
+                                   format('ALTER TABLE %s OWNER TO %s', other, (SELECT relowner::regrole FROM pg_class WHERE oid = p.parent)), '42501');
+    END IF;
+
+    SELECT first.label, gap * range_merge(first.ids, last.ids) INTO s.label, s.ids
+    FROM idgen_internal.period_at(p, idgen_internal.time_of(lower(held))) first,
+         idgen_internal.period_at(p, idgen_internal.time_of(greatest(upper(held) - 1, CASE WHEN gap && arriving THEN upper(arriving) END))) last;
+    RETURN s;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.periods_in_default IS 'the periods that have rows in the default partition, serial keys aside';
+COMMENT ON FUNCTION idgen_internal.plan_repair IS 'the step that gives the rows of the default partition one of their own, or the reason why not';
 
--- The declaration of a policy is one transaction, and leaves the past and all moves to maintenance.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_creation(parent regclass, step interval, ahead interval, retain interval, time_zone text,
-                                                        is_declaration boolean)
-RETURNS TABLE (action text, partition text, ids int8range, call text, locks_parent boolean)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET lock_timeout = '2s' AS $$
-#variable_conflict use_column
+CREATE OR REPLACE FUNCTION idgen_internal.plan_partitions(p idgen_internal.policy) RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    max_steps_back CONSTANT int := 1000;
     present CONSTANT timestamptz := clock_timestamp();
-    present_id CONSTANT bigint := idgen_internal.first_id_at(present - interval '999 microseconds');
-    default_partition CONSTANT regclass := idgen_internal.partition_default(parent);
-    covered CONSTANT int8multirange := idgen_internal.partition_coverage(parent);
-    from_id bigint;
-    to_id bigint;
-    gaps int8multirange;
-    default_bytes bigint := 0;  -- null if unknown
-    occupied int8range[] := '{}';
-    in_use int8range := 'empty';
+    present_id CONSTANT bigint := idgen_internal.first_id_at(date_trunc('milliseconds', present));
+    covered CONSTANT int8multirange := idgen_internal.partition_coverage(p.parent);
+    bytes CONSTANT bigint := idgen_internal.default_bytes(p.parent);
+    is_large CONSTANT boolean := idgen_internal.needs_fence(bytes);
+    oldest_id CONSTANT bigint := least(present_id, greatest(idgen_internal.first_id_at(present - least(1000 * p.step, '100 years')),
+                                                            idgen_internal.cutoff_id(p), idgen_internal.serial_key_limit()));
+    wanted int8range;
+    arriving int8range;
+    expected int8range;
+    held int8multirange := '{}';
+    repair idgen_internal.step;
+    creates idgen_internal.step[];
+    fence int8multirange;
 BEGIN
     IF present_id < 0 OR present_id = 9223372036854775807 THEN
         RAISE SQLSTATE 'ID003' USING MESSAGE = 'cannot create partitions: the clock is outside the range of IDs';
     END IF;
 
-    -- Go back to the oldest partition, but not into what has expired.
-    from_id := (SELECT min(CASE WHEN lower(r) >= idgen_internal.serial_key_limit() THEN lower(r) ELSE upper(r) END)
-                FROM unnest(covered) r WHERE upper(r) > idgen_internal.serial_key_limit());
-    from_id := least(present_id, greatest(coalesce(from_id, present_id), idgen_internal.first_id_at(greatest(
-        idgen_internal.policy_cutoff(present, retain, time_zone), present - least(max_steps_back * step, '100 years')))));
-    to_id := greatest(idgen_internal.first_id_at(present + ahead), present_id + 1);
-    gaps := int8multirange(int8range(from_id, to_id)) - covered;
-
-    IF (SELECT relkind <> 'f' FROM pg_class WHERE oid = default_partition) THEN
-        default_bytes := (SELECT pg_relation_size(oid) FROM pg_class
-                          WHERE oid = default_partition AND relkind = 'r' AND NOT idgen_internal.is_citus_relation(oid));
-        IF default_bytes IS DISTINCT FROM 0 THEN
-            -- The last period may end after to_id, and all of it must be clear.
-            occupied := idgen_internal.as_owner(parent, format('idgen_internal.periods_in_default(%L, %L, %L, %L)',
-                parent::oid, step, time_zone, idgen_internal.first_id_at(present + ahead + step)));
-        END IF;
-        in_use := int8range(idgen_internal.first_id_at(present - interval '1 minute'),
-                            idgen_internal.first_id_at(present + interval '1 minute'));
-    END IF;
-    IF isempty(gaps) AND occupied = '{}' THEN
+    -- Go back to the oldest partition, but not into what has expired, nor to the end of one for serial keys.
+    wanted := int8range(least(present_id, greatest(oldest_id, coalesce(lower(covered - int8multirange(int8range(NULL, idgen_internal.serial_key_limit()))), present_id))),
+                        greatest(idgen_internal.first_id_at(present + p.ahead), present_id + 1));
+    IF bytes = 0 AND covered @> wanted THEN
         RETURN;
+    ELSIF bytes > 0 THEN
+        -- The IDs that may be made before these steps are done, on a disk that scans 10 MB a second.  If a run
+        -- dies and leaves its fence, the next one should come before the fence begins to refuse new rows.
+        arriving := int8range(idgen_internal.first_id_at(present - interval '1 minute'),
+                              idgen_internal.first_id_at(present + (60 + bytes / 1e7) * interval '1 second'
+                                                         + CASE WHEN is_large THEN least(p.ahead / 2, '1 day') ELSE '0' END));
+        expected := int8range(greatest(coalesce(idgen_internal.cutoff_id(p), oldest_id), idgen_internal.serial_key_limit()),
+                              (SELECT upper(ids) FROM idgen_internal.period_at(p, present + p.ahead + interval '1 minute')));
+        held := idgen_internal.as_owner(p.parent, format('idgen_internal.ids_in_default(%L, %L)', p.parent, ARRAY(
+            SELECT unnest(multirange(expected) - covered) UNION ALL SELECT unnest('{(,)}' - covered - multirange(expected)))));
+        repair := idgen_internal.plan_repair(p, held, expected, arriving);
+        IF is_large AND NOT (covered + multirange(repair.ids)) @> int8range(present_id, upper(arriving)) THEN
+            repair := NULL;  -- its fence would refuse new rows
+        END IF;
     END IF;
 
-    -- The present comes first, then the future, then the past.  One partition at a time
-    -- holds its locks for the shortest time, but would scan a large default each time.
+    -- The present comes first, then the future, then the past.
+    creates := ARRAY(
+        SELECT idgen_internal.new_step('create', p.parent, NULL, ids, (SELECT idgen_internal.partition_schema(p)), label)
+        FROM idgen_internal.missing_periods(p, wanted, covered + coalesce(multirange(repair.ids), '{}'))
+        WHERE NOT ids && held AND NOT (is_large AND ids && arriving)
+        ORDER BY NOT ids @> present_id, upper(ids) <= present_id IS TRUE, abs(lower(ids)::numeric - present_id));
+    IF is_large THEN
+        fence := coalesce(multirange(repair.ids), '{(,)}' - (SELECT range_agg(ids) FROM unnest(creates)));
+    END IF;
+
     RETURN QUERY
-    WITH missing AS (
-        SELECT DISTINCT m.label, m.ids, m.ids = ANY (occupied) AS has_rows, m.ids = ANY (occupied) OR m.ids && in_use AS is_busy
-        FROM (SELECT unnest(gaps) UNION SELECT r FROM unnest(occupied) r WHERE lower(r) < to_id) w (wanted),
-             idgen_internal.missing_periods(wanted, covered, step, time_zone) m
-        WHERE NOT (is_declaration AND (m.ids = ANY (occupied) OR m.ids << int8range(present_id, NULL)))
-    ), numbered AS (
-        SELECT *, row_number() OVER (ORDER BY upper(ids) <= present_id IS TRUE, abs(lower(ids)::numeric - present_id)) AS n,
-               row_number() OVER (PARTITION BY label ORDER BY ids) > 1 AS shares_label
-        FROM missing
-    )
-    SELECT CASE WHEN has_rows THEN 'move rows' ELSE 'create' END,
-           idgen_internal.partition_qualified_name(parent, idgen_internal.partition_free_label(parent, label)), ids,
-           CASE WHEN is_busy THEN format('idgen_internal.step_move(%L, %L, %L)', parent::oid, label, ids)
-                ELSE format('idgen_internal.step_create(%L, %L, %L)', parent::oid, array_agg(label) OVER batch, array_agg(ids) OVER batch)
-           END,
-           is_busy
-    FROM numbered
-    WINDOW batch AS (PARTITION BY CASE WHEN is_busy OR shares_label THEN -n
-                                       WHEN is_declaration THEN 0
-                                       WHEN default_bytes < 1024 * 1024 THEN -n
-                                       ELSE n / 101 END)
-    ORDER BY NOT ids @> present_id, n;
+    SELECT kind, parent, partition, ids, schema, label, fence, note, remedy, error_code
+    FROM (SELECT ARRAY[idgen_internal.new_step('set fence', p.parent), idgen_internal.new_step('validate fence', p.parent)] || creates || repair
+          WHERE fence IS NOT NULL UNION ALL SELECT repair || creates WHERE fence IS NULL) plan (steps),
+         unnest(steps) s (kind, parent, partition, ids, schema, label, no_fence, note, remedy, error_code)
+    WHERE kind IS NOT NULL;
+    IF fence IS NOT NULL THEN
+        RETURN NEXT idgen_internal.new_step('drop fence', p.parent);
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_creation IS 'the partitions to create, with or without rows from the default partition';
+COMMENT ON FUNCTION idgen_internal.plan_partitions IS 'the steps that create the missing partitions, and repair the default one';
 
--- A detach that was interrupted is finished here, unless retention will see to it.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_detaches(parent regclass, cutoff timestamptz)
-RETURNS TABLE (action text, partition text, ids int8range, call text)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+-- What an interrupted run, or an interrupted DETACH PARTITION CONCURRENTLY, has left
+CREATE OR REPLACE FUNCTION idgen_internal.plan_leftovers(parent regclass) RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
+    IF EXISTS (SELECT FROM idgen_internal.fences(parent)) THEN
+        RETURN NEXT idgen_internal.new_step('drop fence', parent);
+    END IF;
     IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent AND inhdetachpending) THEN
-        RETURN QUERY
-        SELECT 'finish detach', b.partition::text, b.ids, format('idgen_internal.step_finish_detach(%L, %L)', parent::oid, b.partition::oid)
-        FROM idgen_internal.partition_bounds(parent) b
-        WHERE b.is_detaching AND (NOT b.is_foreign AND lower(b.ids) >= idgen_internal.serial_key_limit()
-                                  AND upper(b.ids) <= idgen_internal.first_id_at(cutoff)) IS NOT TRUE;
+        RETURN QUERY SELECT s.* FROM idgen_internal.partition_bounds(parent) b, idgen_internal.new_step('finish detach', parent, b.partition, b.ids) s
+                     WHERE b.is_detaching;
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_detaches IS 'the partitions that are left half detached';
+COMMENT ON FUNCTION idgen_internal.plan_leftovers IS 'the steps that must come before new partitions';
 
--- A partition from MINVALUE is the home of serial keys, even while it is empty.
--- The rows of a foreign table are not ours to expire.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_retirement(parent regclass, cutoff timestamptz, clock_jump tstzrange, detach boolean)
-RETURNS TABLE (action text, partition text, ids int8range, call text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.plan_validation(parent regclass) RETURNS SETOF idgen_internal.step
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT idgen_internal.new_step(kind, parent, rel)
+    FROM idgen_internal.marked_keys(parent) k, idgen_internal.read_mark(k), LATERAL (VALUES ('validate', conrelid), ('join keys', root)) s (kind, rel)
+    WHERE rel IS NOT NULL GROUP BY kind, rel ORDER BY kind = 'join keys', rel
+$$;
+COMMENT ON FUNCTION idgen_internal.plan_validation IS 'the steps that finish the foreign keys that were added again';
+
+CREATE OR REPLACE FUNCTION idgen_internal.plan_retention(p idgen_internal.policy, trust_clock boolean) RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- Rounded down, for a row is younger than the start of its millisecond.
-    cutoff_id CONSTANT bigint := idgen_internal.first_id_at(date_trunc('milliseconds', cutoff));
-    b record;
+    cutoff_id CONSTANT bigint := idgen_internal.cutoff_id(p);
+    observed CONSTANT idgen_internal.policy := idgen_internal.observe(p, trust_clock);
+    s idgen_internal.step;
 BEGIN
-    FOR b IN SELECT * FROM idgen_internal.partition_bounds(parent) p
-             WHERE upper(p.ids) <= cutoff_id AND NOT lower_inf(p.ids) AND NOT p.is_foreign ORDER BY p.ids
-    LOOP
-        IF lower(b.ids) < idgen_internal.serial_key_limit() THEN
-            CONTINUE WHEN idgen_internal.as_owner(
-                parent, format('idgen_internal.holds_serial_keys(%L, %L, %L)', parent::oid, b.partition::oid, b.ids))::boolean;
+    IF observed IS DISTINCT FROM p THEN
+        RETURN NEXT idgen_internal.new_step('seal', p.parent);
+    END IF;
+    FOR s IN SELECT * FROM idgen_internal.expired_partitions(observed, cutoff_id) WHERE cutoff_id IS NOT NULL LOOP
+        IF s.kind <> 'keep' AND EXISTS (SELECT FROM idgen_internal.foreign_keys_to(s.partition)) THEN
+            s := coalesce(idgen_internal.outcome(s, idgen_internal.as_owner(p.parent, format('idgen_internal.unless_referred_to(%L)', s))), s);
         END IF;
-        partition := b.partition;
-        ids := b.ids;
-        IF NOT isempty(clock_jump) THEN
-            action := 'keep';
-            call := format('idgen_internal.step_report_clock(%L, %L)', parent::oid,
-                           extract(epoch FROM upper(clock_jump) - lower(clock_jump)));
-        ELSE
-            action := CASE WHEN detach THEN 'detach' ELSE 'drop' END;
-            call := format('idgen_internal.step_retire(%L, %L, %L)', parent::oid, b.partition::oid, cutoff_id);
-        END IF;
-        RETURN NEXT;
+        RETURN NEXT s;
     END LOOP;
+    IF NOT p.is_confirmed AND p.retain IS NOT NULL AND NOT FOUND THEN
+        RETURN NEXT idgen_internal.new_step('keep', p.parent, remedy => idgen_internal.policy_statement(p),
+                                            note => 'every partition will be kept, because the table''s owner has not confirmed its policy');
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_retirement IS 'the partitions that have expired';
+COMMENT ON FUNCTION idgen_internal.plan_retention IS 'the steps that retire partitions, and the reasons to keep others';
 
--- A move leaves foreign keys to be validated.  It can also leave a wrong estimate of the
--- default partition's rows, which never falls below zero: if the move is counted before the
--- inserts that it moved, idgen_partitioning would show those rows to monitoring for good.
-CREATE OR REPLACE FUNCTION idgen_internal.plan_cleanup(parent regclass)
-RETURNS TABLE (action text, partition text, ids int8range, call text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+-- Autovacuum never analyzes a partitioned table.  ANALYZE would read a foreign partition whole.
+CREATE OR REPLACE FUNCTION idgen_internal.plan_care(p idgen_internal.policy) RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    source CONSTANT regclass := idgen_internal.partition_default(parent);
+    parent CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = p.parent);
+    tree CONSTANT oid[] := ARRAY(SELECT rel FROM idgen_internal.partition_tree(p.parent) rel WHERE rel <> p.parent);
+    schema CONSTANT oid := to_regnamespace(quote_ident(p.partition_schema));
+    own regclass[];
+    elsewhere oid[];
+    has_rows boolean;
 BEGIN
-    RETURN QUERY
-    SELECT 'validate', NULL, NULL::int8range, format('idgen_internal.step_validate(%L)', oid)
-    FROM pg_constraint
-    WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_ancestors(parent))))
-      AND confrelid IN (SELECT relid FROM pg_partition_ancestors(parent)) AND conparentid = 0 AND NOT convalidated
-      AND starts_with(obj_description(oid, 'pg_constraint'), idgen_internal.move_validation_mark());
+    SELECT array_agg(oid) FILTER (WHERE relowner = parent.relowner), array_agg(oid) FILTER (WHERE relowner = parent.relowner AND relnamespace <> schema),
+           bool_or(pg_stat_get_live_tuples(oid) > 0) AND NOT bool_or(relkind = 'f')
+    INTO own, elsewhere, has_rows FROM pg_class WHERE oid = ANY (tree);
 
-    IF pg_stat_get_live_tuples(source) > 0 THEN
-        RETURN QUERY SELECT 'analyze', source::text, NULL::int8range, format('idgen_internal.step_analyze_if_empty(%L)', source::oid);
+    RETURN QUERY SELECT s.* FROM (SELECT DISTINCT rel FROM idgen_internal.closing_statements(own, p.parent)) o, idgen_internal.new_step('close', p.parent, rel) s;
+    IF elsewhere IS NOT NULL THEN
+        RETURN QUERY SELECT s.* FROM unnest(elsewhere) rel, idgen_internal.new_step('set schema', p.parent, rel, schema => schema) s;
+    END IF;
+    IF has_rows AND (parent.reltuples <= 0 OR (clock_timestamp() - pg_stat_get_last_analyze_time(p.parent) BETWEEN '0' AND '1 day') IS NOT TRUE) THEN
+        RETURN NEXT idgen_internal.new_step('analyze', p.parent);
+    END IF;
+
+    -- A subscription to the single partitions knows nothing of new ones.
+    IF EXISTS (SELECT FROM pg_subscription_rel) THEN
+        RETURN QUERY
+        SELECT s.*
+        FROM (SELECT srsubid, min(lower(ids)) FROM pg_subscription_rel JOIN idgen_internal.partition_bounds(p.parent) ON partition = srrelid GROUP BY 1) r (id, first_id)
+             JOIN pg_subscription u ON u.oid = r.id, idgen_internal.partition_bounds(p.parent) b,
+             idgen_internal.new_step('keep', p.parent, b.partition, b.ids, error_code => '55000', remedy => format('ALTER SUBSCRIPTION %I REFRESH PUBLICATION', subname),
+                 note => format('partition %s gets no rows from subscription %I, whose publication lacks publish_via_partition_root', b.partition, subname)) s
+        WHERE lower(b.ids) > first_id AND lower(b.ids) < idgen_internal.first_id_at(clock_timestamp() + least(p.step, p.ahead))
+          AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srsubid = r.id AND srrelid IN (b.partition, p.parent));
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_cleanup IS 'what is left to do after rows were moved';
+COMMENT ON FUNCTION idgen_internal.plan_care IS 'the steps that close, place and analyze the partitions that remain';
 
-CREATE OR REPLACE FUNCTION idgen_internal.plan_phase(parent regclass, phase text, trust_clock boolean, dry_run boolean)
-RETURNS TABLE (action text, partition text, ids int8range, call text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.plan(parent regclass, phase text, trust_clock boolean) RETURNS idgen_internal.step[]
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    policy record;
-    cutoff timestamptz;
-    clock record;
+    p idgen_internal.policy;
+    detail text;
+    hint text;
 BEGIN
-    IF phase = 'cleanup' THEN
-        RETURN QUERY SELECT * FROM idgen_internal.plan_cleanup(parent);
-        RETURN;
-    ELSIF phase = 'move' AND idgen_internal.partition_default(parent) IS NULL THEN
-        RETURN;
+    IF phase = 'repair' AND idgen_internal.default_bytes(parent) = 0 OR phase = 'create' AND idgen_internal.needs_fence(idgen_internal.default_bytes(parent)) THEN
+        RETURN '{}';
     END IF;
-
-    policy := idgen_internal.policy_of(parent);
-    IF policy.step IS NULL THEN
-        RETURN;  -- removed during the run
+    p := idgen_internal.policy_of(parent);
+    IF p.parent IS NULL THEN
+        RETURN '{}';  -- removed during the run
+    ELSIF p.known IS NULL THEN
+        PERFORM idgen_internal.partition_key(parent), idgen_internal.check_policy(p.step, p.ahead, NULL, p.time_zone);
     END IF;
-    PERFORM idgen_internal.partition_key(parent);
-    cutoff := idgen_internal.policy_cutoff(clock_timestamp(), policy.retain, policy.time_zone);
-
-    IF phase = 'detach' THEN
-        RETURN QUERY SELECT * FROM idgen_internal.plan_detaches(parent, cutoff);
-    ELSIF phase IN ('create', 'move') THEN
-        RETURN QUERY SELECT p.action, p.partition, p.ids, p.call
-                     FROM idgen_internal.plan_creation(parent, policy.step, policy.ahead, policy.retain, policy.time_zone, false) p
-                     WHERE (p.action = 'move rows') = (phase = 'move');
-    ELSE
-        IF trust_clock THEN
-            SELECT clock_timestamp() AS checked_at, NULL::timestamptz AS jumped_from, NULL::timestamptz AS jumped_to INTO clock;
-        ELSE
-            clock := idgen_internal.clock_check(parent, cutoff);
-        END IF;
-        IF NOT dry_run THEN
-            PERFORM idgen_internal.clock_record(parent, clock.checked_at, clock.jumped_from, clock.jumped_to);
-        END IF;
-        RETURN QUERY SELECT * FROM idgen_internal.plan_retirement(
-            parent, cutoff, CASE WHEN clock.jumped_to IS NULL THEN 'empty' ELSE tstzrange(clock.jumped_from, clock.jumped_to, '[]') END,
-            policy.detach);
-    END IF;
+    CASE phase
+        WHEN 'tidy' THEN RETURN ARRAY(SELECT idgen_internal.plan_leftovers(parent));
+        WHEN 'create' THEN RETURN ARRAY(SELECT s FROM idgen_internal.plan_partitions(p) s WHERE kind <> 'keep');
+        WHEN 'repair' THEN RETURN ARRAY(SELECT idgen_internal.plan_partitions(p));
+        WHEN 'validate' THEN RETURN ARRAY(SELECT idgen_internal.plan_validation(parent));
+        WHEN 'retire' THEN RETURN ARRAY(SELECT idgen_internal.plan_retention(p, trust_clock));
+        WHEN 'care' THEN RETURN ARRAY(SELECT idgen_internal.plan_care(p));
+    END CASE;
+EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    RETURN ARRAY[idgen_internal.failure(idgen_internal.new_step(phase, parent), SQLSTATE, SQLERRM, detail, hint)];
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.plan_phase IS 'the work of one phase for one table: detach, create, move, retire or cleanup';
+COMMENT ON FUNCTION idgen_internal.plan IS 'the steps of one phase for one table; the owner''s code may raise any error, which must not stop other tables';

@@ -1,10 +1,13 @@
 --
--- Partitioning policies
+-- Storing and reading policies
 --
 -- A policy is the argument of a trigger on its table, and the trigger does nothing.
 -- That makes it part of the table's definition: PostgreSQL itself keeps it through a
 -- rename, writes it into every dump, and drops it with the table.  CREATE TABLE ...
 -- LIKE does not copy it, so an archive of the same shape gets no retention.
+--
+-- Any role with the TRIGGER privilege can write such a trigger, but only the owner can
+-- comment on it.  So the comment, the seal, holds a copy, and that is what counts.
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.partitioning_policy() RETURNS trigger
@@ -16,167 +19,118 @@ $$;
 COMMENT ON FUNCTION idgen_internal.partitioning_policy IS 'does nothing; a trigger''s argument is the partitioning policy of its table';
 
 CREATE OR REPLACE VIEW idgen_internal.policy_triggers AS
-SELECT t.oid AS policy_id, t.tgrelid::pg_catalog.regclass AS parent, c.relowner AS owner, t.tgname AS trigger_name, t.tgargs AS arguments
-FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_class c ON c.oid = t.tgrelid
-WHERE t.tgfoid = 'idgen_internal.partitioning_policy()'::pg_catalog.regprocedure::pg_catalog.oid AND t.tgparentid = 0::pg_catalog.oid;
+SELECT t.oid AS policy_id, t.tgrelid::regclass AS parent, c.relowner AS owner, t.tgname AS trigger_name, t.tgargs AS arguments,
+       t.tgenabled <> 'D' AS is_enabled
+FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid
+WHERE t.tgfoid = 'idgen_internal.partitioning_policy()'::regprocedure AND t.tgparentid = 0;
 COMMENT ON VIEW idgen_internal.policy_triggers IS 'the triggers that hold partitioning policies';
 
-CREATE OR REPLACE FUNCTION idgen_internal.policy_of(parent regclass,
-    OUT step interval, OUT ahead interval, OUT retain interval, OUT time_zone text, OUT detach boolean)
+CREATE OR REPLACE FUNCTION idgen_internal.policy_of(rel regclass) RETURNS idgen_internal.policy
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+DECLARE
+    stored record;
 BEGIN
-    SELECT p.* INTO step, ahead, retain, time_zone, detach
-    FROM idgen_internal.policy_triggers t,
-         json_to_record(convert_from(rtrim(t.arguments, decode('00', 'hex')), getdatabaseencoding())::json)
-             p (step interval, ahead interval, retain interval, time_zone text, detach boolean)
-    WHERE t.parent = policy_of.parent ORDER BY t.policy_id LIMIT 1;
+    SELECT t.trigger_name, t.is_enabled, convert_from(rtrim(t.arguments, decode('00', 'hex')), getdatabaseencoding()) AS argument,
+           substr(d.description, length('idgen seal '))::jsonb AS seal
+    INTO stored
+    FROM idgen_internal.policy_triggers t
+         LEFT JOIN pg_description d ON (d.objoid, d.classoid) = (t.policy_id, 'pg_trigger'::regclass) AND starts_with(d.description, 'idgen seal {')
+    WHERE t.parent = rel ORDER BY d.description IS NULL, t.policy_id LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+
+    -- Without a seal, take no more from the trigger than creating partitions needs, or confirming them.
+    RETURN jsonb_populate_record(NULL::idgen_internal.policy,
+        CASE WHEN stored.seal IS NOT NULL THEN stored.seal || (stored.seal -> 'policy')
+             ELSE (SELECT jsonb_object_agg(key, stored.argument::jsonb -> key) FROM unnest('{step, ahead, retain, time_zone, detach}'::text[]) key)
+        END || jsonb_build_object('parent', rel::oid, 'trigger_name', stored.trigger_name, 'is_enabled', stored.is_enabled,
+                                  'is_confirmed', (stored.seal ->> 'policy' = stored.argument) IS TRUE));
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.policy_of IS 'the partitioning policy of a table; nulls if it has none';
+COMMENT ON FUNCTION idgen_internal.policy_of IS 'the partitioning policy of a table, or null';
 
--- Days and months are those of the policy's zone.  The SET clause undoes the set_config.
-CREATE OR REPLACE FUNCTION idgen_internal.policy_cutoff(at timestamptz, retain interval, time_zone text) RETURNS timestamptz
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
-BEGIN
-    PERFORM set_config('timezone', time_zone, true);
-    RETURN least(at - retain, at);
-END
+CREATE OR REPLACE FUNCTION idgen_internal.policy_argument(p idgen_internal.policy) RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE SET IntervalStyle = postgres
+RETURN jsonb_strip_nulls(jsonb_build_object('step', p.step, 'ahead', p.ahead, 'retain', p.retain, 'time_zone', p.time_zone,
+                                            'detach', p.detach, 'partition_schema', p.partition_schema));
+COMMENT ON FUNCTION idgen_internal.policy_argument IS 'what the owner set, as the argument of the trigger';
+
+CREATE OR REPLACE FUNCTION idgen_internal.policy_statement(p idgen_internal.policy) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+    SELECT format('SELECT %s(%L, %L, ahead => %L, retain => %L, time_zone => %L, detach => %s)', idgen_internal.public_name('idgen_set_partitioning'),
+                  p.parent::regclass, p.step, p.ahead, p.retain, p.time_zone, coalesce(p.detach, true)::text)
 $$;
-COMMENT ON FUNCTION idgen_internal.policy_cutoff IS 'the time before which rows have expired; null if none ever does';
+COMMENT ON FUNCTION idgen_internal.policy_statement IS 'the statement that sets a policy again';
 
-CREATE OR REPLACE FUNCTION idgen_internal.policy_check(step interval, ahead interval, retain interval, time_zone text) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.write_seal(p idgen_internal.policy) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM idgen_internal.partition_periods(step, now(), now(), time_zone);
-    IF ahead NOT BETWEEN '1 millisecond' AND least(1000 * step, '400 years') THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('ahead "%s" is out of range', ahead),
-            DETAIL = 'It must be more than zero, and at most 1000 steps.';
-    ELSIF retain NOT BETWEEN '1 millisecond' AND '100 years' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('retain "%s" is out of range', retain),
-            DETAIL = 'It must be between 1 millisecond and 100 years.',
-            HINT = 'To keep every partition, leave it out.';
+    IF p.known IS NOT NULL THEN
+        EXECUTE format('COMMENT ON TRIGGER %I ON %s IS %L', p.trigger_name, p.parent::regclass, 'idgen seal '::text || jsonb_strip_nulls(jsonb_build_object(
+            'policy', idgen_internal.policy_argument(p), 'known', p.known, 'strangers', p.strangers, 'checked_at', p.checked_at,
+            'jumped_from', p.jumped_from, 'jumped_to', p.jumped_to, 'referrers', p.referrers, 'referrer_lost_at', p.referrer_lost_at)));
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.policy_check IS 'refuses a policy that cannot be followed';
+COMMENT ON FUNCTION idgen_internal.write_seal IS 'stores the seal of a policy that has one; needs the table''s turn';
 
-CREATE OR REPLACE FUNCTION idgen_internal.policy_store(parent regclass, policy json) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.write_trigger(rel regclass, argument jsonb) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    existing name;
     unsafe_triggers CONSTANT text := current_setting('citus.enable_unsafe_triggers', true);
+    other name;
 BEGIN
-    PERFORM idgen_internal.take_turn(parent);
-    existing := (SELECT t.trigger_name FROM idgen_internal.policy_triggers t WHERE t.parent = policy_store.parent
-                 ORDER BY t.policy_id LIMIT 1);
-
     -- Citus refuses triggers because they fire on each shard, which is harmless here.
     PERFORM set_config('citus.enable_unsafe_triggers', 'on', true) WHERE unsafe_triggers IS NOT NULL;
-    IF policy IS NOT NULL THEN
-        EXECUTE format('CREATE %s TRIGGER %I AFTER TRUNCATE ON %s EXECUTE FUNCTION idgen_internal.partitioning_policy(%L)',
-                       CASE WHEN existing IS NOT NULL THEN 'OR REPLACE' END, coalesce(existing, 'idgen_partitioning'), parent, policy);
-    ELSIF existing IS NOT NULL THEN
-        EXECUTE format('DROP TRIGGER %I ON %s', existing, parent);
+    FOR other IN SELECT trigger_name FROM idgen_internal.policy_triggers
+                 WHERE parent = rel AND (argument IS NULL OR trigger_name <> 'idgen_partitioning')
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', other, rel);
+    END LOOP;
+    IF argument IS NOT NULL THEN
+        EXECUTE format('CREATE %s TRIGGER idgen_partitioning AFTER TRUNCATE ON %s EXECUTE FUNCTION idgen_internal.partitioning_policy(%L)',
+                       (SELECT 'OR REPLACE' FROM idgen_internal.policy_triggers WHERE parent = rel), rel, argument);
     END IF;
     PERFORM set_config('citus.enable_unsafe_triggers', unsafe_triggers, true) WHERE unsafe_triggers IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.policy_store IS 'writes the policy of a table, or with null removes it';
+COMMENT ON FUNCTION idgen_internal.write_trigger IS 'writes the trigger of a table''s policy, or with null removes it';
 
--- One step, so that a retry holds no lock from an earlier attempt.
-CREATE OR REPLACE FUNCTION idgen_internal.step_set_policy(parent regclass, policy json) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+-- Days and months are those of the policy's zone; the SET clause undoes the set_config.
+-- The time is rounded down, for a row is younger than the start of its millisecond.
+CREATE OR REPLACE FUNCTION idgen_internal.cutoff_id(p idgen_internal.policy) RETURNS bigint
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    wanted record;
-    is_new boolean;
-    calls text[];
-    call text;
+    present CONSTANT timestamptz := date_trunc('milliseconds', clock_timestamp());
 BEGIN
-    PERFORM idgen_internal.take_turn(parent);
-    SELECT * INTO wanted
-    FROM json_to_record(policy) p (step interval, ahead interval, retain interval, time_zone text, detach boolean);
-    is_new := wanted::text <> idgen_internal.policy_of(parent)::text;
-    calls := ARRAY(
-        SELECT p.call FROM idgen_internal.plan_creation(parent, wanted.step, wanted.ahead, wanted.retain, wanted.time_zone, true) p
-        GROUP BY p.call ORDER BY bool_or(p.locks_parent) DESC, min(lower(p.ids)));
-
-    -- Storing the policy waits for writers and holds up new ones, so it comes last if it can.
-    -- But attaching locks the default partition and the tables at the other end of foreign
-    -- keys, and a writer that waited for those would never finish.
-    IF is_new AND (idgen_internal.partition_default(parent) IS NOT NULL
-                   OR EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND parent IN (conrelid, confrelid))) THEN
-        PERFORM idgen_internal.policy_store(parent, policy);
-        is_new := false;
-    END IF;
-    FOREACH call IN ARRAY calls LOOP
-        PERFORM idgen_internal.evaluate(call);
-    END LOOP;
-    IF is_new THEN
-        PERFORM idgen_internal.policy_store(parent, policy);
-    END IF;
+    PERFORM set_config('timezone', p.time_zone, true);
+    RETURN CASE WHEN p.retain IS NOT NULL THEN idgen_internal.first_id_at(least(present - p.retain, present)) END;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.step_set_policy IS 'stores a policy, and creates the partitions from now on that no row is waiting for';
+COMMENT ON FUNCTION idgen_internal.cutoff_id IS 'the ID below which rows have expired; null if none ever does';
 
-CREATE OR REPLACE FUNCTION @extschema@.idgen_set_partitioning(parent regclass, step interval, ahead interval DEFAULT NULL,
-                                                  retain interval DEFAULT NULL, time_zone text DEFAULT 'UTC',
-                                                  detach boolean DEFAULT false)
-RETURNS SETOF regclass
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.check_policy(step interval, ahead interval, retain interval, time_zone text) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres_verbose AS $$
 DECLARE
-    target record;
-    before regclass[];
-    clock_checked_at timestamptz;
+    retain_as_read CONSTANT text := ltrim(retain::text, '@ ');
 BEGIN
-    IF num_nulls(parent, step, time_zone, detach) > 0 THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'only the arguments ahead and retain of idgen_set_partitioning may be null';
+    PERFORM idgen_internal.partition_periods(step, now(), now(), time_zone);
+    IF ahead NOT BETWEEN '1 millisecond' AND least(1000 * step, '400 years') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('ahead "%s" is out of range', ltrim(ahead::text, '@ ')),
+            DETAIL = 'It must be more than zero, and at most 1000 steps.';
+    ELSIF retain NOT BETWEEN '1 millisecond' AND '100 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('retain "%s" is out of range', retain_as_read),
+            DETAIL = 'It must be between 1 millisecond and 100 years.',
+            HINT = 'To keep every partition, leave it out.';
+    ELSIF retain < least(step, '6 hours') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('retain was read as %s, which is shorter than both one step and 6 hours', retain_as_read),
+            DETAIL = 'PostgreSQL reads a bare number as seconds, and "M" as minutes.',
+            HINT = 'Spell out the unit, as in ''30 days'' or ''6 months''.';
     END IF;
-    PERFORM idgen_internal.partition_key(parent);
-    PERFORM idgen_internal.check_owner(parent);
-    PERFORM idgen_internal.partition_pattern(step);
-    ahead := coalesce(ahead, 4 * step);
-    PERFORM idgen_internal.policy_check(step, ahead, retain, time_zone);
-
-    SELECT relowner::regrole AS owner, relnamespace::regnamespace AS schema, relpersistence INTO target FROM pg_class WHERE oid = parent;
-    IF target.relpersistence = 't' THEN
-        RAISE wrong_object_type USING MESSAGE = format('cannot set a policy on temporary table %s', parent);
-    ELSIF NOT has_schema_privilege(target.owner, target.schema, 'CREATE') THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('role %s cannot create partitions in schema %s', target.owner, target.schema),
-            DETAIL = 'Maintenance runs with the rights of the table''s owner.',
-            HINT = format('GRANT CREATE ON SCHEMA %s TO %s.', target.schema, target.owner);
-    END IF;
-
-    before := ARRAY(SELECT partition FROM idgen_internal.partition_bounds(parent));
-    IF (idgen_internal.policy_of(parent)).step IS NULL THEN
-        clock_checked_at := idgen_internal.clock_vouched_for(parent);
-    END IF;
-    PERFORM idgen_internal.step_with_retries(parent, format('idgen_internal.step_set_policy(%L, %L)', parent::oid,
-        json_build_object('step', step, 'ahead', ahead, 'retain', retain, 'time_zone', time_zone, 'detach', detach)));
-    IF clock_checked_at IS NOT NULL THEN
-        PERFORM idgen_internal.clock_record(parent, clock_checked_at, NULL, NULL);
-    END IF;
-
-    RETURN QUERY SELECT partition FROM idgen_internal.partition_bounds(parent) WHERE partition <> ALL (before) ORDER BY ids;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.idgen_set_partitioning(regclass, interval, interval, interval, text, boolean) IS
-    'records how idgen_maintain is to partition a table, and creates and returns its first partitions';
-
-CREATE OR REPLACE FUNCTION @extschema@.idgen_unset_partitioning(parent regclass) RETURNS boolean
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF parent IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'argument of idgen_unset_partitioning must not be null';
-    END IF;
-    PERFORM idgen_internal.check_owner(parent);
-    IF NOT EXISTS (SELECT FROM idgen_internal.policy_triggers t WHERE t.parent = idgen_unset_partitioning.parent) THEN
-        RETURN false;
-    END IF;
-    PERFORM idgen_internal.step_with_retries(parent, format('idgen_internal.policy_store(%L, NULL)', parent::oid));
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION @extschema@.idgen_unset_partitioning(regclass) IS 'removes the policy of a table and keeps its partitions; false if it had none';
+COMMENT ON FUNCTION idgen_internal.check_policy IS 'refuses a policy that cannot be followed, or cannot be meant';

@@ -1,6 +1,65 @@
 --
--- The view idgen_partitioning
+-- The record of each table's last maintenance, and the view idgen_partitioning
 --
+-- No decision rests on the record, so losing it is safe.  It is unlogged so that a
+-- publication FOR ALL TABLES leaves it out: it describes this server alone.
+--
+
+CREATE UNLOGGED TABLE IF NOT EXISTS idgen_internal.maintenance_runs (
+    policy_id oid,
+    table_id oid,
+    last_run timestamptz,
+    last_error text,
+    kept text[],
+    remedies text[],
+    was_canceled boolean,
+    PRIMARY KEY (policy_id, table_id)
+);
+COMMENT ON TABLE idgen_internal.maintenance_runs IS 'the last maintenance of each table that has a partitioning policy';
+
+CREATE OR REPLACE VIEW idgen_internal.own_runs WITH (security_barrier) AS
+SELECT * FROM idgen_internal.maintenance_runs r
+WHERE EXISTS (SELECT FROM idgen_internal.policy_triggers t
+              WHERE t.policy_id = r.policy_id AND t.parent::oid = r.table_id AND pg_has_role(t.owner, 'USAGE'))
+WITH CHECK OPTION;
+COMMENT ON VIEW idgen_internal.own_runs IS 'the rows of maintenance_runs that the current role may write';
+
+-- With INSERT and UPDATE on one view, ON CONFLICT would reach the rows that it hides.
+CREATE OR REPLACE VIEW idgen_internal.new_runs AS SELECT policy_id, table_id FROM idgen_internal.own_runs;
+COMMENT ON VIEW idgen_internal.new_runs IS 'adds a row to own_runs';
+
+CREATE OR REPLACE FUNCTION idgen_internal.record_run(rel regclass, reports idgen_internal.step[]) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    policy CONSTANT oid := (SELECT min(policy_id) FROM idgen_internal.policy_triggers WHERE parent = rel AND pg_has_role(owner, 'USAGE'));
+BEGIN
+    INSERT INTO idgen_internal.new_runs SELECT policy, rel WHERE policy IS NOT NULL ON CONFLICT DO NOTHING;
+    UPDATE idgen_internal.own_runs SET (last_run, last_error, kept, remedies, was_canceled) = (
+        SELECT clock_timestamp(), string_agg(note, E'\n') FILTER (WHERE error_code IS NOT NULL),
+               array_agg(note) FILTER (WHERE kind = 'keep'), array_agg(remedy) FILTER (WHERE kind = 'keep'), bool_or(error_code = '57014')
+        FROM unnest(reports) WHERE parent = rel)
+    WHERE (policy_id, table_id) = (policy, rel::oid);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.record_run IS 'records the end of a table''s maintenance, with those reports that are its own';
+
+CREATE OR REPLACE FUNCTION idgen_internal.last_run(rel regclass) RETURNS idgen_internal.maintenance_runs
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    policy CONSTANT oid := (SELECT min(policy_id) FROM idgen_internal.policy_triggers WHERE parent = rel);
+    run idgen_internal.maintenance_runs;
+BEGIN
+    IF pg_is_in_recovery() THEN
+        NULL;  -- a standby cannot read an unlogged table
+    ELSIF has_table_privilege('idgen_internal.maintenance_runs', 'SELECT') THEN
+        SELECT * INTO run FROM idgen_internal.maintenance_runs WHERE (policy_id, table_id) = (policy, rel::oid);
+    ELSE
+        SELECT * INTO run FROM idgen_internal.own_runs WHERE (policy_id, table_id) = (policy, rel::oid);
+    END IF;
+    RETURN run;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.last_run IS 'what is on record for a table; nulls if nothing is';
 
 CREATE OR REPLACE FUNCTION idgen_internal.partition_headroom(parent regclass) RETURNS interval
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -29,24 +88,25 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.rows_in_default IS 'the number of rows in the default partition; null without one';
 
-CREATE OR REPLACE FUNCTION idgen_internal.partitioning_status(parent regclass,
+CREATE OR REPLACE FUNCTION idgen_internal.policy_status(parent regclass,
     OUT step interval, OUT ahead interval, OUT retain interval, OUT time_zone text, OUT detach boolean,
-    OUT headroom interval, OUT default_rows bigint, OUT last_run timestamptz, OUT last_error text)
+    OUT headroom interval, OUT default_rows bigint, OUT last_run timestamptz, OUT last_error text,
+    OUT partition_schema name, OUT kept text[], OUT remedies text[])
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    SELECT * INTO step, ahead, retain, time_zone, detach FROM idgen_internal.policy_of(parent);
-    SELECT r.last_run, r.last_error INTO last_run, last_error FROM idgen_internal.run_of(parent) r;
+    SELECT p.step, p.ahead, p.retain, p.time_zone, p.detach, p.partition_schema
+    INTO step, ahead, retain, time_zone, detach, partition_schema FROM idgen_internal.policy_of(policy_status.parent) p;
+    SELECT r.last_run, r.last_error, r.kept, r.remedies INTO last_run, last_error, kept, remedies FROM idgen_internal.last_run(parent) r;
     headroom := idgen_internal.partition_headroom(parent);
     default_rows := idgen_internal.rows_in_default(parent);
-EXCEPTION WHEN OTHERS THEN
-    last_error := SQLERRM;  -- one table must not hide the others
+EXCEPTION WHEN data_exception OR syntax_error_or_access_rule_violation THEN
+    last_error := SQLERRM;  -- a trigger that was written by hand, or a table just dropped, must not hide the others
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.partitioning_status IS 'one row of the view idgen_partitioning';
+COMMENT ON FUNCTION idgen_internal.policy_status IS 'one row of the view idgen_partitioning';
 
 CREATE OR REPLACE VIEW @extschema@.idgen_partitioning AS
 SELECT t.parent, s.*
-FROM idgen_internal.policy_triggers t, idgen_internal.partitioning_status(t.parent) s
-WHERE (pg_catalog.pg_has_role(t.owner, 'USAGE'::text) OR pg_catalog.pg_has_role('pg_monitor'::name, 'USAGE'::text))
-  AND NOT idgen_internal.is_citus_copy(t.parent);
+FROM (SELECT DISTINCT parent, owner FROM idgen_internal.policy_triggers) t, idgen_internal.policy_status(t.parent) s
+WHERE (pg_has_role(t.owner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')) AND NOT idgen_internal.is_citus_copy(t.parent);
 COMMENT ON VIEW @extschema@.idgen_partitioning IS 'each partitioning policy, and how well its table is kept';

@@ -8,10 +8,12 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use Idgen::Node;
 use Idgen::Portable;
+use Idgen::Process;
 use Test::More ();
 use Time::Local qw(timegm_modern);
 
-our @EXPORT_OK = qw(in_each_edition start_server set_day as_owner error_as_owner create_table days_of hold);
+our @EXPORT_OK = qw(in_each_edition start_server set_day as_owner error_as_owner create_table days_of hold
+  maintain messages_of status resolve start_psql);
 
 my $noon = timegm_modern(0, 0, 12, 15, 5, 2040);
 
@@ -61,6 +63,40 @@ sub error_as_owner
 {
 	my ($node, $sql) = @_;
 	return $node->error_of("SET SESSION AUTHORIZATION owner;\n$sql");
+}
+
+# The notices and warnings that the SQL raises; it must succeed.
+sub messages_of
+{
+	my ($node, $sql) = @_;
+	return ($node->psql('postgres', "SET SESSION AUTHORIZATION owner;\n$sql", on_error_die => 1))[2];
+}
+
+# Runs maintenance, and returns its error or ''.
+sub maintain
+{
+	my ($node, $arguments) = @_;
+	return error_as_owner($node, 'CALL idgen_maintain(' . ($arguments // '') . ')');
+}
+
+sub status
+{
+	my ($node, $table, $columns) = @_;
+	return as_owner($node, "SELECT $columns FROM idgen_partitioning WHERE parent = '$table'::regclass");
+}
+
+# Runs the statements that idgen_partitioning offers for a table.
+sub resolve
+{
+	my ($node, $table) = @_;
+	return as_owner($node, "SELECT DISTINCT unnest(remedies) FROM idgen_partitioning WHERE parent = '$table'::regclass \\gexec");
+}
+
+sub start_psql
+{
+	my ($node, @statements) = @_;
+	return Idgen::Process->start(
+		[ qw(psql -XAtq -v ON_ERROR_STOP=1 -v VERBOSITY=verbose), (map { ('-c', $_) } @statements), $node->connstr('postgres') ]);
 }
 
 # Creates a partitioned table.  Options:

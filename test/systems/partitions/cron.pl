@@ -34,7 +34,7 @@ in_each_edition(
 
 		is(run_job($node, 2), 'succeeded|CALL', 'the job succeeds');
 		is(days_of($node, 'events'), join(' ', -3 .. 3), 'and has created and dropped partitions');
-		is($node->sql('SELECT count(*) FROM events_2040_06_17'), 1, 'and moved a row');
+		is($node->sql('SELECT count(*) FROM events_2040_06_17'), 1, 'and given a stranded row its own');
 
 		as_owner($node, 'CREATE VIEW pinned AS TABLE events_2040_06_12');
 		like(run_job($node, 3), qr/^failed[|].*could not finish the maintenance of public.events/, 'pg_cron records a failure');

@@ -1,0 +1,148 @@
+--
+-- Adding a foreign key again without holding up the application
+--
+-- A key comes back NOT VALID, which reads no row and already checks new ones.  Its comment
+-- marks it until it is validated, so that a later call can finish the work.  Before
+-- PostgreSQL 18 a partitioned table cannot have such a key.  Then each of its partitions
+-- gets one, and once they are valid, a key on the table adopts them.
+--
+
+-- pg_constraint has no index on the referenced table, but each key has triggers there.
+CREATE OR REPLACE FUNCTION idgen_internal.foreign_keys_to(rel regclass) RETURNS SETOF pg_constraint
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    tables CONSTANT oid[] := ARRAY(SELECT relid::oid FROM pg_partition_ancestors(rel) UNION SELECT idgen_internal.partition_tree(rel));
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_constraint
+    WHERE oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (tables) AND tgparentid = 0))
+      AND contype = 'f' AND conparentid = 0 AND confrelid = ANY (tables)
+    ORDER BY conrelid, conname;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.foreign_keys_to IS 'the foreign keys to a table, or to a table above or below it';
+
+-- PostgreSQL checks a foreign key with one query.  Forced row security could hide rows from it, and
+-- planning it runs the code of the referenced table's owner.  But if the role may not read the
+-- referring table, PostgreSQL checks row by row, as each table's owner and past row security.
+CREATE OR REPLACE FUNCTION idgen_internal.check_foreign_keys(referring regclass, referenced regclass[], statement text) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT regclass[] := ARRAY(SELECT idgen_internal.partition_tree(referring) WHERE referenced <> '{}');
+    by_row CONSTANT boolean := referenced <> '{}' AND EXISTS (
+        SELECT FROM pg_class WHERE oid = ANY (referenced || tables) AND (row_security_active(oid) OR NOT pg_has_role(relowner, current_user, 'USAGE')));
+BEGIN
+    IF by_row THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM CURRENT_USER', array_to_string(tables, ', '));
+        PERFORM idgen_internal.check_trusted(t) FROM unnest(referenced) t WHERE has_any_column_privilege(referring, 'SELECT');
+    END IF;
+    EXECUTE statement;
+    IF by_row THEN
+        EXECUTE format('GRANT SELECT ON %s TO CURRENT_USER', array_to_string(tables, ', '));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_foreign_keys IS 'runs a statement that checks the foreign keys of a table, safely';
+
+CREATE OR REPLACE FUNCTION idgen_internal.validation_mark() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '(idgen_maintain will validate this) ';
+COMMENT ON FUNCTION idgen_internal.validation_mark IS 'how the comment of a foreign key starts until it is validated';
+
+CREATE OR REPLACE FUNCTION idgen_internal.key_holders(rel regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rel WHERE current_setting('server_version_num')::int >= 180000
+    UNION ALL
+    SELECT t FROM idgen_internal.partition_tree(rel) t JOIN pg_class ON oid = t
+    WHERE current_setting('server_version_num')::int < 180000 AND relkind = 'r'
+      AND (t = rel OR relispartition AND NOT idgen_internal.is_citus_relation(t))
+$$;
+COMMENT ON FUNCTION idgen_internal.key_holders IS 'the tables that can have a NOT VALID foreign key for this one';
+
+CREATE OR REPLACE FUNCTION idgen_internal.add_foreign_key(rel regclass, name name, definition text, was_valid boolean, comment text) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement CONSTANT text := 'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L';
+    holder regclass;
+BEGIN
+    FOR holder IN SELECT idgen_internal.key_holders(rel) WHERE was_valid LOOP
+        EXECUTE format(statement, holder, name, definition || ' NOT VALID',
+                       concat(idgen_internal.validation_mark(), CASE WHEN holder <> rel THEN format('(for %s) ', to_json(rel::text)) END, comment));
+    END LOOP;
+    IF NOT FOUND THEN
+        EXECUTE format(statement, rel, name, definition, comment);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.add_foreign_key IS 'adds a foreign key, and leaves its validation for later';
+
+CREATE OR REPLACE FUNCTION idgen_internal.add_statement(k pg_constraint) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT idgen_internal.add_foreign_key(%L, %L, %L, %L, %L)', k.conrelid::regclass, k.conname,
+                  pg_get_constraintdef(k.oid), k.convalidated, obj_description(k.oid, 'pg_constraint'))
+$$;
+COMMENT ON FUNCTION idgen_internal.add_statement IS 'the statement that adds a foreign key again, between the tables that then have these names';
+
+CREATE OR REPLACE FUNCTION idgen_internal.marked_keys(referenced regclass) RETURNS SETOF pg_constraint
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM idgen_internal.foreign_keys_to(referenced)
+                 WHERE starts_with(obj_description(oid, 'pg_constraint'), idgen_internal.validation_mark());
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.marked_keys IS 'the foreign keys to a table that are not finished';
+
+-- If the partitioned table was renamed, the topmost one is taken for it.
+CREATE OR REPLACE FUNCTION idgen_internal.read_mark(k pg_constraint, OUT root regclass, OUT comment text)
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT (SELECT relid FROM pg_partition_ancestors(k.conrelid) WITH ORDINALITY WHERE parts[1] IS NOT NULL
+            ORDER BY relid::text = parts[1]::json #>> '{}' DESC, ordinality DESC LIMIT 1), parts[2]
+    FROM regexp_match(substr(obj_description(k.oid, 'pg_constraint'), length(idgen_internal.validation_mark()) + 1),
+                      E'^(?:[(]for ("(?:[^"\\\\]|\\\\.)*")[)] )?(.*)$') parts
+$$;
+COMMENT ON FUNCTION idgen_internal.read_mark IS 'the partitioned table that a marked key stands in for, if any, and the key''s own comment';
+
+CREATE OR REPLACE FUNCTION idgen_internal.validate_keys(referenced regclass, referring regclass, retry_for interval) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    k record;
+BEGIN
+    PERFORM idgen_internal.take_turn(ARRAY[referring], retry_for), idgen_internal.check_trusted(referring);
+    FOR k IN SELECT * FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE conrelid = referring LOOP
+        PERFORM idgen_internal.check_foreign_keys(referring, ARRAY[k.confrelid::regclass], format('ALTER TABLE %s VALIDATE CONSTRAINT %I', referring, k.conname));
+        IF k.root IS NULL THEN
+            EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', k.conname, referring, k.comment);
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.validate_keys IS 'validates the marked keys from one table to another; holds up no read or write';
+
+-- Only a partition that was made meanwhile is read.
+CREATE OR REPLACE FUNCTION idgen_internal.adopt_keys(referenced regclass, referring regclass) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    k record;
+BEGIN
+    FOR k IN SELECT conname, min(comment) AS comment, min(pg_get_constraintdef(oid)) AS definition,
+                    string_agg(format('COMMENT ON CONSTRAINT %I ON %s IS NULL', conname, conrelid::regclass), '; ') AS unmark
+             FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE root = referring GROUP BY conname HAVING bool_and(convalidated)
+    LOOP
+        EXECUTE format('%5$s; ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
+                       referring, k.conname, k.definition, k.comment, k.unmark);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.adopt_keys IS 'gives a partitioned table the keys that its partitions had for it; needs the locks';
+
+CREATE OR REPLACE FUNCTION idgen_internal.join_keys(referenced regclass, referring regclass, lock_wait interval, retry_for interval) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM idgen_internal.check_trusted(referring), idgen_internal.check_trusted(referenced);
+    PERFORM idgen_internal.with_locks(tables, '{}', format('idgen_internal.without_row_security(%L, %L)', tables::oid[],
+                                     format('idgen_internal.adopt_keys(%L, %L)', referenced::oid, referring::oid)), lock_wait, retry_for)
+    FROM (SELECT array_agg(t) FROM unnest(ARRAY[referenced, referring]) top, idgen_internal.partition_tree(top) t) s (tables)
+    WHERE EXISTS (SELECT FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE root = referring HAVING bool_and(convalidated));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.join_keys IS 'takes the locks for adopt_keys, once the keys are valid';

@@ -1,0 +1,218 @@
+# Rows that are stranded in the default partition get a partition, and none of them moves.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Partitions qw(in_each_edition as_owner error_as_owner create_table days_of hold
+  maintain messages_of status resolve start_psql);
+use Test::More;
+
+my $node;
+
+# Enough rows for a fence, from some days ago
+sub fill
+{
+	my ($table, $day) = @_;
+	return as_owner($node, "INSERT INTO $table (id, note) SELECT id_on($day, n), repeat('x', 500) FROM generate_series(1, 10000) n");
+}
+
+sub fences
+{
+	return $node->sql(q{SELECT count(*) FROM pg_constraint WHERE conname LIKE 'idgen%'});
+}
+
+sub nothing_else_changes
+{
+	my $definitions = q{
+		SELECT conrelid::regclass, conname, convalidated, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
+		WHERE contype = 'f' AND conparentid = 0 ORDER BY 2;
+		SELECT DISTINCT tgname, tgenabled FROM pg_trigger WHERE tgname LIKE 'audit%' ORDER BY 1};
+	my $rows = 'SELECT ctid, xmin, * FROM orders ORDER BY id; TABLE lines ORDER BY 1; TABLE remarks ORDER BY 1; TABLE audit';
+
+	as_owner($node, 'CREATE TABLE shops (id int PRIMARY KEY); INSERT INTO shops VALUES (1)');
+	create_table(
+		$node, 'orders',
+		columns => 'gone int, n int GENERATED ALWAYS AS IDENTITY, size int GENERATED ALWAYS AS (length(note)) STORED,
+		            follows bigint REFERENCES orders ON DELETE CASCADE, shop int DEFAULT 1 REFERENCES shops',
+		days => [-9],
+		default => 1);
+	as_owner(
+		$node,
+		q{ALTER TABLE orders DROP gone;
+		  CREATE TABLE lines (id bigint CONSTRAINT of_order REFERENCES orders ON DELETE CASCADE) PARTITION BY HASH (id);
+		  CREATE TABLE lines_0 PARTITION OF lines FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+		  CREATE TABLE lines_1 PARTITION OF lines FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+		  CREATE TABLE remarks (id bigint CONSTRAINT about REFERENCES orders ON DELETE SET NULL DEFERRABLE INITIALLY DEFERRED);
+		  COMMENT ON CONSTRAINT about ON remarks IS 'it''s kept';
+		  COMMENT ON CONSTRAINT of_order ON lines IS 'so is this';
+		  INSERT INTO orders (id, note) SELECT id_on(day, n), 'x' || n FROM unnest('{-5, -2, 0}'::int[]) day, generate_series(1, 50) n;
+		  INSERT INTO orders (id, follows) VALUES (id_on(-1), id_on(-2, 1));
+		  INSERT INTO lines SELECT id FROM orders; INSERT INTO remarks SELECT id FROM orders;
+		  CREATE TABLE audit (event text);
+		  CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.audit VALUES (TG_OP); RETURN NULL; END';
+		  CREATE TRIGGER audit_after AFTER INSERT OR DELETE ON orders FOR EACH ROW EXECUTE FUNCTION audit();
+		  ALTER TABLE orders ENABLE ALWAYS TRIGGER audit_after, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		  SELECT idgen_set_partitioning('orders', '1 day', ahead => '2 days')});
+	my ($rows_before, $definitions_before) = map { $node->sql($_) } $rows, $definitions;
+
+	is(as_owner($node, q{SELECT from_time::date, to_time::date FROM idgen_maintenance_plan('orders') WHERE action = 'repair'}),
+		'2040-06-10|2040-06-16', 'the plan shows the repair');
+	is($node->error_of(q{CALL idgen_maintain('orders')}), '', 'the run succeeds');
+	is(days_of($node, 'orders'), join(' ', -9 .. -5, 1, 2), 'one partition covers the stranded rows');
+	is($node->sql($rows), $rows_before, 'every row is where it was, and no cascade or trigger has fired');
+	is($node->sql($definitions), $definitions_before, 'foreign keys and triggers are as they were');
+	is($node->sql('SELECT count(*) FROM orders_default'), 0, 'a new default partition has the old name');
+	return is($node->sql('DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'), 0, 'and a cascade still works');
+}
+
+sub old_snapshots
+{
+	create_table($node, 'seen', default => 1);
+	as_owner(
+		$node,
+		q{INSERT INTO seen VALUES (id_on(-1), 'old'); SELECT idgen_set_partitioning('seen', '1 day');
+		  CREATE FUNCTION count_seen() RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT count(*) FROM seen); END'});
+	$node->sql(
+		sprintf q{CREATE EXTENSION postgres_fdw; CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '%s', port '%s', dbname 'postgres');
+		          CREATE USER MAPPING FOR PUBLIC SERVER here; CREATE SCHEMA far;
+		          IMPORT FOREIGN SCHEMA public LIMIT TO (seen, shops) FROM SERVER here INTO far},
+		$node->host, $node->port);
+	my $serializable = hold($node, 'SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT 1');
+	my $remote = hold($node, 'TABLE far.shops');
+	my $gate = hold($node, 'SELECT pg_advisory_xact_lock(1)');
+	my $stable = start_psql($node, 'SELECT count_seen() FROM pg_advisory_xact_lock(1)');
+
+	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE NOT granted)});
+	is(maintain($node, q{'seen'}) . status($node, 'seen', 'default_rows'), 0, 'a row is repaired after three snapshots were taken');
+	$gate->quit;
+	$stable->finish;
+	is($stable->output, "1\n", 'a STABLE function finds it');
+	is($remote->query_safe('SELECT count(*) FROM far.seen'), 1, 'so does postgres_fdw');
+	is($serializable->query_safe(q{UPDATE seen SET note = 'new' WHERE id = id_on(-1) RETURNING note; COMMIT}), 'new', 'and a SERIALIZABLE update');
+	$_->quit for $remote, $serializable;
+	return $node->sql('SET client_min_messages = warning; DROP EXTENSION postgres_fdw CASCADE');
+}
+
+sub other_schemes
+{
+	my %first_key = (
+		serials => [ '1e15', qr/read as 2020-01-03 .* too old/ ],
+		sonyflake => [ q{extract(epoch FROM now() - '2014-09-01') * 100 * 2 ^ 24}, qr/too old when first seen, like keys of another scheme/ ],
+		epoch_2023 => [ 'id_on(-1096)', qr/too old/ ],
+		discord => [ 'id_on(1826)', qr/lie in the future/ ],
+		small => [ '1', qr/keys 1 to 1000, which are serial keys/ ]);
+
+	for my $table (sort keys %first_key)
+	{
+		my ($key, $report) = @{ $first_key{$table} };
+
+		create_table($node, $table, default => 1, policy => q{ahead => '1 day', retain => '30 days'});
+		as_owner($node, "INSERT INTO $table SELECT ($key)::bigint + n FROM generate_series(0, 999) n; DROP TABLE ${table}_2040_06_16");
+		like(messages_of($node, "CALL idgen_maintain('$table'); CALL idgen_maintain('$table', trust_clock => true)"), $report, "$table: a run warns");
+		like(status($node, $table, 'default_rows, kept'), qr/^1000[|].*$report/, "$table: they stay, and the view says what they are");
+		is(days_of($node, $table), '0 1', "$table: partitions are still created");
+	}
+	return;
+}
+
+sub mixed_with_strangers
+{
+	as_owner($node, 'CREATE TABLE mixed (id bigint UNIQUE, note text) PARTITION BY RANGE (id); CREATE TABLE mixed_default PARTITION OF mixed DEFAULT');
+	fill('mixed', -1);
+	as_owner(
+		$node,
+		q{INSERT INTO mixed VALUES (NULL), (1), (2), (id_on(900)); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
+		  CREATE TABLE pins (id bigint REFERENCES mixed (id) ON DELETE CASCADE); INSERT INTO pins VALUES (2);
+		  SELECT idgen_set_partitioning('mixed', '1 day', '2 days', '30 days')});
+	is(maintain($node, q{'mixed'}) . days_of($node, 'mixed') . fences(), '20', 'partitions are created ahead, beside a large default one');
+	like(status($node, 'mixed', 'kept'), qr/null keys.*serial keys.*in the future/, 'each kind of stranger is named');
+
+	resolve($node, 'mixed');
+	is($node->sql('SELECT count(*) FROM mixed_set_aside UNION ALL SELECT count(*) FROM pins'), "3\n1", 'the statement moves those that nothing refers to');
+	is($node->sql(q{SELECT has_table_privilege('public', 'mixed_set_aside', 'SELECT')}), 'f', 'to a closed table');
+	as_owner($node, q{ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM PUBLIC; DELETE FROM mixed WHERE id = 2});
+	return is(maintain($node, q{'mixed'}) . status($node, 'mixed', 'default_rows, kept, (SELECT count(*) FROM mixed)'), '0||10000', 'without them, the repair is made');
+}
+
+sub large_default
+{
+	my $scans = q{SELECT pg_stat_force_next_flush() \gset
+	              SELECT sum(seq_tup_read)::int / 10000 FROM pg_stat_user_tables WHERE relname ~ '^wide_'};
+
+	create_table($node, 'wide', default => 1);
+	fill('wide', -1);
+	my $before = as_owner($node, "ANALYZE wide; $scans");
+	my $after = as_owner($node, qq{SELECT FROM idgen_create_partitions('wide', '1 day', now() + '30 days', now() + '50 days'); $scans});
+	is($after - $before, 1, '20 partitions take one scan of the default partition');
+
+	as_owner($node, q{SELECT idgen_set_partitioning('wide', '1 day', ahead => '20 days')});
+	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, 'and so do 20 more with a repair');
+	return is(status($node, 'wide', q{default_rows, headroom > '20 days'}) . fences(), '0|t0', 'which leaves no constraint behind');
+}
+
+# Stops a run after each of its commits in turn.
+sub interrupted
+{
+	my $state = q{SELECT count(*), (SELECT count(*) FROM cut_default), (SELECT count(*) FROM pg_class WHERE relname ~ '^cut_(2|def)' AND relkind = 'r' AND NOT relispartition),
+	                     (SELECT string_agg(conrelid::regclass || ' ' || convalidated || coalesce(obj_description(oid), ''), ',') FROM pg_constraint
+	                      WHERE confrelid = 'cut'::regclass AND conparentid = 0) FROM cut};
+	my $step = 0;
+
+	$node->sql(
+		q{CREATE SEQUENCE countdown MINVALUE -1000 INCREMENT -1; GRANT ALL ON countdown TO owner;
+		  CREATE FUNCTION die() RETURNS event_trigger LANGUAGE plpgsql AS $$
+		  BEGIN
+			IF current_setting('application_name') = 'doomed' AND current_setting('test.seen', true) IS DISTINCT FROM 'yes' THEN
+				PERFORM set_config('test.seen', 'yes', true);
+				PERFORM pg_terminate_backend(pg_backend_pid()) WHERE nextval('public.countdown') = -900;
+			END IF;
+		  END $$;
+		  CREATE EVENT TRIGGER die ON ddl_command_end EXECUTE FUNCTION die()});
+	while (1)
+	{
+		$node->sql("SET client_min_messages = error; DROP TABLE IF EXISTS cut_refs, cut; SELECT setval('countdown', -900 + $step, false)");
+		create_table($node, 'cut', default => 1);
+		fill('cut', -1);
+		as_owner(
+			$node,
+			q{CREATE TABLE cut_refs (id bigint REFERENCES cut) PARTITION BY RANGE (id); CREATE TABLE cut_refs_all PARTITION OF cut_refs DEFAULT;
+			  INSERT INTO cut_refs VALUES (id_on(-1, 1)); SELECT idgen_set_partitioning('cut', '1 day', '2 days')});
+		last if error_as_owner($node, q{SET application_name = doomed; CALL idgen_maintain('cut')}) eq '';
+		$step++;
+		like(error_as_owner($node, 'INSERT INTO cut VALUES (id_on(0.4)); INSERT INTO cut_refs VALUES (id_on(0))'),
+			qr/23503/, "killed in step $step: inserts and the foreign key work");
+		is(maintain($node, q{'cut'}) . $node->sql($state) . fences(), '10001|0|0|cut_refs true0', 'and the next run finishes');
+	}
+	$node->sql('DROP EVENT TRIGGER die');
+	return cmp_ok($step, '>=', 6, 'a repair has that many steps');
+}
+
+sub canceled
+{
+	create_table($node, 'halted', default => 1);
+	fill('halted', -1);
+	as_owner($node, q{SELECT idgen_set_partitioning('halted', '1 day')});
+	my $reader = hold($node, 'LOCK ONLY halted IN ACCESS SHARE MODE');
+	my $run = start_psql($node, q{CALL idgen_maintain('halted', retry_for => '1 hour')});
+	$node->wait_until(q{count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
+	$run->finish;
+	$reader->quit;
+	like($run->output, qr/57014: could not finish the maintenance of public.halted/, 'a cancel ends the run');
+	like(status($node, 'halted', 'last_error'), qr/canceling statement/, 'and is on record');
+	return is(fences(), 0, 'and the fence is gone');
+}
+
+in_each_edition(
+	sub {
+		($node) = @_;
+
+		subtest 'nothing else changes' => \&nothing_else_changes;
+		subtest 'old snapshots' => \&old_snapshots;
+		subtest 'keys of other schemes' => \&other_schemes;
+		subtest 'strangers among stranded rows' => \&mixed_with_strangers;
+		subtest 'a large default partition' => \&large_default;
+		subtest 'a run that is killed' => \&interrupted;
+		subtest 'a run that is canceled' => \&canceled;
+	},
+	conf => 'autovacuum = off');
+
+done_testing();

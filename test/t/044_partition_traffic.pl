@@ -1,0 +1,76 @@
+# Under steady traffic, maintenance gets its locks and fails no transaction.  The benchmark has the waits.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold maintain start_psql);
+use Idgen::Shop qw(shop_schema shop_transaction);
+use Idgen::Traffic;
+use Test::More;
+
+my $node;
+my $day = 0;
+
+sub foreign_keys
+{
+	for my $case ([], ['default'], ['notes'], [qw(default notes)])
+	{
+		my %options = map { $_ => 1 } @$case;
+
+		as_owner($node, shop_schema(%options) . q{; SELECT idgen_create_partitions('events', '1 day', now() - interval '3 days', now())});
+		my $traffic = as_owner($node, q{SELECT idgen_set_partitioning('events', '1 day', '3 days', '3 days')})
+		  && Idgen::Traffic->start($node, [ shop_transaction(qw(orders events), $options{notes} ? 'notes' : ()) ]);
+		my $errors = '';
+
+		for my $lock_wait ('100 ms', '5 s')
+		{
+			set_day($node, ++$day);
+			$errors .= maintain($node, "'events', lock_wait => '$lock_wait'");
+		}
+		is($errors . days_of($node, 'events'), join(' ', $day - 3 .. $day + 3), "with (@$case), runs create and drop");
+		is(join("\n", $traffic->stop), '', 'and no transaction fails');
+	}
+	return;
+}
+
+sub overlapping_readers
+{
+	create_table($node, 'reports', default => 1, policy => q{ahead => '1 day'});
+	my $traffic = Idgen::Traffic->start($node, ["BEGIN;\nSELECT count(*) FROM reports;\n\\set ms random(250, 350)\n\\sleep :ms ms\nCOMMIT;"]);
+
+	set_day($node, ++$day);
+	is(maintain($node, q{'reports'}) . days_of($node, 'reports'), join(' ', $day - 1 .. $day + 1), 'a partition is created');
+	return is(join("\n", $traffic->stop), '', 'and no reader fails');
+}
+
+sub many_at_once
+{
+	my $create = q{SELECT count(*) FROM idgen_create_partitions('crowded', '1 hour', now(), now() + '900 hours')};
+
+	create_table($node, 'crowded', default => 1);
+	my $reader = hold($node, 'SELECT FROM crowded');
+	my $call = start_psql($node, q{SELECT count(*) FROM idgen_create_partitions('crowded', '1 day', '2050-01-01', '2050-01-03')});
+	$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')});
+	is($node->sql('INSERT INTO crowded VALUES (1); SELECT count(*) FROM crowded; DELETE FROM crowded'), 1,
+		'reads and inserts pass while idgen_create_partitions waits for a reader');
+	$reader->quit;
+	is($call->finish . ' ' . $call->output, "0 2\n", 'and then it succeeds');
+
+	my $traffic = Idgen::Traffic->start($node, ['SELECT count(*) FROM crowded;'], clients => 1, rate => 100);
+	like(error_as_owner($node, $create), qr/54000: could not attach 901 partitions .* without holding up/, 'it gives up rather than hold readers up');
+	my (undef, $count, $warning) = $node->psql('postgres', q{SELECT count(*) FROM idgen_set_partitioning('crowded', '1 hour', '900 hours')});
+	ok($count > 0 && $count < 901 && $warning =~ /left to maintenance/, 'a policy leaves the rest of its partitions to the next run');
+	return is(join("\n", $traffic->stop), '', 'and no reader fails');
+}
+
+in_each_edition(
+	sub {
+		($node) = @_;
+		$day = 0;
+
+		subtest 'foreign keys' => \&foreign_keys;
+		subtest 'a default partition, and readers that overlap' => \&overlapping_readers;
+		subtest 'many partitions in one call' => \&many_at_once;
+	},
+	conf => 'max_locks_per_transaction = 256');
+
+done_testing();
