@@ -154,6 +154,21 @@ sub foreign_keys
 	return is($node->sql('SELECT count(*) FROM c_heads_2040_06_09 JOIN d_lines_2040_06_09 USING (id)'), 1, 'and keep their rows');
 }
 
+sub narrow_remedies
+{
+	create_table($node, 'sales', columns => 'tenant int DEFAULT 7, UNIQUE (tenant, id)', days => [ -6, 0 ], policy => $policy);
+	as_owner(
+		$node,
+		q{CREATE TABLE refunds (tenant int, sale bigint, FOREIGN KEY (tenant, sale) REFERENCES sales (tenant, id));
+		  CREATE TABLE old_refunds () INHERITS (refunds);
+		  INSERT INTO refunds VALUES (7, id_on(-6.01)); INSERT INTO old_refunds TABLE refunds});
+	maintain($node, q{'sales'});
+	resolve($node, 'sales');
+	is($node->sql('SELECT tenant, sale FROM ONLY refunds'), '7|', 'a remedy clears the ID, and leaves the tenant');
+	is($node->sql('SELECT count(sale) FROM old_refunds'), 1, 'it spares an inheriting table, which the key does not bind');
+	return is(maintain($node, q{'sales'}) . days_of($node, 'sales'), join(' ', -4 .. 1), 'and which keeps no partition back');
+}
+
 sub interrupted_detach
 {
 	for my $case ([ 'expired', '09' ], [ 'young', '13' ])
@@ -316,6 +331,7 @@ in_each_edition(
 		subtest 'who sets the policy' => \&who_sets_the_policy;
 		subtest 'a run during a restore' => \&restore;
 		subtest 'foreign keys' => \&foreign_keys;
+		subtest 'remedies change no more than they must' => \&narrow_remedies;
 		subtest 'an interrupted detach' => \&interrupted_detach;
 		subtest 'a long reader' => \&long_reader;
 		subtest 'a change during a run' => \&changed_meanwhile;

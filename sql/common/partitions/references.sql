@@ -22,6 +22,13 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.linked_tables IS 'the other tables that attaching or detaching a partition locks';
 
+-- A foreign key binds the partitions of its table, but no table that inherits from it.
+CREATE OR REPLACE FUNCTION idgen_internal.referring_rows(k pg_constraint) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat(CASE WHEN relkind = 'r' AND relhassubclass THEN 'ONLY ' END, oid::regclass, ' f') FROM pg_class WHERE oid = k.conrelid
+$$;
+COMMENT ON FUNCTION idgen_internal.referring_rows IS 'SQL for the rows that a foreign key binds, under the name f';
+
 -- It compares with the key's own operators.  The range lets an index on the referring column help.
 CREATE OR REPLACE FUNCTION idgen_internal.reference_condition(k pg_constraint, key_column name, ids int8range) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$

@@ -60,7 +60,7 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
         (SELECT string_agg(CASE WHEN lower_inf(ids) THEN format('%I IS NULL', key_column)
                                 ELSE idgen_internal.range_condition(key_column, ids) END, ' OR ') FROM unnest(odd) ids),
         idgen_internal.free_name(parent, idgen_internal.partition_schema(idgen_internal.policy_of(parent)), 'set_aside'),
-        (SELECT string_agg(format(' AND NOT EXISTS (SELECT FROM %s f WHERE %s)', k.conrelid::regclass,
+        (SELECT string_agg(format(' AND NOT EXISTS (SELECT FROM %s WHERE %s)', idgen_internal.referring_rows(k),
                                   idgen_internal.reference_condition(k, NULL, NULL)), '') FROM idgen_internal.foreign_keys_to(source) k)))
     FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column
 $$;

@@ -47,14 +47,18 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.expired_partitions IS 'for each partition that has expired, the step that retires it or the reason to keep it';
 
+-- One null ends a reference, so the other columns of a key, such as a tenant, stay unless the key says otherwise.
 CREATE OR REPLACE FUNCTION idgen_internal.keep_for_key(s idgen_internal.step, k pg_constraint) RETURNS idgen_internal.step
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.keep(s,
         concat(format('rows of table %s refer to it', rel), CASE WHEN nulls IS NULL THEN ', and deleting those cascades to ' || idgen_internal.cascades_from(rel) END),
-        CASE WHEN nulls IS NULL THEN format('DELETE FROM %s f USING', rel) ELSE format('UPDATE %s f SET %s FROM', rel, nulls) END
+        CASE WHEN nulls IS NULL THEN format('DELETE FROM %s USING', target) ELSE format('UPDATE %s SET %s FROM', target, nulls) END
             || format(' %s p WHERE %s', s.partition::regclass, idgen_internal.reference_condition(k, NULL, NULL)), '23503')
-    FROM (SELECT k.conrelid::regclass, string_agg(format('%I = NULL', attname), ', ') FROM pg_attribute
-          WHERE attrelid = k.conrelid AND attnum = ANY (coalesce(k.confdelsetcols, k.conkey)) AND NOT attnotnull AND k.confdeltype <> 'c') r (rel, nulls)
+    FROM (SELECT k.conrelid::regclass, idgen_internal.referring_rows(k), string_agg(format('%I = NULL', attname), ', ') FROM pg_attribute
+          WHERE attrelid = k.conrelid AND NOT attnotnull AND k.confdeltype <> 'c' AND attnum = ANY (coalesce(k.confdelsetcols, (
+              SELECT ARRAY[referring] FROM unnest(k.confkey, k.conkey) c (referenced, referring) JOIN pg_attribute p ON p.attnum = referenced
+              WHERE (p.attrelid, p.attname) = (k.confrelid, idgen_internal.partition_key(s.parent)) AND k.confmatchtype = 's' AND k.confdeltype <> 'n'
+          ), k.conkey))) r (rel, target, nulls)
 $$;
 COMMENT ON FUNCTION idgen_internal.keep_for_key IS 'the report that rows refer to a partition through a foreign key';
 
@@ -72,7 +76,7 @@ BEGIN
         END IF;
         PERFORM idgen_internal.check_trusted(k.conrelid);
         CONTINUE WHEN row_security_active(k.conrelid) OR row_security_active(s.partition);
-        IF idgen_internal.evaluate(format('EXISTS (SELECT FROM %s f JOIN %s p ON %s)', k.conrelid::regclass, s.partition::regclass,
+        IF idgen_internal.evaluate(format('EXISTS (SELECT FROM %s JOIN %s p ON %s)', idgen_internal.referring_rows(k), s.partition::regclass,
                                           idgen_internal.reference_condition(k, idgen_internal.partition_key(s.parent), s.ids)))::boolean THEN
             RETURN idgen_internal.keep_for_key(s, k);
         END IF;
