@@ -169,6 +169,24 @@ sub narrow_remedies
 	return is(maintain($node, q{'sales'}) . days_of($node, 'sales'), join(' ', -4 .. 1), 'and which keeps no partition back');
 }
 
+sub remedies_and_row_security
+{
+	create_table($node, 'guarded', days => [ -6, 0 ], default => 1);
+	as_owner(
+		$node,
+		qq{CREATE TABLE guards (id bigint REFERENCES guarded DEFERRABLE INITIALLY DEFERRED);
+		   INSERT INTO guarded VALUES (5); INSERT INTO guards VALUES (id_on(-6.01));
+		   ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		   ALTER TABLE guards ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		   SELECT idgen_set_partitioning('guarded', '1 day', $policy)});
+	maintain($node, q{'guarded'});
+	resolve($node, 'guarded');
+	is(maintain($node, q{'guarded'}) . status($node, 'guarded', 'kept'), '', 'nothing is kept after them');
+	is($node->sql('SELECT id FROM guarded_set_aside'), 5, 'the serial key is set aside');
+	return is($node->sql(q{SELECT relname FROM pg_class WHERE relname ~ '^guard' AND relkind IN ('r', 'p') AND NOT relforcerowsecurity}),
+		'guarded_set_aside', 'and row security is forced again');
+}
+
 sub interrupted_detach
 {
 	for my $case ([ 'expired', '09' ], [ 'young', '13' ])
@@ -332,6 +350,7 @@ in_each_edition(
 		subtest 'a run during a restore' => \&restore;
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'remedies change no more than they must' => \&narrow_remedies;
+		subtest 'remedies under forced row security' => \&remedies_and_row_security;
 		subtest 'an interrupted detach' => \&interrupted_detach;
 		subtest 'a long reader' => \&long_reader;
 		subtest 'a change during a run' => \&changed_meanwhile;

@@ -53,16 +53,17 @@ COMMENT ON FUNCTION idgen_internal.describe_keys IS 'says what is odd about some
 -- It leaves the rows that are referred to, so that no cascade fires.
 CREATE OR REPLACE FUNCTION idgen_internal.set_aside_statement(parent regclass, odd int8multirange) RETURNS text
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'DO ' || quote_literal(format(
-        'BEGIN SET LOCAL row_security = off; PERFORM FROM %1$s WHERE %2$s FOR UPDATE; CREATE TABLE %3$s AS WITH moved AS'
-        ' (DELETE FROM %1$s p WHERE (%2$s)%4$s RETURNING *) TABLE moved; PERFORM idgen_internal.close_table(%3$L); END',
-        source,
-        (SELECT string_agg(CASE WHEN lower_inf(ids) THEN format('%I IS NULL', key_column)
-                                ELSE idgen_internal.range_condition(key_column, ids) END, ' OR ') FROM unnest(odd) ids),
-        idgen_internal.free_name(parent, idgen_internal.partition_schema(idgen_internal.policy_of(parent)), 'set_aside'),
-        (SELECT string_agg(format(' AND NOT EXISTS (SELECT FROM %s WHERE %s)', idgen_internal.referring_rows(k),
-                                  idgen_internal.reference_condition(k, NULL, NULL)), '') FROM idgen_internal.foreign_keys_to(source) k)))
-    FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column
+    SELECT idgen_internal.one_statement(referrers || source, 'SET LOCAL row_security = off',
+        format('PERFORM FROM %s WHERE %s FOR UPDATE', source, is_odd),
+        format('CREATE TABLE %s AS WITH moved AS (DELETE FROM %s p WHERE (%s)%s RETURNING *) TABLE moved', target, source, is_odd, is_free),
+        format('PERFORM idgen_internal.close_table(%L)', target))
+    FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column,
+         idgen_internal.free_name(parent, idgen_internal.partition_schema(idgen_internal.policy_of(parent)), 'set_aside') target,
+         LATERAL (SELECT string_agg(CASE WHEN lower_inf(ids) THEN format('%I IS NULL', key_column)
+                                         ELSE idgen_internal.range_condition(key_column, ids) END, ' OR ') FROM unnest(odd) ids) o (is_odd),
+         LATERAL (SELECT array_agg(k.conrelid::regclass), string_agg(format(' AND NOT EXISTS (SELECT FROM %s WHERE %s)',
+                             idgen_internal.referring_rows(k), idgen_internal.reference_condition(k, NULL, NULL)), '')
+                  FROM idgen_internal.foreign_keys_to(source) k) r (referrers, is_free)
 $$;
 COMMENT ON FUNCTION idgen_internal.set_aside_statement IS 'the statement with which a user moves these rows of the default partition to a new table';
 

@@ -16,6 +16,17 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.detach_statement IS 'the statement with which a user makes a partition an ordinary table';
 
+-- Forced row security would hide rows from the owner, so it is lifted for the length of the block.
+-- A table cannot be altered while it has deferred checks.
+CREATE OR REPLACE FUNCTION idgen_internal.one_statement(tables regclass[], VARIADIC statements text[]) RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN count(*) = 0 AND cardinality(statements) = 1 THEN statements[1] ELSE 'DO ' || quote_literal(concat(
+        'BEGIN ', string_agg(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY; ', oid::regclass), ''), array_to_string(statements, '; '),
+        '; SET CONSTRAINTS ALL IMMEDIATE' || string_agg(format('; ALTER TABLE %s FORCE ROW LEVEL SECURITY', oid::regclass), ''), '; END')) END
+    FROM pg_class WHERE oid = ANY (tables) AND relrowsecurity AND relforcerowsecurity
+$$;
+COMMENT ON FUNCTION idgen_internal.one_statement IS 'these statements as one, in which the owner sees every row of these tables';
+
 -- Rules 1 and 3 are decided here, and nowhere else.  The policy must have just been observed.
 -- The rows of a foreign table are not ours to expire, nor those that somebody began to detach.
 CREATE OR REPLACE FUNCTION idgen_internal.expired_partitions(p idgen_internal.policy, cutoff_id bigint) RETURNS SETOF idgen_internal.step
@@ -52,8 +63,9 @@ CREATE OR REPLACE FUNCTION idgen_internal.keep_for_key(s idgen_internal.step, k 
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.keep(s,
         concat(format('rows of table %s refer to it', rel), CASE WHEN nulls IS NULL THEN ', and deleting those cascades to ' || idgen_internal.cascades_from(rel) END),
-        CASE WHEN nulls IS NULL THEN format('DELETE FROM %s USING', target) ELSE format('UPDATE %s SET %s FROM', target, nulls) END
-            || format(' %s p WHERE %s', s.partition::regclass, idgen_internal.reference_condition(k, NULL, NULL)), '23503')
+        idgen_internal.one_statement(ARRAY[rel, s.partition::regclass],
+            CASE WHEN nulls IS NULL THEN format('DELETE FROM %s USING', target) ELSE format('UPDATE %s SET %s FROM', target, nulls) END
+            || format(' %s p WHERE %s', s.partition::regclass, idgen_internal.reference_condition(k, NULL, NULL))), '23503')
     FROM (SELECT k.conrelid::regclass, idgen_internal.referring_rows(k), string_agg(format('%I = NULL', attname), ', ') FROM pg_attribute
           WHERE attrelid = k.conrelid AND NOT attnotnull AND k.confdeltype <> 'c' AND attnum = ANY (coalesce(k.confdelsetcols, (
               SELECT ARRAY[referring] FROM unnest(k.confkey, k.conkey) c (referenced, referring) JOIN pg_attribute p ON p.attnum = referenced
