@@ -92,6 +92,26 @@ sub old_snapshots
 	return $node->sql('SET client_min_messages = warning; DROP EXTENSION postgres_fdw CASCADE');
 }
 
+sub foreign_tables
+{
+	$node->sql(
+		sprintf q{CREATE EXTENSION postgres_fdw; CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '%s', port '%s', dbname 'postgres');
+		          CREATE USER MAPPING FOR owner SERVER here OPTIONS (password_required 'false'); GRANT USAGE ON FOREIGN SERVER here TO owner},
+		$node->host, $node->port);
+	messages_of(
+		$node,
+		q{CREATE TABLE near (id bigint) PARTITION BY RANGE (id); CREATE TABLE far_default (id bigint); CREATE TABLE far_old (id bigint);
+		  CREATE FOREIGN TABLE near_default PARTITION OF near DEFAULT SERVER here OPTIONS (table_name 'far_default');
+		  CREATE TABLE near_old PARTITION OF near FOR VALUES FROM (id_on(-9)) TO (id_on(-8)) PARTITION BY LIST (id);
+		  CREATE FOREIGN TABLE near_old_all PARTITION OF near_old DEFAULT SERVER here OPTIONS (table_name 'far_old');
+		  INSERT INTO near VALUES (id_on(0)), (id_on(-9));
+		  SELECT idgen_set_partitioning('near', '1 day', '1 day', '1 day'); CALL idgen_maintain('near', trust_clock => true)});
+	is(as_owner($node, 'SELECT count(*) FROM near WHERE id = id_on(0)'), 1, 'no new partition hides a row of a foreign default one');
+	like(status($node, 'near', 'kept'), qr/stranded rows, and is a partitioned or a foreign table/, 'which is reported');
+	is(as_owner($node, 'SELECT count(*) FROM near WHERE id = id_on(-9)'), 1, 'a foreign sub-partition is not retired');
+	return $node->sql('SET client_min_messages = warning; DROP TABLE near; DROP EXTENSION postgres_fdw CASCADE');
+}
+
 sub other_schemes
 {
 	my %first_key = (
@@ -207,6 +227,7 @@ in_each_edition(
 
 		subtest 'nothing else changes' => \&nothing_else_changes;
 		subtest 'old snapshots' => \&old_snapshots;
+		subtest 'foreign tables' => \&foreign_tables;
 		subtest 'keys of other schemes' => \&other_schemes;
 		subtest 'strangers among stranded rows' => \&mixed_with_strangers;
 		subtest 'a large default partition' => \&large_default;

@@ -7,6 +7,7 @@
 -- being made, and is dropped as soon as possible.
 --
 
+-- A foreign table never counts as empty, since attaching a partition does not scan it, and could hide its rows.
 CREATE OR REPLACE FUNCTION idgen_internal.default_bytes(parent regclass) RETURNS bigint
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
 DECLARE
@@ -17,7 +18,7 @@ BEGIN
     ELSIF idgen_internal.is_citus_relation(source) THEN
         RETURN pg_catalog.citus_relation_size(source);
     END IF;
-    RETURN (SELECT sum(pg_relation_size(rel)) FROM idgen_internal.partition_tree(source) rel);
+    RETURN (SELECT sum(pg_relation_size(rel) + (relkind = 'f')::int) FROM idgen_internal.partition_tree(source) rel JOIN pg_class ON oid = rel);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.default_bytes IS 'the size of the default partition, or zero';

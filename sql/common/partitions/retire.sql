@@ -35,8 +35,9 @@ DECLARE
     s idgen_internal.step := idgen_internal.new_step(CASE WHEN p.detach THEN 'detach' ELSE 'drop' END, p.parent);
 BEGIN
     FOR s.partition, s.ids IN SELECT partition, ids FROM idgen_internal.partition_bounds(p.parent)
-                              WHERE upper(ids) <= cutoff_id AND NOT is_foreign AND NOT is_detaching ORDER BY ids
+                              WHERE upper(ids) <= cutoff_id AND NOT is_detaching ORDER BY ids
     LOOP
+        CONTINUE WHEN EXISTS (SELECT FROM idgen_internal.partition_tree(s.partition) rel JOIN pg_class ON oid = rel WHERE relkind = 'f');
         RETURN NEXT CASE
             WHEN lower_inf(s.ids) OR lower(s.ids) < idgen_internal.serial_key_limit() THEN
                 idgen_internal.keep(s, 'it may hold serial keys, though all of its IDs have expired', idgen_internal.detach_statement(s.partition))
