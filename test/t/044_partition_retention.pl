@@ -314,7 +314,8 @@ sub wrong_clock
 	is(maintain($node, q{'timed'}) . $node->sql('SELECT count(*) FROM timed WHERE id < id_on(101)'), 0, 'or until "retain" has passed on that clock');
 
 	create_table($node, 'late', days => [ -4 .. 0 ], default => 1);
-	as_owner($node, "INSERT INTO late VALUES (id_on(204)); SELECT idgen_set_partitioning('late', '1 day', $policy)");
+	like(messages_of($node, "INSERT INTO late VALUES (id_on(204)); SELECT idgen_set_partitioning('late', '1 day', $policy)"),
+		qr/the clock may be 204 days/, 'setting a policy names the doubt');
 	like(maintain($node, q{'late'}), qr/the clock may be/, 'a policy that is declared under the wrong clock drops nothing');
 
 	set_day($node, 0);

@@ -30,7 +30,7 @@ COMMENT ON FUNCTION idgen_internal.one_statement IS 'these statements as one, in
 -- Rules 1 and 3 are decided here, and nowhere else.  The policy must have just been observed.
 -- The rows of a foreign table are not ours to expire, nor those that somebody began to detach.
 CREATE OR REPLACE FUNCTION idgen_internal.expired_partitions(p idgen_internal.policy, cutoff_id bigint) RETURNS SETOF idgen_internal.step
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
 DECLARE
     s idgen_internal.step := idgen_internal.new_step(CASE WHEN p.detach THEN 'detach' ELSE 'drop' END, p.parent);
 BEGIN
