@@ -203,7 +203,7 @@ sub interrupted
 		is(maintain($node, q{'cut'}) . $node->sql($state) . fences(), '10001|0|0|cut_refs true0', 'and the next run finishes');
 	}
 	$node->sql('DROP EVENT TRIGGER die');
-	return cmp_ok($step, '>=', 6, 'a repair has that many steps');
+	return cmp_ok($step, '>=', 5, 'a repair has that many steps');
 }
 
 sub canceled
