@@ -3,7 +3,9 @@
 
 \ir ../common/schema.sql
 \ir ../common/reservation.sql
+\ir state.sql
 \ir settings.sql
+\ir identity.sql
 \ir decode.sql
 \ir generate.sql
 \ir operate.sql

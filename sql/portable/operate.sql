@@ -1,26 +1,48 @@
 --
 -- Changing the worker ID and the settings
 --
--- Each change calls stop_generator() and then start_generator().  ALTER SEQUENCE
--- waits for every transaction that has made an ID, holds new ones back until the
--- commit, and can be rolled back.  So no call mixes the old settings with the
--- new counter.  As with any ALTER SEQUENCE, a rollback also forgets the values
--- that the same transaction took afterwards.
+-- A change of the worker ID calls stop_generator() and then start_generator().  The first
+-- waits for the transactions that have made IDs, and holds new ones back until the commit.
+-- Only idgen_accept_clock() sets the counter back, so a rollback of another change repeats no ID.
 --
 
--- "used" maps "sequence_bits/worker_id" to the last millisecond spent there.
-CREATE OR REPLACE FUNCTION idgen_internal.stop_generator(OUT settings jsonb, OUT counter_ms bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+-- Of the ways to lock a sequence, this one leaves its value to no transaction.
+CREATE OR REPLACE FUNCTION idgen_internal.lock_counter() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    ALTER SEQUENCE idgen_internal.counter OWNED BY NONE
+$$;
+COMMENT ON FUNCTION idgen_internal.lock_counter IS 'keeps other sessions from making IDs until the commit';
+
+CREATE OR REPLACE FUNCTION idgen_internal.last_used_ms() RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    mark CONSTANT bigint := (SELECT last_value FROM idgen_internal.high_water_mark);
 BEGIN
-    ALTER SEQUENCE idgen_internal.counter CACHE 1;
-    counter_ms := (SELECT last_value >> 22 FROM idgen_internal.counter);
+    IF pg_is_in_recovery() THEN
+        RETURN mark >> 22;  -- a standby cannot read the counter
+    END IF;
+    RETURN idgen_internal.last_ms((SELECT last_value FROM idgen_internal.counter), mark);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.last_used_ms IS 'the last millisecond that may have an ID';
+
+-- "used" maps "sequence_bits/worker_id" to the last millisecond spent there.  The bits that follow
+-- the timeline count as sequence bits, since any of their values may have been used.
+CREATE OR REPLACE FUNCTION idgen_internal.stop_generator(OUT settings jsonb, OUT counter_ms bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holder text;
+BEGIN
+    PERFORM idgen_internal.with_locks('{}', '{idgen_internal.counter}', 'idgen_internal.lock_counter()', '100 ms', '5 s');
+    counter_ms := idgen_internal.last_used_ms();
     settings := idgen_internal.settings();
-    settings := jsonb_set(settings, ARRAY['used', format('%s/%s', settings -> 'sequence_bits', settings -> 'worker_id')],
-                          to_jsonb(counter_ms));
+    settings := jsonb_set(settings, ARRAY['used', format('%s/%s', (settings -> 'sequence_bits')::int + idgen_internal.bank_bits(settings),
+                                                         (settings -> 'worker_id')::int >> idgen_internal.bank_bits(settings))], to_jsonb(counter_ms));
 EXCEPTION WHEN lock_not_available THEN
+    GET STACKED DIAGNOSTICS holder = PG_EXCEPTION_DETAIL;
     RAISE lock_not_available USING
         MESSAGE = 'could not pause the generator within 5 s',
-        DETAIL = 'A transaction that has made IDs is still open.',
+        DETAIL = 'A transaction that has made IDs is still open. ' || holder,
         HINT = 'Try again when it has ended.';
 END
 $$;
@@ -33,7 +55,8 @@ BEGIN
     RETURN (SELECT coalesce(max(until_ms::bigint), 0)
             FROM jsonb_each(settings -> 'used') used (key, until_ms),
                  LATERAL (VALUES (split_part(key, '/', 1)::int, split_part(key, '/', 2)::int)) old (bits, worker_id),
-                 LATERAL (VALUES ((settings -> 'sequence_bits')::int, (settings -> 'worker_id')::int)) new (bits, worker_id)
+                 idgen_internal.bank_bits(settings) bank,
+                 LATERAL (VALUES ((settings -> 'sequence_bits')::int + bank, (settings -> 'worker_id')::int >> bank)) new (bits, worker_id)
             WHERE old.worker_id >> greatest(new.bits - old.bits, 0) = new.worker_id >> greatest(old.bits - new.bits, 0));
 END
 $$;
@@ -54,8 +77,10 @@ COMMENT ON FUNCTION idgen_internal.with_local_worker_id(jsonb) IS
 CREATE OR REPLACE FUNCTION idgen_internal.start_generator(settings jsonb, after_ms bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('ALTER SEQUENCE idgen_internal.counter RESTART %s',
-                   idgen_internal.used_up(greatest(after_ms, idgen_internal.used_until_ms(settings))));
+    after_ms := greatest(after_ms, idgen_internal.used_until_ms(settings));
+    IF after_ms > idgen_internal.last_used_ms() THEN
+        PERFORM setval('idgen_internal.high_water_mark', (after_ms << 22) | (idgen_internal.timeline_bits() << 20));
+    END IF;
     PERFORM idgen_internal.store_settings(settings);
 END
 $$;
@@ -87,6 +112,8 @@ BEGIN
             MESSAGE = 'could not accept the clock: every worker ID has been used at a later time',
             HINT = 'IDs resume when the clock catches up.';
     END IF;
+    ALTER SEQUENCE idgen_internal.counter RESTART;
+    ALTER SEQUENCE idgen_internal.high_water_mark RESTART;
     PERFORM idgen_internal.start_generator(settings, clock_ms - 1);
     RETURN true;
 END
@@ -130,7 +157,6 @@ BEGIN
         RAISE WARNING 'this server does not show its timeline' USING
             DETAIL = 'A restored dump will be detected, but not a restored snapshot or a promoted standby.',
             HINT = 'In such a copy, call idgen_portable.leave_fleet() before it takes writes.';
-        identity := identity - 'timeline';
     ELSE
         RAISE NOTICE 'after a failover, this database will make no IDs until join_fleet() is called again' USING
             HINT = 'To go on through a failover, pass follow_failover => true. A restored backup then goes on too.';
@@ -160,8 +186,8 @@ END
 $$;
 COMMENT ON FUNCTION idgen_portable.leave_fleet() IS 'gives up the reserved worker ID; IDs are then unique within this database alone';
 
-CREATE OR REPLACE FUNCTION idgen_portable.configure(sequence_bits int DEFAULT NULL, max_clock_wait interval DEFAULT NULL)
-RETURNS void
+CREATE OR REPLACE FUNCTION idgen_portable.configure(sequence_bits int DEFAULT NULL, max_clock_wait interval DEFAULT NULL,
+                                                    max_clock_lead interval DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings jsonb;
@@ -172,13 +198,17 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('max_clock_wait %s is out of range', max_clock_wait),
             DETAIL = 'It must be between 0 and 10 s.';
+    ELSIF max_clock_lead NOT BETWEEN '0' AND '1 hour' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('max_clock_lead %s is out of range', max_clock_lead),
+            DETAIL = 'It must be between 0 and 1 hour.';
     END IF;
 
-    SELECT * INTO settings, counter_ms FROM idgen_internal.stop_generator();
-    IF max_clock_wait IS NOT NULL THEN
-        settings := settings || jsonb_build_object('max_clock_wait_ms', round(extract(epoch FROM max_clock_wait) * 1000));
-    END IF;
+    -- This takes a lock that keeps other changes out, and lets IDs through.
+    EXECUTE format('COMMENT ON SEQUENCE idgen_internal.counter IS %L', obj_description('idgen_internal.counter'::regclass, 'pg_class'));
+    settings := idgen_internal.settings();
     IF sequence_bits <> (settings -> 'sequence_bits')::int THEN
+        SELECT * INTO settings, counter_ms FROM idgen_internal.stop_generator();
         IF settings -> 'reserved_for' IS NOT NULL THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = 'cannot change sequence_bits in a fleet',
@@ -190,8 +220,10 @@ BEGIN
                 MESSAGE = format('cannot change sequence_bits to %s yet', sequence_bits),
                 DETAIL = 'Every worker ID of that size has been used at a time that is still to come.';
         END IF;
+        PERFORM idgen_internal.start_generator(settings, counter_ms);
     END IF;
-    PERFORM idgen_internal.start_generator(settings, counter_ms);
+    PERFORM idgen_internal.store_settings(settings || jsonb_strip_nulls(jsonb_build_object(
+        'max_clock_wait_ms', round(extract(epoch FROM max_clock_wait) * 1000), 'max_clock_lead_ms', round(extract(epoch FROM max_clock_lead) * 1000))));
 END
 $$;
-COMMENT ON FUNCTION idgen_portable.configure(int, interval) IS 'changes the settings that are named';
+COMMENT ON FUNCTION idgen_portable.configure(int, interval, interval) IS 'changes the settings that are named';

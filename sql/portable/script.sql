@@ -8,7 +8,7 @@ DO $install$
 DECLARE
     caller_settings constant pg_catalog.jsonb := (
         SELECT pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name))
-        FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies}'::pg_catalog.text[]) name);
+        FROM pg_catalog.unnest('{search_path, client_min_messages, check_function_bodies, lock_timeout}'::pg_catalog.text[]) name);
     target pg_catalog.name := pg_catalog.current_schema();
     foreign_object pg_catalog.record;
     has_run boolean;

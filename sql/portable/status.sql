@@ -10,7 +10,7 @@ CREATE OR REPLACE FUNCTION @extschema@.idgen_read_status(
     OUT last_error text, OUT last_error_at timestamptz)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    counter_ms constant bigint := (SELECT last_value >> 22 FROM idgen_internal.counter);
+    counter_ms constant bigint := idgen_internal.last_used_ms();
     clock_ms constant bigint := idgen_internal.clock_ms();
     settings constant jsonb := idgen_internal.settings();
 BEGIN
@@ -30,7 +30,7 @@ BEGIN
     END IF;
 
     state := idgen_internal.generator_state(counter_ms, clock_ms, settings);
-    worker_id := (settings -> 'worker_id')::int;
+    worker_id := idgen_internal.worker_id(settings);
     datacenter := worker_id >> (17 - (settings -> 'sequence_bits')::int);
 END
 $$;

@@ -2,5 +2,7 @@
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+ALTER SEQUENCE idgen_internal.idgen_reserved_worker_id SET UNLOGGED;
+
 \ir 1.2-partitions.sql
 \ir 1.2-migration.sql

@@ -34,7 +34,7 @@ sub definitions
 	my ($dump) = run_command([ qw(pg_dump --schema-only --binary-upgrade --no-owner), $server->connstr($database) ]);
 
 	$dump =~ /CREATE FUNCTION/ or die "no definitions in $database";
-	return [ grep { !/^(?:--|\\|$)|binary_upgrade_|relfrozenxid|^WHERE oid = |^SELECT pg_catalog.setval.*[.](?:counter|last_id)\b/ } split /\n/, $dump ];
+	return [ grep { !/^(?:--|\\|$)|binary_upgrade_|relfrozenxid|^WHERE oid = |^SELECT pg_catalog.setval.*[.](?:counter|last_id|high_water_mark)\b/ } split /\n/, $dump ];
 }
 
 # Leaves the release's own script beside the new ones, as an earlier "make install" does.

@@ -42,21 +42,23 @@ subtest 'an open transaction holds nobody up' => sub {
 	$session->query_safe('COMMIT');
 };
 
-subtest 'the counter is set only under the lock' => sub {
+subtest 'nobody queues for the lock' => sub {
 	my $holder = $node->background_psql('postgres');
-
-	$holder->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
-	ok(start_waiting('SELECT idgen_next()', 'relation'), 'a call waits for it');
-	my $later = $holder->query_safe('SELECT max(idgen_next()) FROM generate_series(1, 5000); COMMIT');
-	cmp_ok(result_of_wait(), '>', $later, 'and then looks at the counter again');
+	my $counter_ms = 'SELECT last_value >> 22 FROM idgen_internal.counter';
 
 	$node->set_clock('2029-12-31 00:00:00');
+	my ($last) = draw(1);
 	$holder->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
-	start_waiting('SELECT idgen_timestamp(idgen_next())', 'relation');
-	$node->set_clock('2029-12-31 00:00:01');
+	$node->set_clock('2029-12-31 00:00:00.005');
+	is($node->sql(q{SET lock_timeout = '1ms'; SELECT idgen_next()}), $last + 1, 'while it is taken, a call uses a fresh value');
+
+	$node->set_clock('2029-12-31 00:01:00');
+	ok(start_waiting(q{SET lock_timeout = '1ms'; SELECT idgen_timestamp(idgen_next()); RESET lock_timeout}, 'PgSleep'), 'but not a stale one');
+	is($node->sql($counter_ms), $last >> 22, 'and the counter is set only under the lock');
 	$holder->query_safe('COMMIT');
 	$holder->quit;
-	is(result_of_wait(), '2029-12-31 00:00:01+00', 'and at the clock, so that a queue for the lock can drain');
+	$node->set_clock('2029-12-31 00:01:01');
+	is(result_of_wait(), '2029-12-31 00:01:01+00', 'the call then looks at the clock again');
 };
 
 subtest 'true times, and a full millisecond' => sub {
@@ -66,30 +68,26 @@ subtest 'true times, and a full millisecond' => sub {
 		is($node->sql(q{SELECT idgen_timestamp(idgen_next()) = date_trunc('milliseconds', clock_timestamp())}), 't', $time);
 	}
 	$node->set_clock('2030-01-01 00:00:00.1');
-	is($node->sql('SELECT sequence FROM idgen_parts(' . (draw(4096))[-1] . ')'), 4095, 'a millisecond holds 4,096 IDs');
-	start_waiting('SELECT created_at, sequence FROM idgen_parts(idgen_next())', 'PgSleep');
+	my $first = $node->sql('SELECT sequence FROM idgen_parts(' . (draw(1))[0] . ')');
+	cmp_ok($first, '<', 2048, 'a millisecond starts in the lower half of the sequence numbers');
+	is($node->sql('SELECT sequence FROM idgen_parts(' . (draw(4095 - $first))[-1] . ')'), 4095, 'and runs to their end');
+	like($node->error_of('SELECT idgen_next()'), qr/ID002: .*system clock does not advance/, 'then a frozen clock is named');
 	$node->set_clock('2030-01-01 00:00:00.102');
-	is(result_of_wait(), '2030-01-01 00:00:00.102+00|0', 'the next waits for a later one');
 };
 
 subtest 'a clock that steps back' => sub {
 	my $last = $session->query_safe('SELECT idgen_next()');
 
-	$node->set_clock('2030-01-01 00:00:00.092');
-	ok(start_waiting('SELECT idgen_next()', 'PgSleep'), 'by 10 ms: the call waits');
-	$node->sql("SELECT pg_cancel_backend($session_pid)");
-	is(result_of_wait(), '', 'and can be cancelled');
+	$node->set_clock('2029-12-31 23:59:55.102');
+	is($session->query_safe('SELECT idgen_next()'), ++$last, 'by 5 s: IDs go on');
+	is($node->status('state, clock_lead'), 'ready|00:00:05', 'and the status shows their lead');
+
+	$node->set_clock('2029-12-31 23:59:55.091');
+	like($node->error_of('SELECT idgen_next()'), qr/ID002.*5\.011 s behind 2030-01-01 00:00:00.102/s, 'by more: it is refused');
+	is($node->status('state, clock_behind, clock_refusals, clock_lead'), 'clock_behind|00:00:05.011|2|00:00:00', 'the status says so');
+	$session->query('SELECT idgen_next()');
 	$session->{stderr} = '';
 	is($session->query_safe('SELECT idgen_last()'), $last, 'idgen_last() is still the last ID');
-
-	$node->set_clock('2030-01-01 00:00:00.091');
-	like($node->error_of('SELECT idgen_next()'), qr/ID002.*0\.011 s behind 2030-01-01 00:00:00.102/s, 'by more: it is refused');
-	is($node->status('state, clock_behind, clock_refusals, clock_lead'), 'clock_behind|00:00:00.011|1|00:00:00', 'the status says so');
-
-	my $counter = $node->sql('SELECT idgen_internal.used_up(last_value >> 22) FROM idgen_internal.counter');
-	$node->sql("SELECT setval('idgen_internal.counter', $counter - 10)");
-	$node->psql('postgres', "SELECT idgen_next();\n" x 100, on_error_stop => 0);
-	is($node->sql('SELECT last_value FROM idgen_internal.counter'), $counter, 'refusals use up no spare bits');
 
 	$node->sql('CREATE TABLE t AS SELECT 1');
 	$node->crash;
@@ -98,8 +96,8 @@ subtest 'a clock that steps back' => sub {
 	$session->reconnect_and_clear;
 	$session_pid = $session->query_safe('SELECT pg_backend_pid()');
 
-	$node->set_clock('2030-01-01 00:00:00.103');
-	cmp_ok((draw(1))[0], '>', $last, 'IDs resume when it has caught up');
+	$node->set_clock('2029-12-31 23:59:58');
+	cmp_ok((draw(1))[0], '>', $last, 'within the lead, IDs resume in order');
 };
 
 subtest 'a clock outside the range' => sub {
@@ -113,7 +111,7 @@ subtest 'a clock outside the range' => sub {
 
 subtest 'idgen_accept_clock' => sub {
 	$node->set_clock('2030-01-01 00:00:00.1');
-	$node->as_owner(q{SELECT idgen_portable.configure(max_clock_wait => '0')});
+	$node->as_owner(q{SELECT idgen_portable.configure(max_clock_wait => '0', max_clock_lead => '0')});
 	is($node->as_owner('BEGIN; SELECT idgen_accept_clock(); ROLLBACK; SELECT state FROM idgen_status'),
 		"t\nclock_behind", 'can be rolled back');
 
@@ -127,8 +125,8 @@ subtest 'idgen_accept_clock' => sub {
 	$operator->quit;
 	push @issued, result_of_wait();
 	is($node->sql("SELECT created_at, worker_id FROM idgen_parts($issued[-1])"),
-		'2030-01-01 00:00:00.1+00|1', 'a call that waited for it has the new worker ID');
-	draw(4000);
+		'2030-01-01 00:00:00.1+00|4', 'a call that waited for it has the new worker ID');
+	draw(2000);
 
 	$node->set_clock('2030-01-01 00:00:00.05');
 	is($node->error_of('SELECT idgen_accept_clock(); SELECT idgen_portable.configure(sequence_bits => 16)'), '',
@@ -145,7 +143,7 @@ subtest 'idgen_accept_clock' => sub {
 
 subtest 'settings' => sub {
 	like($node->error_of("SELECT idgen_portable.configure($_)"), qr/22023/, "$_ is refused")
-	  for 'sequence_bits => 7', 'sequence_bits => 17', q{max_clock_wait => '-1 ms'}, q{max_clock_wait => '11 s'};
+	  for 'sequence_bits => 7', 'sequence_bits => 17', q{max_clock_wait => '-1 ms'}, q{max_clock_wait => '11 s'}, q{max_clock_lead => '2 h'};
 
 	$session->query_safe('PREPARE decode AS SELECT sequence FROM idgen_parts(4095); EXECUTE decode');
 	$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)');
@@ -164,6 +162,7 @@ subtest 'a standby' => sub {
 	$standby->promote;
 	like($standby->error_of('SELECT idgen_next()'), qr/ID002/, 'promoted, it keeps the clock guard');
 	$standby->set_clock('2030-01-01 00:00:01.001');
+	is($standby->status('worker_id'), $node->status('worker_id') + 1, 'has another worker ID');
 	cmp_ok($standby->next_id, '>', $last, 'and goes on in order');
 };
 

@@ -1,4 +1,4 @@
-# The portable generator under many sessions, cancels and clock steps.
+# The portable generator under many sessions, cancels, clock steps, and a tool that sets its logged sequence.
 # "make portable-campaign" runs it at full size.
 use strict;
 use warnings FATAL => 'all';
@@ -43,8 +43,10 @@ my @faults = (
 			q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = 'load' AND random() < 0.25});
 	},
 	sub { step_clock(-rand 0.01) },
-	sub { step_clock(-0.1) },
-	sub { step_clock(rand 1) });
+	sub { step_clock(-rand 2) },
+	sub { step_clock(-6) },
+	sub { step_clock(7 + rand 2) },
+	sub { $operator->query_safe(q{SELECT setval('idgen_internal.high_water_mark', 1)}) });
 
 sub errors { return join '', map { $_->output } @sessions; }
 sub enough_ids { return sum(map { -s || 0 } @files) >= ($wanted_ids + $session_count) * $bytes_per_id; }

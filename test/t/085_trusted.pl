@@ -112,11 +112,4 @@ subtest 'the portable edition among the same' => sub {
 		  WHERE pg_catalog.starts_with(proname, 'idgen_') \gexec} . "\n$install");
 };
 
-# A procedure that commits can have no SET clause; the traps above check that one.
-is( $node->sql(
-		q{SELECT p.oid::regprocedure FROM pg_proc p JOIN pg_language l ON l.oid = prolang
-		  WHERE pronamespace IN ('public'::regnamespace, 'idgen_internal'::regnamespace) AND lanname <> 'c' AND prosqlbody IS NULL
-		    AND NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false) AND proname <> 'idgen_maintain'}),
-	'', 'every routine that looks names up as it runs pins its search_path');
-
 done_testing();

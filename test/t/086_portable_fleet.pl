@@ -151,8 +151,8 @@ subtest 'leaving' => sub {
 		't', 'the worker ID comes free after its last use');
 };
 
-subtest 'a server that hides its timeline' => sub {
-	$node->sql('REVOKE ALL ON FUNCTION pg_walfile_name FROM PUBLIC');
+subtest 'a server that hides its timeline and its identifier' => sub {
+	$node->sql('REVOKE ALL ON FUNCTION pg_walfile_name, pg_control_system FROM PUBLIC');
 	like(join_fleet('hidden'), qr/WARNING: +this server does not show its timeline/, 'joins with a warning');
 	is($node->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 3, 'and makes IDs');
 };
