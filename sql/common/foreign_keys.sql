@@ -7,7 +7,7 @@
 -- gets one, and once they are valid, a key on the table adopts them.
 --
 
--- pg_constraint has no index on the referenced table, but each key has triggers there.
+-- pg_constraint has no index on the referenced table, but each enforced key has triggers there.
 CREATE OR REPLACE FUNCTION idgen_internal.foreign_keys_to(rel regclass) RETURNS SETOF pg_constraint
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -15,7 +15,9 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT * FROM pg_constraint
-    WHERE oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (tables) AND tgparentid = 0))
+    WHERE oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (tables) AND tgparentid = 0)
+                     || ARRAY(SELECT oid FROM pg_constraint  -- NOT ENFORCED
+                              WHERE current_setting('server_version_num')::int >= 180000 AND confrelid = ANY (tables) AND NOT convalidated))
       AND contype = 'f' AND conparentid = 0 AND confrelid = ANY (tables)
     ORDER BY conrelid, conname;
 END
@@ -28,18 +30,29 @@ COMMENT ON FUNCTION idgen_internal.foreign_keys_to IS 'the foreign keys to a tab
 CREATE OR REPLACE FUNCTION idgen_internal.check_foreign_keys(referring regclass, referenced regclass[], statement text) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tables CONSTANT regclass[] := ARRAY(SELECT idgen_internal.partition_tree(referring) WHERE referenced <> '{}');
-    by_row CONSTANT boolean := referenced <> '{}' AND EXISTS (
-        SELECT FROM pg_class WHERE oid = ANY (referenced || tables) AND (row_security_active(oid) OR NOT pg_has_role(relowner, current_user, 'USAGE')));
+    -- Each partition is checked by itself.  Its parent stays readable, since it may be the referenced table.
+    tables CONSTANT regclass[] := ARRAY(SELECT t FROM idgen_internal.partition_tree(referring) t JOIN pg_class ON oid = t
+                                        WHERE referenced <> '{}' AND relkind = 'r');
+    revokes text;
+    grants text;
 BEGIN
-    IF by_row THEN
-        EXECUTE format('REVOKE SELECT ON %s FROM CURRENT_USER', array_to_string(tables, ', '));
-        PERFORM idgen_internal.check_trusted(t) FROM unnest(referenced) t WHERE has_any_column_privilege(referring, 'SELECT');
+    IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (referenced || tables) AND (row_security_active(oid) OR NOT pg_has_role(relowner, current_user, 'USAGE'))) THEN
+        -- The role may also read as a member of PUBLIC or of a group.
+        SELECT string_agg(format('REVOKE %s FROM %s', privilege, role), '; '),
+               string_agg(format('GRANT %s TO %s %s', privilege, role, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), '; ')
+        INTO revokes, grants
+        FROM pg_class c,
+             LATERAL (SELECT NULL::name, coalesce(c.relacl, acldefault('r', c.relowner))
+                      UNION ALL
+                      SELECT attname, attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) acl (attname, items),
+             aclexplode(items), format('SELECT %s ON %s', '(' || quote_ident(attname) || ')', c.oid::regclass) privilege,
+             coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') role
+        WHERE c.oid = ANY (tables) AND privilege_type = 'SELECT' AND grantor = c.relowner AND (grantee = 0 OR pg_has_role(grantee, 'USAGE'));
+        EXECUTE coalesce(revokes, '');
+        PERFORM idgen_internal.check_trusted(t) FROM unnest(referenced) t
+        WHERE EXISTS (SELECT FROM unnest(tables) rel WHERE has_any_column_privilege(rel, 'SELECT'));
     END IF;
-    EXECUTE statement;
-    IF by_row THEN
-        EXECUTE format('GRANT SELECT ON %s TO CURRENT_USER', array_to_string(tables, ', '));
-    END IF;
+    EXECUTE concat_ws('; ', statement, grants);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.check_foreign_keys IS 'runs a statement that checks the foreign keys of a table, safely';

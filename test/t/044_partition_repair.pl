@@ -64,6 +64,27 @@ sub nothing_else_changes
 	return is($node->sql('DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'), 0, 'and a cascade still works');
 }
 
+sub readable_by_all
+{
+	$node->sql(
+		q{CREATE ROLE keeper; CREATE TABLE people (id int PRIMARY KEY); ALTER TABLE people OWNER TO keeper; GRANT SELECT, REFERENCES ON people TO owner;
+		  CREATE ROLE readers ROLE owner});
+	as_owner($node, 'ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, readers');
+	create_table($node, 'opened', columns => 'person int REFERENCES people', default => 1);
+	as_owner(
+		$node,
+		q{INSERT INTO opened VALUES (id_on(-1)); CREATE TABLE opened_refs (id bigint REFERENCES opened); INSERT INTO opened_refs VALUES (id_on(-1));
+		  GRANT SELECT (id) ON opened_refs TO readers WITH GRANT OPTION;
+		  ALTER TABLE opened_refs ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; SELECT idgen_set_partitioning('opened', '1 day', '1 day')});
+	my $grants = q{SELECT unnest(relacl || attacl)::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+	               WHERE relname = 'opened_refs' AND attnum = 1 ORDER BY 1};
+	my $before = $node->sql($grants);
+
+	is(maintain($node, q{'opened'}) . days_of($node, 'opened'), '-1 1', 'partitions are made, and keys validated');
+	is($node->sql($grants), $before, 'privileges are as they were');
+	return as_owner($node, 'ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM PUBLIC, readers');
+}
+
 sub old_snapshots
 {
 	create_table($node, 'seen', default => 1);
@@ -226,6 +247,7 @@ in_each_edition(
 		($node) = @_;
 
 		subtest 'nothing else changes' => \&nothing_else_changes;
+		subtest 'tables that the owner can read as a member of a group' => \&readable_by_all;
 		subtest 'old snapshots' => \&old_snapshots;
 		subtest 'foreign tables' => \&foreign_tables;
 		subtest 'keys of other schemes' => \&other_schemes;
