@@ -35,6 +35,7 @@ DECLARE
                                         WHERE referenced <> '{}' AND relkind = 'r');
     revokes text;
     grants text;
+    own_key text;
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE oid = ANY (referenced || tables) AND (row_security_active(oid) OR NOT pg_has_role(relowner, current_user, 'USAGE'))) THEN
         -- The role may also read as a member of PUBLIC or of a group.
@@ -48,11 +49,16 @@ BEGIN
              aclexplode(items), format('SELECT %s ON %s', '(' || quote_ident(attname) || ')', c.oid::regclass) privilege,
              coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') role
         WHERE c.oid = ANY (tables) AND privilege_type = 'SELECT' AND grantor = c.relowner AND (grantee = 0 OR pg_has_role(grantee, 'USAGE'));
-        EXECUTE coalesce(revokes, '');
+
+        -- A table that refers to itself must still let its key be looked up.
+        SELECT 'SELECT (' || string_agg(quote_ident(attname), ', ') || ') ON ' || referring INTO own_key
+        FROM pg_constraint JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+        WHERE (conrelid, confrelid, convalidated) = (referring, referring, false);
+        EXECUTE concat_ws('; ', revokes, 'GRANT ' || own_key || ' TO CURRENT_USER');
         PERFORM idgen_internal.check_trusted(t) FROM unnest(referenced) t
         WHERE EXISTS (SELECT FROM unnest(tables) rel WHERE has_any_column_privilege(rel, 'SELECT'));
     END IF;
-    EXECUTE concat_ws('; ', statement, grants);
+    EXECUTE concat_ws('; ', statement, 'REVOKE ' || own_key || ' FROM CURRENT_USER', grants);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.check_foreign_keys IS 'runs a statement that checks the foreign keys of a table, safely';

@@ -33,12 +33,23 @@ CREATE OR REPLACE FUNCTION idgen_internal.lockable(tables regclass[]) RETURNS re
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(SELECT oid FROM pg_class
-                 WHERE oid = ANY (tables) AND relkind IN ('r', 'p') AND has_schema_privilege(relnamespace, 'USAGE')
-                   AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+                 WHERE oid = ANY (tables) AND has_schema_privilege(relnamespace, 'USAGE')
+                   AND CASE WHEN relkind IN ('r', 'p') THEN has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+                            WHEN relkind IN ('v', 'S') THEN pg_has_role(relowner, 'USAGE') END
                  ORDER BY relispartition, oid);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.lockable IS 'those of these tables that the current role may lock, partitions last';
+COMMENT ON FUNCTION idgen_internal.lockable IS 'those of these tables, views and sequences that the current role may lock, partitions last';
+
+-- LOCK refuses a sequence, and goes on from a view to all of its tables.
+CREATE OR REPLACE FUNCTION idgen_internal.lock_statement(rel regclass, mode text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((SELECT format('ALTER TABLE %s OWNER TO %s', rel, relowner::regrole) FROM pg_class WHERE oid = rel AND relkind IN ('v', 'S')),
+                    format('LOCK TABLE ONLY %s IN %s', rel, mode));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.lock_statement IS 'a statement that locks a table in this mode, or else a view or a sequence against all use';
 
 -- This lock delays no read or write, so the wait may be long.  It must be longer
 -- than deadlock_timeout, after which PostgreSQL cancels an autovacuum in the way.
@@ -49,7 +60,8 @@ DECLARE
 BEGIN
     PERFORM idgen_internal.set_lock_timeout(greatest(retry_for, current_setting('deadlock_timeout')::interval + '1 second'));
     FOREACH rel IN ARRAY tables LOOP
-        CONTINUE WHEN idgen_internal.lockable(ARRAY[rel]) = '{}';  -- also if the last holder dropped it
+        CONTINUE WHEN idgen_internal.lockable(ARRAY[rel]) = '{}'  -- also if the last holder dropped it
+                      OR (SELECT relkind IN ('v', 'S') FROM pg_class WHERE oid = rel);
         EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
     END LOOP;
 END
@@ -126,9 +138,8 @@ BEGIN
                        ORDER BY t IS DISTINCT FROM rel, c.relispartition, random()
             LOOP
                 PERFORM idgen_internal.set_lock_timeout(wait);
-                EXECUTE format('LOCK TABLE ONLY %s IN %s MODE %s', rel,
-                               CASE WHEN rel = ANY (access_exclusive) THEN 'ACCESS EXCLUSIVE' ELSE 'SHARE ROW EXCLUSIVE' END,
-                               CASE WHEN wait <= '0' THEN 'NOWAIT' END);
+                EXECUTE idgen_internal.lock_statement(rel, concat(CASE WHEN rel = ANY (access_exclusive) THEN 'ACCESS' ELSE 'SHARE ROW' END,
+                                                                  ' EXCLUSIVE MODE', CASE WHEN wait <= '0' THEN ' NOWAIT' END));
                 wait := least(greatest(later_wait, usual_wait) * patience, started + longest_wait - clock_timestamp());
             END LOOP;
             rel := NULL;

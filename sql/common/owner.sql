@@ -53,9 +53,9 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.evaluate_into_comment IS 'the part of as_owner that runs as the owner';
+COMMENT ON FUNCTION idgen_internal.evaluate_into_comment IS 'the part of as_role that runs as the other role';
 
--- The caller must have the owner's rights.  The result is text of the owner's choosing:
+-- The caller must have the role's rights.  The result is text of that role's choosing:
 -- cast it to a built-in type or quote it, and never run it.
 --
 -- SET ROLE would not do, for the owner's code could reset it.  A SECURITY DEFINER
@@ -63,32 +63,40 @@ COMMENT ON FUNCTION idgen_internal.evaluate_into_comment IS 'the part of as_owne
 -- PostgreSQL refreshes a materialized view as its owner, in a security-restricted
 -- operation that allows none of this.  The view never outlives the transaction.  The
 -- result is its comment, since the owner's code could have put an index on its rows.
-CREATE OR REPLACE FUNCTION idgen_internal.as_owner(rel regclass, expression text) RETURNS text
+CREATE OR REPLACE FUNCTION idgen_internal.as_role(role regrole, schema regnamespace, expression text) RETURNS text
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole;
-    view_name text;
+    view_name CONSTANT text := format('%s.idgen_as_owner_%s', schema, pg_backend_pid());
     view regclass;
     result text;
 BEGIN
-    SELECT relowner, format('%s.idgen_as_owner_%s', relnamespace::regnamespace, pg_backend_pid())
-    INTO owner, view_name FROM pg_class WHERE oid = rel;
-    IF NOT FOUND THEN
-        RAISE undefined_table USING MESSAGE = 'the table was dropped meanwhile';
-    END IF;
-    PERFORM idgen_internal.citus_use_one_connection(rel);
-    IF pg_get_userbyid(owner) = current_user THEN
+    IF pg_get_userbyid(role) = current_user THEN
         RETURN idgen_internal.evaluate(expression);
     END IF;
 
     EXECUTE format('CREATE MATERIALIZED VIEW %s AS SELECT idgen_internal.evaluate_into_comment(%L, %1$L) WITH NO DATA',
                    view_name, expression);
     view := view_name;
-    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', view, owner);
+    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', view, role);
     EXECUTE format('REFRESH MATERIALIZED VIEW %s', view);
     result := obj_description(view, 'pg_class')::json #>> '{}';
     EXECUTE format('DROP MATERIALIZED VIEW %s', view);
     RETURN result;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.as_role IS 'evaluates an expression with the rights of a role that may create objects in a schema';
+
+CREATE OR REPLACE FUNCTION idgen_internal.as_owner(rel regclass, expression text) RETURNS text
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c record;
+BEGIN
+    SELECT relowner, relnamespace INTO c FROM pg_class WHERE oid = rel;
+    IF NOT FOUND THEN
+        RAISE undefined_table USING MESSAGE = 'the table was dropped meanwhile';
+    END IF;
+    PERFORM idgen_internal.citus_use_one_connection(rel);
+    RETURN idgen_internal.as_role(c.relowner, c.relnamespace, expression);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.as_owner IS 'evaluates an expression with the rights of a table''s owner, and no others';

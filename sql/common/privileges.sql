@@ -62,7 +62,8 @@ GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
 GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_owner;
 
 -- A privilege to write a whole table or view would also allow locking it against everybody.
-GRANT SELECT ON @extschema@.idgen_partitioning, idgen_internal.policy_triggers, idgen_internal.own_runs TO PUBLIC;
+GRANT SELECT ON @extschema@.idgen_partitioning, idgen_internal.policy_triggers, idgen_internal.own_runs,
+                @extschema@.idgen_migrations, idgen_internal.shadows TO PUBLIC;
 GRANT INSERT (policy_id, table_id) ON idgen_internal.new_runs TO PUBLIC;
 GRANT UPDATE (last_run, last_error, kept, remedies, was_canceled) ON idgen_internal.own_runs TO PUBLIC;
 GRANT SELECT ON idgen_internal.maintenance_runs TO pg_monitor;

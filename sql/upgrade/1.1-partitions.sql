@@ -23,3 +23,6 @@ DROP ROUTINE
     @extschema@.idgen_partition_check_free(regclass, int8range[]),
     @extschema@.idgen_partition_name(text, text),
     @extschema@.idgen_partition_add(regclass, text, int8range);
+
+-- This has gained an argument.
+DROP FUNCTION @extschema@.idgen_migration_plan(regclass, name);

@@ -1,1 +1,1 @@
-DROP ROUTINE idgen_internal.migration_generator_state;
+DROP ROUTINE @extschema@.idgen_migration_plan, idgen_internal.migration_generator_state, idgen_internal.migration_refuse_blockers;

@@ -8,7 +8,7 @@ use Test::More;
 
 my $page = 'docs/migration.md';
 my $node = Idgen::Node->create('backfill');
-my ($tables, $read_plan, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
+my ($tables, $migrate, $partition, $undo, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
 
 is(scalar @untested, 0, 'every SQL block of the page is run');
 
@@ -20,23 +20,33 @@ $node->sql(
 	SELECT timestamptz '2024-02-29 10:00:03+00' - n * interval '300 us' FROM generate_series(1, 20000) n;
 	INSERT INTO order_lines SELECT id, id FROM orders WHERE id % 10 = 0});
 
-is( join('', map { (split /[|]/)[1] . "\n" } split /\n/, $node->sql($read_plan)),
-	(doc_blocks($page, 'text'))[0],
-	'the page shows the plan');
-$node->sql($run_plan);
+$node->sql("$migrate $undo $run_plan");
+$node->sql(
+	q{CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE triggered_action_exception; END';
+	  CREATE TRIGGER normal BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION refuse();
+	  CREATE TRIGGER always BEFORE UPDATE ON order_lines EXECUTE FUNCTION refuse();
+	  CREATE TRIGGER disabled BEFORE UPDATE ON order_lines EXECUTE FUNCTION refuse();
+	  ALTER TABLE order_lines ENABLE ALWAYS TRIGGER always, DISABLE TRIGGER disabled;
+	  INSERT INTO orders VALUES (4063232, '2024-03-01'), (-1, '1999-01-01'), (-2, NULL)});
 my $live = $node->sql('INSERT INTO orders DEFAULT VALUES RETURNING id');
-$node->sql($backfill);
+like($node->error_of($backfill =~ s/^SET CONSTRAINTS/SET LOCAL statement_timeout = 1; SELECT pg_sleep(60); $&/mr), qr/57014/, 'a backfill times out');
+$node->sql($backfill) for 1, 2;
+
+is($node->sql(q{SELECT string_agg(tgenabled::text, '' ORDER BY tgname) FROM pg_trigger WHERE tgfoid = 'refuse'::regproc}), 'ADO', 'triggers neither fire nor change');
+cmp_ok($node->sql(q{SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'order_lines'}), '<', 100, 'the references are not scanned for each row');
+is($node->sql(q{SELECT min(idgen_timestamp(new_id))::date, count(*) FROM order_ids WHERE old_id < 0}), '2020-01-02|2', 'missing times sort above all serial keys');
 
 is( $node->sql(
 		q{SELECT count(DISTINCT id), bool_and(idgen_timestamp(id) = date_trunc('milliseconds', created_at)),
 				 bool_and(id > previous), bool_and((idgen_parts(id)).datacenter = 31)
 		  FROM (SELECT *, lag(id) OVER (ORDER BY created_at, old_id) AS previous
-				FROM orders JOIN order_ids ON id = new_id) o}),
-	'26002|t|t|t',
+				FROM orders JOIN order_ids ON id = new_id WHERE old_id > 0) o}),
+	'26001|t|t|t',
 	'old rows have distinct, ordered IDs in datacenter 31 that carry their own time');
 is($node->sql('SELECT max(id) FROM orders'), $live, 'a row made after the migration keeps its ID');
 is($node->sql('SELECT count(*) FROM order_lines JOIN order_ids ON (order_id, item) = (new_id, old_id::text)'),
 	2600, 'references follow their rows');
+is($node->sql("$partition $partition SELECT count(*) FROM orders_old"), 26004, 'the table can then be partitioned, twice');
 
 my $time = q{'2023-05-01 12:00+00'};
 

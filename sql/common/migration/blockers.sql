@@ -95,13 +95,14 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     dependent AS (
         SELECT label, d.classid, d.objid,
                coalesce(pg_describe_object(v.tableoid, v.oid, 0), pg_describe_object(d.classid, d.objid, 0)) AS name,
-               -- ALTER TABLE rebuilds the first three and the column's own default; the plan, views.
+               -- ALTER TABLE rebuilds the first three and the column's own default; the plan, views and policies.
                d.classid = ANY ('{pg_class, pg_constraint, pg_statistic_ext}'::regclass[])
-                   OR (e.adnum = attnum OR v.relkind = 'v') IS TRUE AS rebuilt
+                   OR (e.adnum = attnum OR v.relkind = 'v' OR pg_has_role(guarded.relowner, 'USAGE')) IS TRUE AS rebuilt
         FROM col JOIN pg_depend d ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, rel, attnum)
              LEFT JOIN pg_attrdef e ON (e.tableoid, e.oid) = (d.classid, d.objid)
              LEFT JOIN pg_rewrite w ON (w.tableoid, w.oid, w.rulename) = (d.classid, d.objid, '_RETURN')
              LEFT JOIN pg_class v ON v.oid = w.ev_class
+             LEFT JOIN (pg_policy p JOIN pg_class guarded ON guarded.oid = polrelid) ON (p.tableoid, p.oid) = (d.classid, d.objid)
     ), holder (rel, type, stored_in) AS (
         -- The types that contain a table's rows, down to the columns that store them
         SELECT rel, reltype, NULL COLLATE "default" FROM col JOIN pg_class c ON c.oid = rel
@@ -223,30 +224,28 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_value_blockers IS 'why new IDs would not fit into a table';
 
-CREATE OR REPLACE PROCEDURE idgen_internal.migration_refuse_blockers(key_table regclass, key_column name)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    blockers text;
-    hints text;
-BEGIN
-    SELECT string_agg(DISTINCT blocker COLLATE "C", E'\n' ORDER BY blocker COLLATE "C"),
-           string_agg(DISTINCT hint COLLATE "C", E'\n' ORDER BY hint COLLATE "C")
-    INTO blockers, hints
-    FROM (SELECT * FROM idgen_internal.migration_key_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_widening_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_dependent_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_view_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_citus_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_partman_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_timescaledb_blockers(key_table, key_column)
-          UNION ALL SELECT * FROM idgen_internal.migration_generator_blockers()
-          UNION ALL SELECT * FROM idgen_internal.migration_value_blockers(key_table, key_column)) found;
+CREATE OR REPLACE FUNCTION idgen_internal.migration_blockers(key_table regclass, key_column name)
+RETURNS TABLE (blocker text, hint text)
+LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM idgen_internal.migration_key_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_widening_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_dependent_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_view_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_citus_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_partman_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_timescaledb_blockers(key_table, key_column)
+    UNION ALL SELECT * FROM idgen_internal.migration_generator_blockers()
+    UNION ALL SELECT * FROM idgen_internal.migration_value_blockers(key_table, key_column)
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_blockers IS 'all that prevents a migration by either method';
 
-    IF blockers IS NOT NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot migrate column %s.%I', key_table, key_column),
-            DETAIL = blockers, HINT = hints;
-    END IF;
+CREATE OR REPLACE FUNCTION idgen_internal.refuse(message text, blockers text[], hints text[]) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = message,
+        DETAIL = array_to_string(ARRAY(SELECT DISTINCT unnest(blockers) COLLATE "C" ORDER BY 1), E'\n'),
+        HINT = array_to_string(ARRAY(SELECT DISTINCT string_to_table(unnest(hints), E'\n') COLLATE "C" ORDER BY 1), E'\n');
 END
 $$;
-COMMENT ON PROCEDURE idgen_internal.migration_refuse_blockers IS 'raises one error for all that prevents a migration';
+COMMENT ON FUNCTION idgen_internal.refuse IS 'raises one error for all of these causes, unless they are null';

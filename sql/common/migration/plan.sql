@@ -56,6 +56,11 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
                'ACCESS EXCLUSIVE'
         FROM views HAVING count(*) > 0
         UNION ALL
+        SELECT s.phase, ARRAY[s.line], s.statement, 'ACCESS EXCLUSIVE' FROM idgen_internal.migration_policies(key_table, key_column) p, LATERAL (
+            VALUES (0, 1, format('DROP POLICY %I ON %s', polname, polrelid::regclass)), (7, 1, idgen_internal.row_policy_statement(p)),
+                   (7, 2, format('COMMENT ON POLICY %I ON %s IS ', polname, polrelid::regclass) || quote_literal(obj_description(p.oid, 'pg_policy')))
+        ) s (phase, line, statement) WHERE s.statement IS NOT NULL
+        UNION ALL
         -- From PostgreSQL 17 on, partitions share their parent's identity and have no sequence.
         SELECT 2, NULL, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', rel, key_column), 'ACCESS EXCLUSIVE'
         FROM sequences WHERE tie = 'i'
@@ -93,6 +98,34 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_digest IS 'a fingerprint of a migration''s DDL; null once it is done';
 
+-- Restore scripts call setval() with max(key), which a narrow sequence would refuse.
+CREATE OR REPLACE FUNCTION idgen_internal.migration_sequence_changes(key_table regclass, key_column name) RETURNS SETOF text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT format('ALTER SEQUENCE %s AS bigint', seq)
+    FROM idgen_internal.migration_sequences(key_table, key_column) JOIN pg_sequence ON seqrelid = seq JOIN pg_class s ON s.oid = seq
+    WHERE tie <> 'i' AND seqtypid <> 'bigint'::regtype AND pg_has_role(s.relowner, 'USAGE') AND NOT idgen_internal.is_citus_relation(seq)
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_sequence_changes IS 'the statements that widen the sequences that a key leaves behind';
+
+-- A table that was rewritten looks empty to an older snapshot, and pg_dump takes its snapshot before its locks.
+CREATE OR REPLACE FUNCTION idgen_internal.refuse_beside_dump() RETURNS trigger
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dump int;
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    SELECT pid INTO dump FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_dump';
+    IF FOUND THEN
+        RAISE object_in_use USING
+            MESSAGE = 'cannot rewrite tables while pg_dump is running',
+            DETAIL = format('Process %s would dump them without their rows.', dump),
+            HINT = 'Run the plan again when the dump has ended.';
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.refuse_beside_dump IS 'fails a transaction that has rewritten tables, if they may be being dumped';
+
 -- A plan may be run long after it was made.  This runs under its locks, and saved
 -- plans call it by this name.
 CREATE OR REPLACE PROCEDURE @extschema@.idgen_migration_recheck(key_table regclass, key_column name, digest text)
@@ -105,55 +138,37 @@ BEGIN
             DETAIL = 'The schema has changed since the plan was made.',
             HINT = 'Call idgen_migration_plan() again.';
     END IF;
-    CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
+    PERFORM idgen_internal.refuse(format('cannot migrate column %s.%I', key_table, key_column), array_agg(blocker), array_agg(hint))
+    FROM idgen_internal.migration_blockers(key_table, key_column);
+
+    -- Look for a dump now, and again at the commit.
+    IF idgen_internal.narrow_tables(key_table, key_column) <> '{}' AND to_regclass('pg_temp.idgen_rewrite') IS NULL
+       AND has_database_privilege(current_database(), 'TEMPORARY') THEN
+        CREATE TEMPORARY TABLE idgen_rewrite () ON COMMIT DROP;
+        CREATE TRIGGER at_once AFTER INSERT ON pg_temp.idgen_rewrite EXECUTE FUNCTION idgen_internal.refuse_beside_dump();
+        CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON pg_temp.idgen_rewrite INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION idgen_internal.refuse_beside_dump();
+        INSERT INTO pg_temp.idgen_rewrite DEFAULT VALUES;
+    END IF;
 END
 $$;
 COMMENT ON PROCEDURE @extschema@.idgen_migration_recheck(regclass, name, text) IS 'the step of a plan that checks that it still holds';
 
-CREATE OR REPLACE PROCEDURE idgen_internal.migration_check_arguments(key_table regclass, key_column name)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    key_type pg_type;
-BEGIN
-    IF key_table IS NULL OR key_column IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'table and column must not be null';
-    ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = key_table AND relkind IN ('r', 'p')) THEN
-        RAISE wrong_object_type USING
-            MESSAGE = format('%s is not a table', key_table),
-            HINT = 'Name the ordinary or partitioned table that stores the key.';
-    END IF;
-
-    SELECT t.* INTO key_type FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-    WHERE (a.attrelid, a.attname) = (key_table, key_column) AND a.attnum > 0;
-    IF NOT FOUND THEN
-        RAISE undefined_column USING
-            MESSAGE = format('column "%s" of table %s does not exist', key_column, key_table),
-            HINT = 'Give the name as it is stored, with no double quotes.';
-    -- A domain has the output function of its base type.
-    ELSIF key_type.typoutput <> ALL ('{int2out, int4out, int8out}'::regproc[]) THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('column %s.%I is not an integer column', key_table, key_column),
-            DETAIL = format('Its type is %s.', key_type.oid::regtype),
-            HINT = 'Change its type to bigint, or add a new column with DEFAULT idgen_next().';
-    END IF;
-END
-$$;
-COMMENT ON PROCEDURE idgen_internal.migration_check_arguments IS 'checks the arguments of idgen_migration_plan';
-
 -- The planner overrates the recursive catalog queries, and would compile them.
-CREATE OR REPLACE FUNCTION @extschema@.idgen_migration_plan(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION @extschema@.idgen_migration_plan(key_table regclass, key_column name, force boolean DEFAULT false)
 RETURNS TABLE (step int, statement text, lock text, rewrites boolean, warnings text[])
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
     digest text;
+    findings text[];
 BEGIN
     CALL idgen_internal.migration_check_arguments(key_table, key_column);
     digest := idgen_internal.migration_digest(key_table, key_column);
     IF digest IS NULL THEN
         RETURN;
     END IF;
-    CALL idgen_internal.migration_refuse_blockers(key_table, key_column);
+    findings := idgen_internal.migration_review(key_table, key_column, force IS TRUE, online => false);
 
     RETURN QUERY
     WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column) WHERE is_key OR narrow),
@@ -183,17 +198,10 @@ BEGIN
                             idgen_internal.public_name('idgen_migration_recheck'), key_table, key_column, digest),
                'ACCESS SHARE', false, NULL
         UNION ALL
-        SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN ARRAY(
-                   SELECT w COLLATE "C" FROM idgen_internal.migration_default_warnings(key_table, key_column) w
-                   UNION SELECT idgen_internal.migration_row_warnings(key_table, key_column)
-                   UNION SELECT idgen_internal.migration_usage_warnings(key_table, key_column) ORDER BY 1) END
+        SELECT 5, n, statement, lock, rewrites, CASE WHEN sets_default THEN findings END
         FROM idgen_internal.migration_changes(key_table, key_column)
         UNION ALL
-        -- Restore scripts call setval() with max(key), which a narrow sequence would refuse.
-        SELECT DISTINCT 6, 0, format('ALTER SEQUENCE %s AS bigint', seq), 'SHARE ROW EXCLUSIVE', false, NULL::text[]
-        FROM idgen_internal.migration_sequences(key_table, key_column) JOIN pg_sequence ON seqrelid = seq JOIN pg_class s ON s.oid = seq
-        WHERE tie <> 'i' AND seqtypid <> 'bigint'::regtype AND pg_has_role(s.relowner, 'USAGE')
-          AND NOT idgen_internal.is_citus_relation(seq)
+        SELECT 6, 0, idgen_internal.migration_sequence_changes(key_table, key_column), 'SHARE ROW EXCLUSIVE', false, NULL::text[]
         UNION ALL
         SELECT 7, 1, 'COMMIT', NULL, false, NULL
     )
@@ -202,4 +210,4 @@ BEGIN
     FROM plan ORDER BY 1;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.idgen_migration_plan(regclass, name) IS 'the statements that move a key to idgen_next(); runs none of them';
+COMMENT ON FUNCTION @extschema@.idgen_migration_plan(regclass, name, boolean) IS 'the statements that move a key to idgen_next(); runs none of them';

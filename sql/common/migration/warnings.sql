@@ -11,7 +11,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
              LEFT JOIN pg_attrdef e ON (e.adrelid, e.adnum) = (c.rel, c.attnum)
     ), kept AS (SELECT DISTINCT seq FROM idgen_internal.migration_sequences(key_table, key_column) WHERE tie <> 'i')
 
-    SELECT 'lastval() and currval() will not return the new key: use RETURNING or idgen_last().'
+    SELECT 'lastval() and currval() will not return the new key: use RETURNING.'
     UNION ALL
     SELECT format('Column %s is GENERATED ALWAYS, but will accept explicit values.', label)
     FROM col WHERE is_key AND attidentity = 'a' AND NOT inherited
@@ -32,9 +32,17 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
           AND NOT EXISTS (SELECT FROM col WHERE is_key AND (classid, objid) = ('pg_attrdef'::regclass, default_oid))
         UNION
         SELECT 'function ' || f FROM idgen_internal.migration_functions_naming(seq) f
-    ) use (name)
+    ) use (name) WHERE strpos(use.name, 'idgen_shadow_') = 0
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_default_warnings IS 'what changes with a key''s default';
+
+-- The modifier of numeric holds its precision and scale, and that of varchar its length, each plus 4.
+CREATE OR REPLACE FUNCTION idgen_internal.is_too_small_for_ids(type regtype, modifier int) RETURNS boolean
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN type = ANY ('{int2, int4, float4, float8, int2[], int4[], float4[], float8[]}'::regtype[])
+       OR modifier >= 4 AND CASE WHEN type = ANY ('{numeric, numeric[]}'::regtype[]) THEN ((modifier - 4) >> 16) - ((modifier - 4) & 2047) < 19
+                                 ELSE type = ANY ('{varchar, bpchar, varchar[], bpchar[]}'::regtype[]) AND modifier - 4 < 19 END;
+COMMENT ON FUNCTION idgen_internal.is_too_small_for_ids IS 'whether a type would refuse or round a number of 19 digits';
 
 -- No constraint reveals these, so each is a guess.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_usage_warnings(key_table regclass, key_column name) RETURNS SETOF text
@@ -63,7 +71,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM likely, pg_attribute a JOIN pg_class t ON t.oid = a.attrelid
     WHERE t.relkind IN ('r', 'p', 'f') AND a.attinhcount = 0
       AND t.relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-      AND a.atttypid = ANY ('{smallint, integer, smallint[], integer[]}'::regtype[])
+      AND idgen_internal.is_too_small_for_ids(a.atttypid, a.atttypmod)
       AND (regexp_replace(a.attname, '[[:punct:]]', '', 'g') ~* pattern
            OR a.attname IN (SELECT attname FROM col WHERE attname NOT IN (key_column, 'id')))
       AND (t.oid, a.attnum) NOT IN (SELECT rel, attnum FROM col)
@@ -75,7 +83,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM pg_attribute a JOIN pg_class t ON t.oid = a.attrelid JOIN pg_attribute kind ON kind.attrelid = t.oid
     WHERE t.relkind IN ('r', 'p', 'f') AND a.attinhcount = 0
       AND t.relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-      AND a.atttypid = ANY ('{smallint, integer}'::regtype[]) AND a.attname ~* '.id$'
+      AND a.attname ~* '.id$' AND idgen_internal.is_too_small_for_ids(a.atttypid, a.atttypmod)
       AND (lower(kind.attname) IN (SELECT lower(left(a.attname, -2)) || unnest('{type, kind, class, table}'::text[]))
            OR (a.attname, kind.attname) = ('object_id', 'content_type_id'))
       AND (t.oid, a.attnum) NOT IN (SELECT rel, attnum FROM col)
@@ -85,6 +93,12 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     FROM col JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, col.attnum)
          JOIN pg_constraint c ON (c.conrelid = rel AND a.attnum = ANY (c.conkey)) OR c.contypid = a.atttypid
     WHERE c.contype = 'c' AND c.conislocal
+    UNION ALL
+    SELECT format('Policy %I on table %s may compare the key with a narrow integer.', polname, polrelid::regclass)
+    FROM idgen_internal.migration_policies(key_table, key_column) p
+    WHERE idgen_internal.policy_clauses(p) ~ '::(integer|smallint)' OR EXISTS (
+        SELECT FROM pg_depend JOIN pg_proc f ON (f.tableoid, f.oid) = (refclassid, refobjid)
+        WHERE (classid, objid) = ('pg_policy'::regclass, p.oid) AND prorettype = ANY ('{int2, int4, int2[], int4[]}'::regtype[]))
     UNION ALL
     SELECT format('Column %s is in publication %I: widen it on the subscribers first.', label, p.pubname)
     FROM col JOIN pg_publication_tables p ON format('%I.%I', p.schemaname, p.tablename) = rel::text WHERE narrow
