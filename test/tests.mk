@@ -20,7 +20,10 @@ CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so bu
 TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/api build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api \
 	build/asan/public_forms build/library_module.so
-TESTS = $(UNIT_PROGRAMS) $(wildcard test/t/*.pl)
+
+# The longest go first, so that none runs alone at the end.
+LONG_TESTS = $(wildcard test/t/09[02]_*.pl)
+TESTS = $(LONG_TESTS) $(UNIT_PROGRAMS) $(filter-out $(LONG_TESTS),$(wildcard test/t/*.pl))
 
 ## Demos
 
@@ -93,6 +96,14 @@ portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels 
 	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
 		$(RUN_TESTS) test/t/082_portable_load.pl
 
+POLLING_ROWS = 10000000
+POLLING_SEED = 1
+
+polling-campaign: ## poll POLLING_ROWS rows in each edition under kills, against a ledger
+	@$(NEED) $(TAP_PACKAGES)
+	@POLLING_ROWS=$(POLLING_ROWS) POLLING_SEED=$(POLLING_SEED) \
+		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/103_polling_ledger.pl
+
 CAMPAIGN_SEEDS = 1-40
 CAMPAIGN_DAYS = 40
 
@@ -117,7 +128,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS
 ## Benchmarks and upkeep
 
 BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
-BENCHMARKS = $(filter-out %/partitions.pl,$(wildcard test/bench/*.pl))
+BENCHMARKS = $(filter-out %/partitions.pl %/migration.pl,$(wildcard test/bench/*.pl))
 
 bench: ## run every benchmark, or those in BENCHMARKS; needs an idle machine
 	@$(NEED) $(TAP_PACKAGES) nginx wrk
@@ -140,4 +151,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format

@@ -88,3 +88,10 @@ groups:
         for: 2h
         labels: {severity: warning}
         annotations: {summary: "Rows stay in the default partition"}
+
+  - name: idgen polling
+    rules:
+      - alert: IdgenHorizonOld
+        expr: idgen_horizon_age_seconds > 300
+        labels: {severity: warning}
+        annotations: {summary: "An open transaction keeps new rows from the readers that poll by ID"}

@@ -23,6 +23,12 @@ idgen:
     - renewals_total: {usage: COUNTER, description: Leases renewed.}
     - registry_failures_total: {usage: COUNTER, description: Requests to a registry that failed or were refused.}
 
+idgen_horizon:
+  query: |
+    SELECT coalesce(extract(epoch FROM now() - min(since)), 0) AS age_seconds FROM idgen_horizon_holders()
+  metrics:
+    - age_seconds: {usage: GAUGE, description: How long one transaction has held the horizon back.}
+
 # Every table with a policy, and every other that is partitioned by a range of a
 # column whose default is idgen_next().
 idgen_partition:

@@ -6,6 +6,8 @@
 \ir decode.sql
 \ir pruning.sql
 \ir forms.sql
+\ir polling.sql
+\ir ../common/polling.sql
 \ir ../common/common.sql
 \ir ../common/reservation.sql
 \ir ../common/dump.sql

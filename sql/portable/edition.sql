@@ -11,5 +11,8 @@
 \ir operate.sql
 \ir status.sql
 \ir forms.sql
+\ir horizon.sql
+\ir polling.sql
+\ir ../common/polling.sql
 \ir ../common/common.sql
 \ir privileges.sql

@@ -1,6 +1,6 @@
 --
 -- The public forms of an ID, with the same results and errors as in C.
--- docs/public-ids.md is the specification.
+-- src/forms/base32.c and feistel.c are the specification.
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.base32_encode(value bigint) RETURNS text

@@ -216,7 +216,8 @@ BEGIN
     WHILE idgen_internal.is_id_of(value, idgen_internal.clock_ms(), worker_id, idgen_internal.settings()) IS NOT TRUE LOOP
         clock_ms := idgen_internal.clock_ms();
         IF was_overtaken OR NOT idgen_internal.is_past(value, clock_ms, worker_id) THEN
-            value := idgen_internal.next_id_slowly(value, worker_id);
+            -- The value in hand may be a result of idgen_horizon.
+            value := idgen_internal.next_id_slowly(pg_catalog.nextval('idgen_internal.counter'), worker_id);
             EXIT;
         END IF;
 

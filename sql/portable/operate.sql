@@ -115,6 +115,7 @@ BEGIN
     ALTER SEQUENCE idgen_internal.counter RESTART;
     ALTER SEQUENCE idgen_internal.high_water_mark RESTART;
     PERFORM idgen_internal.start_generator(settings, clock_ms - 1);
+    PERFORM idgen_internal.restart_polling();
     RETURN true;
 END
 $$;

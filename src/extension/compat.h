@@ -41,6 +41,12 @@ typedef get_relation_info_hook_type IdgenRelationHook;
 	type##2timestamptz_opt_overflow(value, &(int){0})
 #endif
 
+#if PG_VERSION_NUM >= 190000
+#define IdgenSysCacheId SysCacheIdentifier
+#else
+#define IdgenSysCacheId int
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define IDGEN_MODULE_MAGIC                                                     \
 	PG_MODULE_MAGIC_EXT(.name = "idgen", .version = IDGEN_VERSION)

@@ -11,6 +11,7 @@
 #include "extension/shared_memory.h"
 #include "extension/keeper/background_worker.h"
 #include "extension/planner/hooks.h"
+#include "extension/polling/in_flight.h"
 
 IDGEN_MODULE_MAGIC;
 
@@ -26,5 +27,6 @@ _PG_init(void)
 	idgen_define_settings();
 	MarkGUCPrefixReserved("idgen");
 	idgen_request_shared();
+	idgen_track_transactions();
 	idgen_register_keeper();
 }

@@ -8,6 +8,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
+#include "extension/polling/in_flight.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
 
@@ -22,8 +23,8 @@ static shmem_startup_hook_type previous_startup_hook = NULL;
 static Size
 shared_size(void)
 {
-	return add_size(offsetof(IdgenShared, ids_issued),
-					mul_size(MaxBackends, sizeof(IdgenCounter)));
+	return add_size(offsetof(IdgenShared, backends),
+					mul_size(MaxBackends, sizeof(IdgenBackend)));
 }
 
 static void
@@ -37,6 +38,23 @@ request_shared(void)
 }
 
 static void
+initialize_shared(void)
+{
+	memset(idgen_shared, 0, shared_size());
+	idgen_generator_init(&idgen_shared->generator, idgen_sequence_bits);
+	ConditionVariableInit(&idgen_shared->keeper_news);
+	idgen_shared->lock = &GetNamedLWLockTranche("idgen")->lock;
+
+	/* Recovery may bring prepared transactions back. */
+	idgen_shared->prepared_claims = 1;
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		idgen_shared->backends[i].announced = IDGEN_NO_ID;
+		idgen_shared->backends[i].lowest_id = IDGEN_NO_ID;
+	}
+}
+
+static void
 attach_shared(void)
 {
 	bool found;
@@ -47,12 +65,7 @@ attach_shared(void)
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	idgen_shared = ShmemInitStruct("idgen", shared_size(), &found);
 	if (!found)
-	{
-		memset(idgen_shared, 0, shared_size());
-		idgen_generator_init(&idgen_shared->generator, idgen_sequence_bits);
-		ConditionVariableInit(&idgen_shared->keeper_news);
-		idgen_shared->lock = &GetNamedLWLockTranche("idgen")->lock;
-	}
+		initialize_shared();
 	LWLockRelease(AddinShmemInitLock);
 }
 

@@ -11,11 +11,15 @@
 
 #include "core/lease.h"
 
-/* Each has one writer and a cache line to itself, so counting is free. */
-typedef struct IdgenCounter
+/* Each backend has a cache line to itself, so writing to it is free. */
+typedef struct IdgenBackend
 {
-	alignas(IDGEN_CACHE_LINE) _Atomic int64_t value;
-} IdgenCounter;
+	alignas(IDGEN_CACHE_LINE) _Atomic int64_t ids_issued;
+
+	/* See in_flight.c. */
+	_Atomic int64_t announced;
+	_Atomic int64_t lowest_id;
+} IdgenBackend;
 
 /*
  * A crash restart makes all this anew, with the generator closed.  No lease
@@ -41,11 +45,28 @@ typedef struct IdgenShared
 	bool embedded_lease;
 	char embedded_hint[IDGEN_DETAIL_SIZE]; /* of the last request's error */
 
-	IdgenCounter ids_issued[FLEXIBLE_ARRAY_MEMBER]; /* by backend */
+	/* How many claims were prepared, and how many are known to be gone */
+	_Atomic int64_t prepared_claims;
+	_Atomic int64_t prepared_claims_ended;
+
+	IdgenBackend backends[FLEXIBLE_ARRAY_MEMBER];
 } IdgenShared;
 
 /* NULL unless the library was preloaded */
 extern IdgenShared *idgen_shared;
+
+/* Auxiliary processes have none, since they run no transactions. */
+static inline IdgenBackend *
+idgen_backend(const PGPROC *process)
+{
+	return &idgen_shared->backends[process - ProcGlobal->allProcs];
+}
+
+static inline bool
+idgen_generator_is_open(void)
+{
+	return atomic_load(&idgen_shared->generator.word) >= 0;
+}
 
 extern void idgen_request_shared(void);
 extern void idgen_require_preload(void);

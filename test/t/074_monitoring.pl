@@ -17,10 +17,10 @@ command_ok([qw(promtool test rules test/support/data/alerts_test.yml)], 'each fi
 my $rules = slurp_file('docs/monitoring/alerts.yml');
 my @alerts = sort $rules =~ /alert: (\w+)/g;
 is_deeply([ sort(uniq(slurp_file($_) =~ /\b(Idgen[A-Z]\w+)/g)) ], \@alerts, "$_ has every alert")
-  for 'docs/monitoring.md', 'test/support/data/alerts_test.yml';
+  for 'docs/operations.md', 'test/support/data/alerts_test.yml';
 
 my $node = Idgen::Node->create('node', fake_clock => 1, conf => q{idgen.max_clock_lead = '1h'});
-$node->sql(example('monitoring', 'sql', qr/CREATE ROLE/));
+$node->sql(example('operations', 'sql', qr/CREATE ROLE/));
 $node->sql(
 	q{CREATE TABLE with_policy (id bigint DEFAULT idgen_next()) PARTITION BY RANGE (id);
 	  CREATE TABLE without_policy (LIKE with_policy INCLUDING ALL) PARTITION BY RANGE (id);
@@ -41,7 +41,7 @@ sub scrape
 	my ($queries, $database) = @_;
 	my $address = '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port();
 	my $source = $node->connstr . " dbname=$database";
-	my $command = example('monitoring', 'sh', qr/exporter/);
+	my $command = example('operations', 'sh', qr/exporter/);
 
 	$command =~ s{host=\S+ dbname=app}{$source} or die 'the example has changed';
 	$command =~ s{server[.]yaml\n}{docs/monitoring/$queries.yaml --web.listen-address=$address} or die 'the example has changed';
@@ -55,9 +55,14 @@ sub scrape
 	return $text =~ /^(idgen_\S+) (\S+)$/gm;
 }
 
+my $writer = $node->background_psql('postgres');
+$writer->query_safe('BEGIN; SELECT idgen_next()');
+$node->set_clock(30);
 my %metrics = (scrape('server', 'postgres'), scrape('registry', 'ids'));
+$writer->quit;
+cmp_ok($metrics{idgen_horizon_age_seconds}, '>', 29, 'an open transaction shows in the age of the horizon');
 is("@metrics{qw(idgen_ready idgen_embedded idgen_ids_issued_total idgen_clock_lead_seconds)}",
-	'1 1 1 0', 'a pg_monitor role exports the state of a server');
+	'1 1 2 0', 'a pg_monitor role exports the state of a server');
 is(join(' ', map { $metrics{"idgen_registry_$_"} } qw(worker_ids worker_ids_held detects_failover copy_age_seconds)),
 	'32 0 1 +Inf', 'and of a registry that was set up as the manual says');
 

@@ -79,7 +79,7 @@ subtest 'a clock that steps back' => sub {
 	my $last = $session->query_safe('SELECT idgen_next()');
 
 	$node->set_clock('2029-12-31 23:59:55.102');
-	is($session->query_safe('SELECT idgen_next()'), ++$last, 'by 5 s: IDs go on');
+	is($session->query_safe('SELECT idgen_next()'), $last += 2, 'by 5 s: IDs go on, past the value that a horizon may have');
 	is($node->status('state, clock_lead'), 'ready|00:00:05', 'and the status shows their lead');
 
 	$node->set_clock('2029-12-31 23:59:55.091');
@@ -119,7 +119,7 @@ subtest 'idgen_accept_clock' => sub {
 	$session->query('SELECT idgen_next()');
 	$session->{stderr} = '';
 	my $operator = $node->background_psql('postgres');
-	$operator->query_safe('BEGIN; SELECT idgen_accept_clock()');
+	$operator->query_safe('SET client_min_messages = error; BEGIN; SELECT idgen_accept_clock()');
 	start_waiting('SELECT idgen_next()', 'relation');
 	$operator->query_safe('COMMIT');
 	$operator->quit;

@@ -136,7 +136,7 @@ subtest 'a clock that was ahead' => sub {
 	like($node->error_of('SELECT idgen_accept_clock()'), qr/ID001: cannot accept the clock on a reserved worker ID/, 'is not accepted');
 
 	my $cure = $recipe =~ s/SELECT idgen_portable.join_fleet.*/BEGIN; SELECT idgen_portable.leave_fleet(); SELECT idgen_accept_clock(); $& COMMIT;/r;
-	is(join_fleet('orders, again', $cure), '', 'but for a new reservation, as the hint says');
+	like(join_fleet('orders, again', $cure), qr/\A(?!.*ERROR).*new IDs sort before/s, 'but for a new reservation, as the hint says');
 	is($node->sql("SELECT datacenter, worker_id <> $worker_id FROM idgen_parts(idgen_next())"), '3|t', 'whose worker ID it then uses');
 };
 

@@ -12,8 +12,10 @@
 
 #include "extension/functions/citus.h"
 #include "extension/compat.h"
+#include "extension/functions/generate.h"
 #include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
+#include "extension/polling/in_flight.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
 #include "system/clock.h"
@@ -27,21 +29,15 @@ PG_FUNCTION_INFO_V1(idgen_last);
 PG_FUNCTION_INFO_V1(idgen_accept_clock);
 
 static int64 last_id = -1;
-static IdgenCounter *my_counter = NULL;
-
-/* Whether this session is set up, on a server that does not load Citus */
-static bool use_fast_path = false;
+static _Atomic int64_t *ids_issued = NULL;
+static bool citus_is_loaded = false;
 
 static void
 set_up_session(void)
 {
-	ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
-
 	idgen_require_preload();
-	if (backend >= MaxBackends)
-		elog(ERROR, "auxiliary processes cannot make IDs");
-	my_counter = &idgen_shared->ids_issued[backend];
-	use_fast_path = !idgen_citus_is_loaded();
+	ids_issued = &idgen_backend(MyProc)->ids_issued;
+	citus_is_loaded = idgen_citus_is_loaded();
 }
 
 static IdgenGeneratorView
@@ -99,16 +95,42 @@ wait_or_refuse(IdgenDrawStatus status, const IdgenDraw *draw)
 	CHECK_FOR_INTERRUPTS();
 }
 
-/* Take between 1 and "wanted" IDs from the generator, or raise an error. */
-static pg_attribute_always_inline void
+static pg_attribute_always_inline IdgenDrawStatus
+try_draw(int wanted, IdgenDraw *draw)
+{
+	return idgen_generator_draw(&idgen_shared->generator, idgen_wall_clock,
+								wanted, idgen_max_clock_wait_ms, draw);
+}
+
+/*
+ * Take between 1 and "wanted" IDs, and hold the horizon back for them, or raise
+ * an error.  IDs that the announcement did not cover are thrown away.
+ */
+static void
 draw_from_generator(int wanted, IdgenDraw *draw)
 {
-	IdgenDrawStatus status;
+	for (;;)
+	{
+		int64 bound = idgen_announce_draw();
+		IdgenDrawStatus status = try_draw(wanted, draw);
+		bool usable = status == IDGEN_DRAW_READY && draw->first >= bound;
 
-	while (unlikely((status = idgen_generator_draw(
-						 &idgen_shared->generator, idgen_wall_clock, wanted,
-						 idgen_max_clock_wait_ms, draw)) != IDGEN_DRAW_READY))
-		wait_or_refuse(status, draw);
+		idgen_finish_draw(usable ? draw->first : IDGEN_NO_ID);
+		if (usable)
+			return;
+		if (status != IDGEN_DRAW_READY)
+			wait_or_refuse(status, draw);
+	}
+}
+
+void
+idgen_skip_id(void)
+{
+	IdgenDrawStatus status;
+	IdgenDraw draw;
+
+	while ((status = try_draw(1, &draw)) != IDGEN_DRAW_READY)
+		wait_or_refuse(status, &draw);
 }
 
 /*
@@ -163,34 +185,43 @@ count_ids(const IdgenDraw *draw)
 {
 	last_id = draw->first + draw->count - 1;
 	atomic_store_explicit(
-		&my_counter->value,
-		atomic_load_explicit(&my_counter->value, memory_order_relaxed) +
-			draw->count,
+		ids_issued,
+		atomic_load_explicit(ids_issued, memory_order_relaxed) + draw->count,
 		memory_order_relaxed);
 }
 
-/* Make a session's first draw, and every draw on a server with Citus. */
 static pg_noinline void
 draw_with_checks(int wanted, IdgenDraw *draw)
 {
-	if (my_counter == NULL)
+	if (ids_issued == NULL)
 		set_up_session();
 
-	if (!use_fast_path && idgen_on_citus_worker())
+	if (citus_is_loaded && idgen_on_citus_worker())
 		draw_on_citus_worker(wanted, draw);
 	else
 		draw_from_generator(wanted, draw);
 }
 
+/*
+ * The fast path is for a transaction that already holds the horizon back.  Its
+ * claim covers every later ID, unless idgen_accept_clock() has lowered them.
+ */
 static pg_attribute_always_inline IdgenDraw
 draw_ids(int wanted)
 {
 	IdgenDraw draw;
 
-	if (likely(use_fast_path))
-		draw_from_generator(wanted, &draw);
-	else
+	if (unlikely(idgen_my_lowest_id == IDGEN_NO_ID || citus_is_loaded))
 		draw_with_checks(wanted, &draw);
+	else
+	{
+		IdgenDrawStatus status;
+
+		while (unlikely((status = try_draw(wanted, &draw)) != IDGEN_DRAW_READY))
+			wait_or_refuse(status, &draw);
+		if (unlikely(draw.first < idgen_my_lowest_id))
+			draw_with_checks(wanted, &draw);
+	}
 	count_ids(&draw);
 	return draw;
 }
@@ -256,10 +287,22 @@ idgen_last(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(last_id);
 }
 
+/* No ID from the accepted clock can be as low as this position. */
+static void
+warn_readers(int64 position)
+{
+	ereport(
+		WARNING, errmsg("new IDs sort before some older ones"),
+		errhint(
+			"Set each reader that polls by ID back to position %lld, if it is past that.",
+			(long long) position));
+}
+
 Datum
 idgen_accept_clock(PG_FUNCTION_ARGS)
 {
 	int64 deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
+	int64 clock_ms = idgen_wall_clock().ms;
 
 	idgen_require_grant(fcinfo);
 	idgen_require_preload();
@@ -272,5 +315,6 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
 	await_keeper(IDGEN_DRAW_CLOCK_BEHIND, deadline_at);
+	warn_readers(idgen_id_bound(clock_ms) - 1);
 	PG_RETURN_BOOL(true);
 }

@@ -68,7 +68,7 @@ add_counters(Row *row, const IdgenLeaseReport *report)
 	};
 
 	for (int backend = 0; backend < MaxBackends; backend++)
-		counters[0] += atomic_load(&idgen_shared->ids_issued[backend].value);
+		counters[0] += atomic_load(&idgen_shared->backends[backend].ids_issued);
 	for (size_t i = 0; i < lengthof(counters); i++)
 		add_column(row, true, Int64GetDatum(counters[i]));
 }

@@ -58,6 +58,8 @@ tests:
       - {series: 'idgen_partition_ahead_seconds{instance="neglected"}', values: 518400x130}
       - {series: 'idgen_partition_maintenance_failing{instance="failing"}', values: 1x130}
       - {series: 'idgen_partition_default_rows{instance="misplaced"}', values: 9x130}
+      - {series: 'idgen_horizon_age_seconds{instance="stuck"}', values: 0+60x130}
+      - {series: 'idgen_horizon_age_seconds{instance="well"}', values: 120x130}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 125m
@@ -77,6 +79,7 @@ tests:
           - {labels: '{alertname="IdgenPartitionsRunningOut", instance="neglected"}', value: 1}
           - {labels: '{alertname="IdgenPartitionMaintenanceFailing", instance="failing"}', value: 1}
           - {labels: '{alertname="IdgenRowsInDefaultPartition", instance="misplaced"}', value: 1}
+          - {labels: '{alertname="IdgenHorizonOld", instance="stuck"}', value: 1}
       - expr: count_over_time(ALERTS{alertstate="firing", instance=~"well.*"}[130m])
         eval_time: 130m
         exp_samples: []

@@ -1,0 +1,187 @@
+/*
+ * poll.c
+ *		idgen_poll(), which returns a table's next rows below the horizon.
+ *
+ * sql/portable/polling.sql does the same, and sql/common/polling.sql decides
+ * for both which tables can be polled.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "executor/tstoreReceiver.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "extension/polling/horizon.h"
+#include "extension/polling/in_flight.h"
+#include "extension/polling/key_column.h"
+#include "extension/shared_memory.h"
+#include "system/clock.h"
+
+PG_FUNCTION_INFO_V1(idgen_poll);
+
+typedef struct Poll
+{
+	const char *table; /* quoted, as is the key */
+	const char *key;
+	int64 after;
+	int64 below;
+	int64 max_rows;
+} Poll;
+
+/*
+ * Read these columns of the poll's rows.  A read-only query keeps the caller's
+ * snapshot, and any other takes a new one.
+ */
+static void
+select_rows(const Poll *poll, const char *columns, SPIExecuteOptions options)
+{
+	int64 values[] = {poll->after, poll->below, poll->max_rows};
+	char *query = psprintf(
+		"SELECT %s FROM %s WHERE %s OPERATOR(pg_catalog.>) $1 AND %s OPERATOR(pg_catalog.<) $2 "
+		"ORDER BY %s FETCH FIRST ($3) ROWS WITH TIES",
+		columns, poll->table, poll->key, poll->key, poll->key);
+	int result;
+
+	options.params = makeParamList(lengthof(values));
+	for (size_t i = 0; i < lengthof(values); i++)
+		options.params->params[i] =
+			(ParamExternData){.value = Int64GetDatum(values[i]),
+							  .pflags = PARAM_FLAG_CONST,
+							  .ptype = INT8OID};
+	result = SPI_execute_extended(query, &options);
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", query,
+			 SPI_result_code_string(result));
+}
+
+static int64
+id_at(const SPITupleTable *ids, uint64 row)
+{
+	bool is_null;
+
+	if (row >= ids->numvals)
+		return IDGEN_NO_ID;
+	return DatumGetInt64(
+		SPI_getbinval(ids->vals[row], ids->tupdesc, 1, &is_null));
+}
+
+/* Has any transaction ended since the calling statement took its snapshot? */
+static bool
+snapshot_is_stale(void)
+{
+	Snapshot old = GetActiveSnapshot();
+	Snapshot new = GetTransactionSnapshot();
+
+	return old->xmax != new->xmax || old->xcnt != new->xcnt;
+}
+
+/*
+ * End the poll before the first row that the calling statement cannot see.
+ *
+ * The horizon holds only for a new snapshot.  But the caller may join our rows
+ * to others under its old one, and would drop a row whose partner it cannot
+ * see.
+ */
+static void
+stop_at_first_unseen(Poll *poll)
+{
+	SPITupleTable *seen;
+	uint64 match = 0;
+
+	select_rows(poll, poll->key, (SPIExecuteOptions){.read_only = true});
+	seen = SPI_tuptable;
+	select_rows(poll, poll->key, (SPIExecuteOptions){.read_only = false});
+
+	for (uint64 row = 0; row < SPI_tuptable->numvals; row++)
+	{
+		int64 id = id_at(SPI_tuptable, row);
+
+		while (id_at(seen, match) < id)
+			match++;
+		if (id_at(seen, match) != id)
+		{
+			poll->below = id;
+			return;
+		}
+	}
+}
+
+/* Refuse a position that new IDs are below, since it would skip their rows. */
+static void
+check_position(int64 after)
+{
+	if (idgen_generator_is_open() && after >= idgen_lowest_next_id() &&
+		idgen_id_ms(after) > idgen_wall_clock().ms)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot poll after %lld, which is ahead of the new IDs",
+				   (long long) after),
+			errdetail(
+				"The position is from another server, or from before the clock was set back."),
+			errhint(
+				"After idgen_accept_clock(), go on from the position that its warning gave."));
+}
+
+static Poll
+read_arguments(FunctionCallInfo fcinfo)
+{
+	Oid row_type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	Poll poll = {.after = PG_GETARG_INT64(1),
+				 .max_rows = PG_ARGISNULL(2) ? 0 : PG_GETARG_INT32(2)};
+	Oid table = get_typ_typrelid(row_type);
+
+	if (poll.max_rows < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("max_rows must be at least 1"));
+	if (PG_ARGISNULL(1))
+		ereport(
+			ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			errmsg("the position must not be null"),
+			errhint(
+				"Start at 0, and keep the old position after a poll that returns no row."));
+	poll.key = quote_identifier(idgen_find_key_column(
+		row_type, PG_ARGISNULL(3) ? "" : NameStr(*PG_GETARG_NAME(3))));
+	poll.table = quote_qualified_identifier(
+		get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
+	check_position(poll.after);
+	return poll;
+}
+
+/* Return a destination that stores a query's rows as the function's result. */
+static DestReceiver *
+open_result(FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
+
+	InitMaterializedSRF(fcinfo, 0);
+	SetTuplestoreDestReceiverParams(
+		receiver, result->setResult, result->econtext->ecxt_per_query_memory,
+		false, result->setDesc,
+		gettext_noop("the table's columns changed during the poll"));
+	return receiver;
+}
+
+Datum
+idgen_poll(PG_FUNCTION_ARGS)
+{
+	Poll poll;
+
+	idgen_check_can_poll();
+	SPI_connect();
+	poll = read_arguments(fcinfo);
+
+	poll.below = idgen_read_horizon();
+	if (snapshot_is_stale())
+		stop_at_first_unseen(&poll);
+	select_rows(
+		&poll, "*",
+		(SPIExecuteOptions){.read_only = true, .dest = open_result(fcinfo)});
+
+	SPI_finish();
+	return (Datum) 0;
+}

@@ -1,0 +1,155 @@
+# A reader's position across restarts, a promotion and an accepted clock, in both editions.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Polling qw(in_each_edition);
+use Idgen::Util qw(wait_for);
+use Test::More;
+use Time::HiRes ();
+
+my ($position, $horizon);
+
+sub insert
+{
+	my ($node, $note) = @_;
+	return $node->sql("INSERT INTO outbox (note) VALUES ('$note') RETURNING id");
+}
+
+# Returns the notes of the next rows, and moves the position past them.
+sub poll
+{
+	my ($node) = @_;
+	my ($notes, $last) = split /[|]/, $node->sql("SELECT string_agg(note, ' '), max(id) FROM idgen_poll(NULL::outbox, $position)");
+
+	$position = $last || $position;
+	return $notes // '';
+}
+
+sub horizon_does_not_fall
+{
+	my ($node, $name) = @_;
+	my $before = $horizon;
+
+	$horizon = $node->sql('CALL idgen_horizon(NULL)');
+	return cmp_ok($horizon, '>=', $before, "$name: the horizon does not fall");
+}
+
+# "disrupt" returns the server that goes on.
+sub prepared_survives
+{
+	my ($node, $name, $disrupt) = @_;
+
+	$node->sql(q{BEGIN; INSERT INTO outbox (note) VALUES ('prepared'); PREPARE TRANSACTION 'p'});
+	insert($node, 'before');
+	is(poll($node), '', "before $name, a prepared transaction holds the poll back");
+	$node = $disrupt->();
+	insert($node, 'after');
+	is(poll($node) . poll($node), '', 'and after it');
+	is($node->sql('SELECT gid FROM idgen_horizon_holders()'), 'p', 'it is still listed');
+
+	my (undef, $result, $error) = $node->psql('postgres', 'CALL idgen_horizon(NULL)');
+	ok($error ? $node->name =~ /^portable/ && $error =~ /could not find the horizon/ : $result >= $horizon, 'no lower horizon is given');
+	$node->sql(q{COMMIT PREPARED 'p'});
+	is(poll($node), 'prepared before after', 'every row comes once it commits');
+	horizon_does_not_fall($node, $name);
+	return $node;
+}
+
+# The server that goes on has its clock 2 s behind the last row.
+sub position_survives
+{
+	my ($node, $name, $disrupt) = @_;
+
+	insert($node, 'read');
+	poll($node);
+	horizon_does_not_fall($node, "before $name");
+	insert($node, 'unread');
+	$node = $disrupt->(($node->sql('SELECT extract(epoch FROM idgen_timestamp(max(id))) FROM outbox') - Time::HiRes::time()) - 2);
+
+	is(wait_for('the unread row', sub { poll($node) }), 'unread', "after $name, a poll needs no new row to go on");
+	cmp_ok(insert($node, 'new'), '>', $horizon, 'a new ID is above the saved horizon');
+	is(poll($node), 'new', 'and above the saved position');
+	horizon_does_not_fall($node, $name);
+	return $node;
+}
+
+sub promoted
+{
+	my ($primary, $standby, $offset) = @_;
+
+	$primary->wait_for_catchup($standby);
+	$primary->crash;
+	$standby->set_clock($offset) if defined $offset;
+	$standby->promote;
+	return $standby;
+}
+
+sub standby_of
+{
+	my ($node, $name) = @_;
+	my $standby = $node->copy($node->name . "_$name", has_streaming => 1);
+
+	$standby->start;
+	return $standby;
+}
+
+sub accepted_clock
+{
+	my ($node) = @_;
+
+	$node->set_clock(3600);
+	insert($node, 'future');
+	is(poll($node), 'future', 'a row is read while the clock is an hour ahead');
+	$node->sql('CALL idgen_horizon(NULL)');
+
+	# The portable edition accepts no clock while a transaction that has drawn is open.
+	my $writer = $node->background_psql('postgres');
+	$writer->query_safe('BEGIN');
+	$writer->query_safe('SELECT idgen_next()') if $node->name eq 'c';
+	$node->set_clock(60);
+	my (undef, undef, $warning) = $node->psql('postgres', 'SELECT idgen_accept_clock()');
+	like($node->error_of("SELECT * FROM idgen_poll(NULL::outbox, $position)"), qr/55000: .*ahead of the new IDs/, 'its position is refused');
+
+	($position) = $warning =~ /back to position (\d+)/ or die "no position in \"$warning\"";
+	$writer->query_safe(q{INSERT INTO outbox (note) VALUES ('late')});
+	insert($node, 'new');
+	is(poll($node), '', 'an open transaction holds the poll back at its lower ID');
+	$writer->query_safe('COMMIT');
+	is(poll($node), 'late new', 'the position from the warning misses no new row');
+	cmp_ok($node->sql('CALL idgen_horizon(NULL)'), '<', insert($node, 'next'), 'and the horizon is below the next ID');
+	poll($node);
+	return $writer->quit;
+}
+
+in_each_edition(
+	sub {
+		my ($node) = @_;
+
+		($position, $horizon) = (0, 0);
+		$node->sql('CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT idgen_next(), note text)');
+		insert($node, 'first');
+		poll($node);
+		horizon_does_not_fall($node, 'at first');
+		prepared_survives($node, 'a restart', sub { $node->restart; $node });
+		prepared_survives($node, 'a crash', sub { $node->crash; $node->start; $node });
+		position_survives($node, 'a crash', sub { $node->crash; $node->set_clock(@_); $node->start; $node });
+		$node->set_clock(0);
+
+		my $standby = standby_of($node, 'standby');
+		like($standby->error_of($_), qr/55000: cannot poll on a standby/, "a standby refuses $_")
+		  for 'SELECT * FROM idgen_poll(NULL::outbox, 0)', 'CALL idgen_horizon(NULL)';
+		is($standby->sql('SELECT count(*) FROM idgen_horizon_holders()'), 0, 'and lists no holder');
+		prepared_survives($node, 'a promotion', sub { promoted($node, $standby) });
+
+		my $third = standby_of($standby, 'standby');
+		position_survives($standby, 'a promotion', sub { promoted($standby, $third, @_) });
+		$third->stop;
+
+		$node->start;
+		$node->sql(q{ROLLBACK PREPARED 'p'; TRUNCATE outbox});
+		$position = 0;
+		accepted_clock($node);
+	},
+	fake_clock => 1);
+
+done_testing();
