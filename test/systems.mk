@@ -37,16 +37,26 @@ lint: lint-bindings
 
 .PHONY: test-bindings bench-bindings lint-bindings
 
-# The recipes of docs/clients.md, each with a fresh copy of its client.
+test-npm: ## install the archive of "make npm", and test it in Node and Chromium
+	@$(NEED) $(TAP_PACKAGES) chromium
+	@command -v npm >/dev/null || $(NEED) nodejs npm
+	@$(MAKE) -s npm
+	@$(WITH_TOOLS) npm '$(abspath build/idgen-$(IDGEN_VERSION).tgz) @electric-sql/pglite@0 typescript' \
+		$(SANDBOX) "" $(RUN_TESTS) test/systems/npm/archive.pl
 
-RECIPE_TESTS = $(addprefix test-,django sqlalchemy rails drizzle node jdbc)
+.PHONY: test-npm
+
+# The recipes of examples/clients, each with a fresh copy of its client.
+
+RECIPE_TESTS = $(addprefix test-,django sqlalchemy rails drizzle orms node jdbc)
 DJANGO = django>=5
 
-test-recipes: $(RECIPE_TESTS) ## run all six recipes for applications
+test-recipes: $(RECIPE_TESTS) ## run all the recipes for applications
 test-django: ## run the Django recipe (DJANGO=django=5.2); needs micromamba
 test-sqlalchemy: ## run the SQLAlchemy recipe; needs micromamba
 test-rails: ## run the Rails recipe
 test-drizzle: ## run the Drizzle recipe
+test-orms: ## run the recipes for TypeORM, Sequelize, MikroORM, Kysely and PostGraphile
 test-node: ## run the node-postgres recipe
 test-jdbc: ## run the JDBC recipe
 
@@ -54,6 +64,7 @@ test-django: WITH_CLIENT = $(WITH_TOOLS) conda '$(DJANGO) psycopg>=3'
 test-sqlalchemy: WITH_CLIENT = $(WITH_TOOLS) conda 'sqlalchemy>=2.1,<3 alembic psycopg>=3'
 test-rails: CLIENT_PACKAGES = ruby-railties ruby-activerecord ruby-pg rake
 test-drizzle: WITH_CLIENT = $(WITH_TOOLS) npm 'pg@8 drizzle-orm@0 drizzle-kit@0'
+test-orms: WITH_CLIENT = $(WITH_TOOLS) npm 'pg@8 typeorm@0.3 sequelize@6 @mikro-orm/postgresql@6 kysely@0.28 postgraphile@4'
 test-node: WITH_CLIENT = $(WITH_TOOLS) npm pg@8
 test-jdbc: CLIENT_PACKAGES = default-jdk-headless libpostgresql-jdbc-java
 
@@ -84,7 +95,18 @@ bench-partitions: ## measure partition maintenance, beside pg_partman; needs Deb
 	@rm -f build/results/partitions.tsv
 	@PG_MAJOR= $(SANDBOX) "build/bench/probes.so build/fake_clock.so" perl test/bench/partitions.pl
 
-.PHONY: test-partition-tools test-hypertable-migration bench-partitions
+MIGRATION_MILLIONS = 2 20
+
+bench-migration: ## measure idgen_migrate on MIGRATION_MILLIONS of rows, beside pg_rewrite if it is installed; needs 30 GB of disk
+	@$(NEED) $(TAP_PACKAGES)
+	@rm -f build/results/migration.tsv
+	@MIGRATION_MILLIONS='$(MIGRATION_MILLIONS)' TEST_TIMEOUT=1800 $(SANDBOX) build/bench/probes.so perl test/bench/migration.pl
+
+test-schemas: ## migrate and partition every table of the SQL files in SCHEMAS, such as Pagila and Chinook
+	@$(NEED) $(TAP_PACKAGES)
+	@SCHEMAS='$(abspath $(SCHEMAS))' $(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/systems/postgres/schemas.pl
+
+.PHONY: test-partition-tools test-hypertable-migration bench-partitions bench-migration test-schemas
 
 # The manual's recipes for other partitioning extensions, on PostgreSQL 18 and those
 # extensions from Debian's unstable suite.
@@ -154,5 +176,5 @@ test-packages: dist ## install from the .debs, the archive and a clone, and use 
 
 # Unless only some benchmarks were asked for
 ifeq ($(origin BENCHMARKS),file)
-bench: bench-bindings bench-partitions
+bench: bench-bindings bench-partitions bench-migration
 endif

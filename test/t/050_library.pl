@@ -36,7 +36,7 @@ for my $library ([ '-D', 'build/libidgen.so' ], ['build/libidgen.a'])
 like((run_command([qw(objdump -p build/libidgen.so)]))[0], qr/SONAME\s+libidgen[.]so[.]1$/m, 'it has a soname');
 
 system_or_bail('make', '-s', 'CC=gcc', 'install-libidgen', "PREFIX=$directory");
-append_to_file("$directory/example.c", example('languages', 'c', qr/main/));
+append_to_file("$directory/example.c", slurp_file('examples/library/c/example.c'));
 local @ENV{qw(PKG_CONFIG_PATH LD_LIBRARY_PATH REGISTRIES)} =
   ("$directory/lib/pkgconfig", "$directory/lib", $registry->conninfo);
 command_like(

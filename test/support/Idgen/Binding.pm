@@ -31,8 +31,8 @@ sub prepare
 # output.  The source is then removed, unless the language builds from it.
 sub follow_page
 {
-	my ($language, $example, $tool, $setup) = @_;
-	my $project = Idgen::Project->new->add_from_page($PAGE, $language, $example);
+	my ($language, $tool, $setup) = @_;
+	my $project = Idgen::Project->new("examples/library/$language");
 
 	system_or_bail('sh', '-ec', "mkdir -p \$IDGEN/src; cp -r src/$language \$IDGEN/src");
 	my $output = $project->run(join "\n", $setup, grep { /^\Q$tool\E /m } doc_blocks($PAGE, 'sh'));
@@ -46,14 +46,14 @@ sub install_python
 	prepare();
 	$home->run('python3 -m venv --system-site-packages --without-pip venv');
 	@ENV{qw(PATH PIP_NO_INDEX PIP_NO_BUILD_ISOLATION PIP_QUIET)} = ($home->path('venv/bin') . ":$ENV{PATH}", 1, 0, 1);
-	return follow_page('python', 'example.py', 'python3', '');
+	return follow_page('python', 'python3', '');
 }
 
 sub install_go
 {
 	prepare();
 	@ENV{qw(CC CGO_ENABLED GOPROXY GOTOOLCHAIN)} = qw(gcc 1 off local);
-	return follow_page('go', 'main.go', 'go', 'go mod init example 2>/dev/null');
+	return follow_page('go', 'go', 'go mod init example 2>/dev/null');
 }
 
 # Maven works offline, with Debian's copies of its plugins.
@@ -64,7 +64,7 @@ sub install_java
 	$home->run('cp -rs /usr/share/maven-repo .m2/repository');
 	@ENV{qw(JAVA_HOME MAVEN_OPTS)} = ("$ENV{IDGEN_TOOLS}/lib/jvm", "-Duser.home=$ENV{HOME} -XX:TieredStopAtLevel=1");
 
-	my $output = follow_page('java', 'Example.java', 'mvn', '');
+	my $output = follow_page('java', 'mvn', '');
 	$ENV{CLASSPATH} = join ':', '.', glob "$ENV{HOME}/.m2/repository/idgen/idgen/*/*.jar";
 	return $output;
 }

@@ -9,7 +9,6 @@ use File::Basename;
 use File::Path qw(make_path);
 use File::Temp ();
 use Idgen::Process;
-use Idgen::Util qw(doc_blocks);
 use IPC::Run ();
 use PostgreSQL::Test::Utils;
 use Test::More ();
@@ -24,10 +23,19 @@ sub new
 	return $self;
 }
 
+# Makes a subdirectory the place where commands run.
+sub enter
+{
+	my ($self, $subdirectory) = @_;
+
+	$self->{subdirectory} = "$subdirectory/";
+	return $self;
+}
+
 sub path
 {
 	my ($self, $file) = @_;
-	return "$self->{directory}/" . ($file // '');
+	return "$self->{directory}/" . ($self->{subdirectory} // '') . ($file // '');
 }
 
 sub add
@@ -36,20 +44,6 @@ sub add
 
 	make_path(dirname($self->path($file)));
 	append_to_file($self->path($file), $text);
-	return $self;
-}
-
-# Adds the page's blocks that open with a comment naming these files.
-sub add_from_page
-{
-	my ($self, $page, $language, @files) = @_;
-
-	for my $file (@files)
-	{
-		my ($code) = grep { /\A\S+ \Q$file\E\n/ } doc_blocks($page, $language);
-
-		$self->add($file, $code // croak "$page has no $file");
-	}
 	return $self;
 }
 

@@ -39,7 +39,7 @@ subtest 'partitions' => sub {
 		"a superuser's run keeps what is referred to");
 	is($coordinator->sql($days), '-7 -3 -2 -1 0 1 2', 'and creates and drops the rest');
 	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default)'),
-		'50|40|0', 'rows have moved, with no cascade');
+		'50|40|0', 'no row is stranded, and nothing cascades');
 	is($coordinator->error_of(q{DELETE FROM lines; SET ROLE owner; CALL idgen_maintain()}) . $coordinator->sql($days),
 		'-3 -2 -1 0 1 2', "the owner's run drops it once it is free");
 

@@ -1,4 +1,4 @@
-# Setting up a recipe of docs/clients.md, and what every recipe must achieve.
+# Setting up a recipe of examples/clients, and what every recipe must achieve.
 package Recipe;
 
 use strict;
@@ -7,7 +7,6 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use Idgen::Node;
 use Idgen::Project;
-use Idgen::Util qw(doc_blocks);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -35,20 +34,20 @@ sub sql
 sub create_tables
 {
 	my ($node) = @_;
-	return sql($node, join "\n", 'CREATE EXTENSION idgen;', grep { /CREATE TABLE/ } doc_blocks('docs/clients.md', 'sql'));
+	return sql($node, 'CREATE EXTENSION idgen;' . slurp_file('examples/clients/tables.sql'));
 }
 
-# Makes a project of the files in test/systems/clients/NAME, and these files from the page.
+# Makes a project of a recipe and its test's files.
 sub new_project
 {
-	my ($name, $language, @files) = @_;
-	return Idgen::Project->new("test/systems/clients/$name")->add_from_page('docs/clients.md', $language, @files);
+	my ($name) = @_;
+	return Idgen::Project->new('examples/clients', 'test/systems/clients')->enter($name);
 }
 
 # Checks Ada's order of a lamp and a desk, and the JSON that the recipe made of it.
 sub check_order
 {
-	my ($node, $reply, $orders, $lines) = @_;
+	my ($node, $reply, $orders, $lines, $schema) = @_;
 	my $id = sql($node, "SELECT id FROM $orders WHERE customer = 'Ada'");
 	my @line_ids = split /\n/, sql($node, "SELECT id FROM $lines WHERE order_id = $id ORDER BY item DESC");
 	my $log = slurp_file($node->logfile);
@@ -62,14 +61,14 @@ sub check_order
 		is( sql($node,
 				"SELECT data_type, column_default FROM information_schema.columns
 				 WHERE table_name = '$table' AND column_name = 'id'"),
-			'bigint|idgen_next()',
+			'bigint|' . ($schema // '') . 'idgen_next()',
 			"the database makes the keys of $table");
-		ok($log =~ /INSERT INTO "?$table\b.*\s+RETURNING \S*\bid\b/i, 'and returns them from the insert');
+		ok($log =~ /INSERT INTO (?:"public"[.])?"?$table\b.*\s+RETURNING (?:\S*\bid\b|[*])/i, 'and returns them from the insert');
 	}
 	is( sql($node,
 			"SELECT atttypid::regtype, confrelid::regclass
 			 FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
-			 WHERE conrelid = '$lines'::regclass AND contype = 'f'"),
+			 WHERE conrelid = '$lines'::regclass AND contype = 'f' AND conparentid = 0"),
 		"bigint|$orders",
 		'the foreign key has 64 bits');
 	return;

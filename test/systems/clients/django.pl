@@ -7,7 +7,7 @@ use Recipe qw(start_server sql new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('django', 'python', map { "shop/$_.py" } qw(fields apps migrations/0001_idgen models views));
+my $project = new_project('django');
 my $django = "DJANGO_SETTINGS_MODULE=settings $ENV{IDGEN_TOOLS}/bin/python -m django";
 
 diag('Django ' . $project->run("$django version"));

@@ -8,7 +8,7 @@ use Recipe qw(start_server sql create_tables new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('jdbc', 'java', 'Orders.java');
+my $project = new_project('jdbc');
 my $java = 'java -cp .:/usr/share/java/postgresql.jar Main';
 my $url = 'jdbc:postgresql://127.0.0.1:' . $node->port . '/shop?user=app';
 

@@ -8,7 +8,7 @@ use Recipe qw(start_server sql create_tables new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('node', 'js', 'orders.mjs');
+my $project = new_project('node');
 
 create_tables($node);
 my $report = decode_json($project->run("ln -s $ENV{IDGEN_TOOLS}/node_modules; node driver.mjs"));

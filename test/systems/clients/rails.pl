@@ -8,7 +8,7 @@ use Recipe qw(start_server sql new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('rails', 'ruby', qw(db/migrate/20260101000000_create_orders.rb app/models/application_record.rb));
+my $project = new_project('rails');
 
 # Debian's Ruby has the gems, whichever comes first on the path.
 $project->run('/usr/bin/rake db:migrate db:rollback; /usr/bin/rake db:migrate');

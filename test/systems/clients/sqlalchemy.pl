@@ -8,7 +8,7 @@ use Recipe qw(start_server sql new_project check_order);
 use Test::More;
 
 my $node = start_server();
-my $project = new_project('sqlalchemy', 'python', 'orders.py');
+my $project = new_project('sqlalchemy');
 my $report = decode_json($project->run("$ENV{IDGEN_TOOLS}/bin/python driver.py"));
 
 diag("SQLAlchemy $report->{version}");
@@ -18,5 +18,6 @@ is(join("\n", @{ $report->{bulk} }), sql($node, q{SELECT id, customer FROM order
 	'and each object gets the ID of its own row');
 like($report->{migration}, qr/server_default=sa[.]text[(]'idgen_next[(][)]'[)]/, 'Alembic writes the default');
 is_deeply($report->{changes}, [], 'and then finds nothing to change or drop');
+is_deeply($report->{partitioned}, [], 'nor in a partitioned table');
 
 done_testing();

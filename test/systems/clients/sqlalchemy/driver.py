@@ -5,7 +5,7 @@ import json
 import sqlalchemy
 from alembic.autogenerate import compare_metadata, produce_migrations, render_python_code
 from alembic.migration import MigrationContext
-from orders import Base, Order, place_order
+from orders import Base, Order, include_object, place_order
 from sqlalchemy.orm import Session
 
 engine = sqlalchemy.create_engine("postgresql+psycopg://")
@@ -20,10 +20,15 @@ Base.metadata.create_all(engine)
 Base.metadata.drop_all(engine)
 Base.metadata.create_all(engine)
 
-with engine.connect() as connection:
-    context = MigrationContext.configure(connection, opts={"compare_server_default": True})
-    report["changes"] = [str(change) for change in compare_metadata(context, Base.metadata)]
 
+def changes() -> list[str]:
+    with engine.connect() as connection:
+        options = {"compare_server_default": True, "include_object": include_object}
+        context = MigrationContext.configure(connection, opts=options)
+        return [str(change) for change in compare_metadata(context, Base.metadata)]
+
+
+report["changes"] = changes()
 report["reply"] = place_order(engine, "Ada", ["lamp", "desk"])
 
 with Session(engine) as session, session.begin():
@@ -31,5 +36,10 @@ with Session(engine) as session, session.begin():
     session.add_all(orders)
     session.flush()
     report["bulk"] = [f"{order.id}|{order.customer}" for order in orders]
+
+with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+    connection.exec_driver_sql("CREATE SCHEMA partitions")
+    connection.exec_driver_sql("CALL idgen_partition_table('orders', '1 day', partition_schema => 'partitions')")
+report["partitioned"] = changes() + changes()
 
 print(json.dumps(report))
