@@ -8,9 +8,16 @@
  * same length and fits one block, so a hash with the key in front is enough;
  * HMAC would double the cost to prevent a length extension that cannot occur.
  *
- * Users publish the results, so nothing here may ever change.
- * docs/public-ids.md is the specification, and test/support/data/forms.tsv
- * checks it.
+ * With || joining bytes, and every number written as 4 big-endian bytes:
+ *
+ *		K = SHA-256("idgen_hide" || key)
+ *		L, R = the high and the low 32 bits of the ID
+ *		for i from 0 to 7:
+ *			L, R = R, L xor (the first 4 bytes of SHA-256(K || i || R))
+ *		the hidden form is the text form of L || R
+ *
+ * Users publish the results, so nothing here may ever change.  To check another
+ * implementation, use test/support/data/forms.tsv.
  */
 #include "forms/feistel.h"
 

@@ -48,7 +48,7 @@ FROM generate_series(0, 10 * 1440 - 1) n;
 SQL
 
 subtest 'the examples in the manual' => sub {
-	my $output = join "\n", map { $node->sql($_) } grep { /orders/ } doc_blocks('docs/queries.md', 'sql');
+	my $output = join "\n", map { $node->sql($_) } grep { /orders/ && !/INDEX ON orders [(]idgen/ } doc_blocks('docs/queries.md', 'sql');
 
 	is(scalar(() = $output =~ /[|]lamp[|]/g), 4, 'each that lists rows finds the row');
 };

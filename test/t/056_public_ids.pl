@@ -11,7 +11,7 @@ use Test::More;
 passes_tap([qw(build/asan/public_forms test/support/data/forms.tsv)], 'libidgen matches the vectors');
 
 my $node = Idgen::Node->create('node');
-my ($text, $hidden, $quiet, $stored, $json) = doc_blocks('docs/public-ids.md', 'sql');
+my ($text, $hidden, $quiet, $stored, $json) = doc_blocks('docs/clients.md', 'sql');
 
 $node->sql(
 	'CREATE TABLE orders (id bigint PRIMARY KEY, total int DEFAULT 5);
