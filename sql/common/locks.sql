@@ -85,10 +85,11 @@ DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     holders text[];
     in_the_way text;
+    pids int[];
 BEGIN
     LOOP
-        SELECT array_agg(transaction), min(format('Table %s is in use by %s.', rel, coalesce('process ' || pid, 'a prepared transaction')))
-        INTO holders, in_the_way
+        SELECT array_agg(transaction), min(format('Table %s is in use by %s.', rel, coalesce('process ' || pid, 'a prepared transaction'))), array_agg(pid)
+        INTO holders, in_the_way, pids
         FROM idgen_internal.lock_holders(access_exclusive, share_row_exclusive) WHERE holders IS NULL OR transaction = ANY (holders);
         IF clock_timestamp() >= deadline THEN
             RAISE lock_not_available USING
@@ -97,6 +98,14 @@ BEGIN
                 HINT = 'Try again when that transaction has ended.';
         END IF;
         EXIT WHEN holders IS NULL;
+
+        -- PostgreSQL cannot see this deadlock, since we are in no queue.
+        IF idgen_internal.holds_others_up() AND EXISTS (SELECT FROM unnest(pids) pid WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))) THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('could not get the locks to change table %s', (access_exclusive || share_row_exclusive)[1]),
+                DETAIL = 'A transaction that uses the table waits for a lock that this transaction took earlier.',
+                HINT = 'Change each table in a transaction of its own.';
+        END IF;
         PERFORM pg_sleep(least(0.05, 0.002 + extract(epoch FROM clock_timestamp() - started) / 4));
     END LOOP;
     RETURN clock_timestamp() - started;

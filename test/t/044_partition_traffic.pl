@@ -62,6 +62,19 @@ sub many_at_once
 	return is(join("\n", $traffic->stop), '', 'and no reader fails');
 }
 
+sub earlier_locks
+{
+	create_table($node, $_, default => 1) for qw(first second);
+	my $writer = hold($node, 'SELECT FROM second');
+	my $call = start_psql($node, 'BEGIN', 'LOCK first', q{SELECT idgen_set_partitioning('second', '1 day')});
+
+	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE relation = 'first'::regclass AND mode = 'AccessExclusiveLock' AND granted)});
+	$writer->query_safe('TRUNCATE first');
+	$writer->quit;
+	$call->finish;
+	return like($call->output, qr/55P03: .*waits for a lock that this transaction took earlier/s, 'a call gives way to a writer that waits for it');
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
@@ -70,6 +83,7 @@ in_each_edition(
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'a default partition, and readers that overlap' => \&overlapping_readers;
 		subtest 'many partitions in one call' => \&many_at_once;
+		subtest 'two tables in one transaction' => \&earlier_locks;
 	},
 	conf => 'max_locks_per_transaction = 256');
 

@@ -12,7 +12,7 @@ use Idgen::Partitions qw(set_day);
 use Idgen::Portable;
 use Idgen::Process;
 use Idgen::Traffic;
-use Idgen::Util qw(plant_mistake wait_for);
+use Idgen::Util qw(plant_mistake);
 use List::Util qw(shuffle);
 use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file system_or_bail);
 use Time::HiRes qw(sleep);
@@ -89,17 +89,7 @@ sub change_policy
 	  $self->{schema}{detach} ? 'true' : 'false', $self->{schema}{own_schema} ? q{'parts'} : 'NULL';
 
 	$self->{retain} = 2 + int rand 3;
-	my $call = "SELECT idgen_set_partitioning(t, '1 day', '2 days', '$self->{retain} days' $arguments) FROM unnest('{events, notes}'::regclass[]) t";
-
-	# The call gives up rather than hold traffic up, and its hint says to try again.
-	return wait_for(
-		'the locks for a policy',
-		sub {
-			return 1 if eval { $self->as_owner($call); 1 };
-			die $@ if $@ !~ /could not get the locks/;
-			$self->{count}{'policies set again for lack of a lock'}++;
-			return 0;
-		});
+	return $self->as_owner(join '', map { "SELECT idgen_set_partitioning('$_', '1 day', '2 days', '$self->{retain} days' $arguments);" } qw(events notes));
 }
 
 # Writers take their tables in two random orders.  A reader fails if it misses a row that its snapshot holds.
