@@ -41,12 +41,16 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.lockable IS 'those of these tables, views and sequences that the current role may lock, partitions last';
 
--- LOCK refuses a sequence, and goes on from a view to all of its tables.
+-- LOCK refuses a sequence, and goes on from a view to all of its tables.  Citus would take it on
+-- the workers too, where it blocks the connections that this transaction opens as the table's owner.
 CREATE OR REPLACE FUNCTION idgen_internal.lock_statement(rel regclass, mode text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce((SELECT format('ALTER TABLE %s OWNER TO %s', rel, relowner::regrole) FROM pg_class WHERE oid = rel AND relkind IN ('v', 'S')),
-                    format('LOCK TABLE ONLY %s IN %s', rel, mode));
+                    format(CASE WHEN idgen_internal.is_citus_relation(rel)
+                                THEN 'SET LOCAL citus.enable_ddl_propagation = off; %s; SET LOCAL citus.enable_ddl_propagation = %L'
+                                ELSE '%s' END,
+                           format('LOCK TABLE ONLY %s IN %s', rel, mode), current_setting('citus.enable_ddl_propagation', true)));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.lock_statement IS 'a statement that locks a table in this mode, or else a view or a sequence against all use';
@@ -62,7 +66,7 @@ BEGIN
     FOREACH rel IN ARRAY tables LOOP
         CONTINUE WHEN idgen_internal.lockable(ARRAY[rel]) = '{}'  -- also if the last holder dropped it
                       OR (SELECT relkind IN ('v', 'S') FROM pg_class WHERE oid = rel);
-        EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
+        EXECUTE idgen_internal.lock_statement(rel, 'SHARE UPDATE EXCLUSIVE MODE');
     END LOOP;
 END
 $$;
