@@ -48,7 +48,7 @@ BEGIN
             WHEN NOT p.is_enabled THEN
                 idgen_internal.keep(s, 'the trigger of the policy is disabled',
                                     format('ALTER TABLE %s ENABLE TRIGGER %I', p.parent::regclass, p.trigger_name))
-            WHEN p.jumped_to IS NOT NULL THEN
+            WHEN idgen_internal.first_id_at(p.jumped_to) > cutoff_id THEN
                 idgen_internal.keep(s, format('the clock may be %s ahead', date_trunc('minute', p.jumped_to - p.jumped_from)),
                                     format('CALL %s(%L, trust_clock => true)', idgen_internal.public_name('idgen_maintain'), p.parent::regclass), '55000')
             WHEN p.referrer_lost_at IS NOT NULL THEN

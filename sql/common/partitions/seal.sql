@@ -42,6 +42,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.row_time IS 'the time of the first or last row between two times; null if none can be seen';
 
+-- A jump stays on record after "retain" has passed, since a longer one would make it matter again.
 CREATE OR REPLACE FUNCTION idgen_internal.observe_clock(p idgen_internal.policy) RETURNS idgen_internal.policy
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -59,7 +60,7 @@ BEGIN
         next := idgen_internal.row_time(p.parent, 'max', believed, believed + longest_silence);
         IF next IS NULL THEN
             next := coalesce(idgen_internal.row_time(p.parent, 'min', believed, present), present);
-            p.jumped_from := coalesce(p.jumped_from, believed);
+            p.jumped_from := CASE WHEN idgen_internal.first_id_at(p.jumped_to) > idgen_internal.cutoff_id(p) THEN p.jumped_from ELSE believed END;
             p.jumped_to := next;
         END IF;
         believed := next;
@@ -93,7 +94,7 @@ BEGIN
         p.checked_at := clock_timestamp();
     END IF;
     p := idgen_internal.observe_clock(p);
-    IF trust_clock OR idgen_internal.first_id_at(p.jumped_to) <= cutoff_id THEN
+    IF trust_clock THEN
         SELECT NULL, NULL INTO p.jumped_from, p.jumped_to;
     END IF;
 
