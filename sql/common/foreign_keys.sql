@@ -58,7 +58,8 @@ BEGIN
         PERFORM idgen_internal.check_trusted(t) FROM unnest(referenced) t
         WHERE EXISTS (SELECT FROM unnest(tables) rel WHERE has_any_column_privilege(rel, 'SELECT'));
     END IF;
-    EXECUTE concat_ws('; ', statement, 'REVOKE ' || own_key || ' FROM CURRENT_USER', grants);
+    EXECUTE statement;
+    EXECUTE concat_ws('; ', 'REVOKE ' || own_key || ' FROM CURRENT_USER', grants);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.check_foreign_keys IS 'runs a statement that checks the foreign keys of a table, safely';
@@ -81,15 +82,19 @@ COMMENT ON FUNCTION idgen_internal.key_holders IS 'the tables that can have a NO
 CREATE OR REPLACE FUNCTION idgen_internal.add_foreign_key(rel regclass, name name, definition text, was_valid boolean, comment text) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    statement CONSTANT text := 'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L';
+    -- These stay apart, since Citus sends the whole text of a statement to its workers.
+    add_key CONSTANT text := 'ALTER TABLE %s ADD CONSTRAINT %I %s';
+    add_comment CONSTANT text := 'COMMENT ON CONSTRAINT %I ON %s IS %L';
     holder regclass;
 BEGIN
     FOR holder IN SELECT idgen_internal.key_holders(rel) WHERE was_valid LOOP
-        EXECUTE format(statement, holder, name, definition || ' NOT VALID',
+        EXECUTE format(add_key, holder, name, definition || ' NOT VALID');
+        EXECUTE format(add_comment, name, holder,
                        concat(idgen_internal.validation_mark(), CASE WHEN holder <> rel THEN format('(for %s) ', to_json(rel::text)) END, comment));
     END LOOP;
     IF NOT FOUND THEN
-        EXECUTE format(statement, rel, name, definition, comment);
+        EXECUTE format(add_key, rel, name, definition);
+        EXECUTE format(add_comment, name, rel, comment);
     END IF;
 END
 $$;

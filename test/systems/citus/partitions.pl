@@ -21,27 +21,27 @@ $coordinator->sql(
 	  ALTER TABLE lines ADD FOREIGN KEY (tenant, id) REFERENCES events ON DELETE CASCADE});
 
 subtest 'partitions' => sub {
-	is($coordinator->error_of(q{SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '', 'are created');
+	is($coordinator->error_of(q{SET ROLE owner; SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '', 'are created');
 	$coordinator->sql(
-		q{INSERT INTO events SELECT tenant, idgen_bound(now() - day * interval '1 day') FROM generate_series(1, 10) tenant, generate_series(0, 8) day;
+		q{INSERT INTO events SELECT tenant, idgen_bound(now() - day * interval '1 day') FROM generate_series(1, 10) tenant, unnest('{0, 1, 2, 6, 7, 8}'::int[]) day;
 		  INSERT INTO lines SELECT * FROM events WHERE idgen_between(id, current_date - 2, now()) OR idgen_between(id, current_date - 7, current_date - 6)});
 	is($coordinator->error_of(q{SELECT idgen_set_partitioning('events', '1 day', '2 days', '3 days')}), '', 'a policy is set');
-	is($coordinator->sql('SET ROLE owner; SELECT default_rows FROM idgen_partitioning'), 60, 'the view counts rows on the workers');
+	is($coordinator->sql('SET ROLE owner; SELECT default_rows FROM idgen_partitioning'), 30, 'the view counts rows on the workers');
 
 	for my $worker (@workers)
 	{
 		is($worker->sql(q{SET citus.show_shards_for_app_name_prefixes = '*'; CALL idgen_maintain();
 		                  SELECT count(*) FROM idgen_partitioning UNION ALL SELECT count(*) FROM events}),
-			"0\n90", 'on a worker, maintenance does nothing');
+			"0\n60", 'on a worker, maintenance does nothing');
 	}
 
-	like($coordinator->error_of('CALL idgen_maintain()'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
-		"a superuser's run keeps what is referred to");
-	is($coordinator->sql($days), '-7 -3 -2 -1 0 1 2', 'and creates and drops the rest');
+	like($coordinator->error_of('SET ROLE owner; CALL idgen_maintain(trust_clock => true)'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
+		"a run keeps what is referred to");
+	is($coordinator->sql($days), '-7 -3 -2 1 2', 'and creates and drops the rest');
 	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default)'),
-		'50|40|0', 'no row is stranded, and nothing cascades');
+		'40|40|0', 'no row is stranded, and nothing cascades');
 	is($coordinator->error_of(q{DELETE FROM lines; SET ROLE owner; CALL idgen_maintain()}) . $coordinator->sql($days),
-		'-3 -2 -1 0 1 2', "the owner's run drops it once it is free");
+		'-3 -2 1 2', "the owner's run drops it once it is free");
 
 	my $late = Idgen::Citus->create('late');
 	$coordinator->add_worker($late);
@@ -49,7 +49,7 @@ subtest 'partitions' => sub {
 	$coordinator->sql(
 		sprintf q{SELECT citus_move_shard_placement(shardid, nodename, nodeport, %s, 'block_writes')
 		          FROM citus_shards WHERE table_name = 'events'::regclass LIMIT 1}, $late->address);
-	is($coordinator->sql(q{TRUNCATE lines; SELECT count(*) FROM events}), 40, 'a table with a policy can move to a new node');
+	is($coordinator->sql(q{TRUNCATE lines; SELECT count(*) FROM events}), 30, 'a table with a policy can move to a new node');
 	is($coordinator->sql(q{SELECT idgen_unset_partitioning('events')}), 't', 'and the policy can be unset');
 };
 
