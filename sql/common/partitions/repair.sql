@@ -14,7 +14,7 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
         UNION ALL
         SELECT int8range(NULL, -9223372036854775807) FROM pg_attribute
         WHERE (attrelid, attname) = (rel, key_column)
-          AND CASE WHEN NOT attnotnull THEN idgen_internal.evaluate(format('EXISTS (SELECT FROM %s WHERE %I IS NULL)', rel, key_column))::boolean END
+          AND CASE WHEN NOT attnotnull THEN idgen_internal.evaluate(format('EXISTS (SELECT 1 FROM %s WHERE %I IS NULL)', rel, key_column))::boolean END
     ) s (span)
 $$;
 COMMENT ON FUNCTION idgen_internal.id_spans IS 'from the lowest to the highest ID that a table has, within each of these ranges';

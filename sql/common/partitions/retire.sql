@@ -89,7 +89,7 @@ BEGIN
         END IF;
         PERFORM idgen_internal.check_trusted(k.conrelid);
         CONTINUE WHEN row_security_active(k.conrelid) OR row_security_active(s.partition);
-        IF idgen_internal.evaluate(format('EXISTS (SELECT FROM %s JOIN %s p ON %s)', idgen_internal.referring_rows(k), s.partition::regclass,
+        IF idgen_internal.evaluate(format('EXISTS (SELECT 1 FROM %s JOIN %s p ON %s)', idgen_internal.referring_rows(k), s.partition::regclass,
                                           idgen_internal.reference_condition(k, idgen_internal.partition_key(s.parent), s.ids)))::boolean THEN
             RETURN idgen_internal.keep_for_key(s, k);
         END IF;
