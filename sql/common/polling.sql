@@ -12,10 +12,8 @@ COMMENT ON FUNCTION @extschema@.idgen_horizon_holders() IS 'the transactions tha
 CREATE OR REPLACE FUNCTION idgen_internal.other_writer(source regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
-        IF EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = source) THEN
-            RETURN format('Citus distributes %s.', source);
-        END IF;
+    IF idgen_internal.is_citus_relation(source) THEN
+        RETURN format('Citus distributes %s.', source);
     END IF;
     IF NOT EXISTS (SELECT FROM pg_foreign_table) AND NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
         RETURN NULL;
