@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Load;
 use Idgen::Node;
-use Idgen::Process;
+use Idgen::PgBouncer qw(start_pgbouncer);
 use Idgen::Registry;
 use Idgen::Util qw(duplicates wait_for);
 use IO::Socket::INET;
@@ -112,14 +112,9 @@ SQL
 subtest 'PgBouncer in transaction mode' => sub {
 	my $pooled = "host=$directory port=$port dbname=registry user=generator";
 
-	append_to_file("$directory/users", qq{"generator" ""\n});
-	append_to_file(
-		"$directory/pgbouncer.ini", join "\n",
-		'[databases]', 'registry = ' . $registry->conninfo,
-		'[pgbouncer]', "unix_socket_dir = $directory", "listen_port = $port", 'pool_mode = transaction',
-		'default_pool_size = 1', 'auth_type = trust', "auth_file = $directory/users", '');
-	my $pgbouncer = Idgen::Process->start([ 'pgbouncer', "$directory/pgbouncer.ini" ]);
-	wait_for('PgBouncer', sub { -S "$directory/.s.PGSQL.$port" });
+	my $pgbouncer = start_pgbouncer(
+		directory => $directory, port => $port, user => 'generator',
+		database => 'registry = ' . $registry->conninfo, setting => 'default_pool_size = 1');
 
 	leases_through('leases', $pooled);
 	my @nodes = ($node, map { Idgen::Node->create("pooled$_", registries => [$pooled]) } 1 .. 2);

@@ -3,9 +3,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Example qw(example);
+use Idgen::PgBouncer qw(start_pgbouncer);
 use Idgen::Polling qw(in_each_edition);
-use Idgen::Process;
-use Idgen::Util qw(wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -156,15 +155,9 @@ sub roles
 sub pooled
 {
 	my $directory = PostgreSQL::Test::Utils::tempdir_short();
-
-	append_to_file("$directory/users", qq{"reader" ""\n});
-	append_to_file(
-		"$directory/pgbouncer.ini", join "\n",
-		'[databases]', 'postgres = ' . $node->connstr,
-		'[pgbouncer]', "unix_socket_dir = $directory", 'listen_port = 6432', 'pool_mode = transaction',
-		'server_reset_query_always = 1', 'auth_type = trust', "auth_file = $directory/users", '');
-	my $pgbouncer = Idgen::Process->start([ 'pgbouncer', "$directory/pgbouncer.ini" ]);
-	wait_for('PgBouncer', sub { -S "$directory/.s.PGSQL.6432" });
+	my $pgbouncer = start_pgbouncer(
+		directory => $directory, port => 6432, user => 'reader',
+		database => 'postgres = ' . $node->connstr, setting => 'server_reset_query_always = 1');
 
 	my $poll = sub {
 		$node->sql(q{SELECT string_agg(note, ' ') FROM idgen_poll(NULL::plain, 7)}, connstr => "host=$directory port=6432 user=reader dbname=postgres");
