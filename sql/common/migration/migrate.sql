@@ -117,7 +117,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.check_unaltered IS 'fails if the shadows no longer fit the tables; false if only their rows are of no use';
 
 CREATE OR REPLACE FUNCTION idgen_internal.swap_shadows(key_table regclass, key_column name, tables regclass[]) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shadows CONSTANT idgen_internal.shadows[] := ARRAY(SELECT idgen_internal.shadows_of(tables));
     views regclass[];

@@ -224,7 +224,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.start_mirroring IS 'makes the tables write to their shadows; needs a lock that keeps writers out';
 
 CREATE OR REPLACE FUNCTION idgen_internal.drop_shadows(tables regclass[], lock_wait interval, retry_for interval) RETURNS boolean
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own CONSTANT idgen_internal.shadows[] := ARRAY(SELECT idgen_internal.shadows_of(tables));
     doomed idgen_internal.shadows[];
