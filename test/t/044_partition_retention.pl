@@ -340,6 +340,36 @@ sub wrong_clock
 	return like(maintain($node, q{'years'}), qr/the clock may be/, 'nor a jump by a year, across a crash');
 }
 
+sub second_jump
+{
+	for my $jump (2, 14)
+	{
+		my $table = "ahead_$jump";
+
+		set_day($node, 0);
+		create_table($node, $table, days => [ -4 .. 0 ], default => 1, policy => $policy);
+		for my $day ($jump - 1, $jump, 0)
+		{
+			set_day($node, $day);
+			as_owner($node, "INSERT INTO $table VALUES (idgen_bound(now()))");
+			maintain($node, "'$table'");
+		}
+		my $rows = $node->sql("SELECT count(*) FROM $table");
+
+		for my $day ($jump, $jump + 1, $jump + 2, $jump + 3, $jump + 3.9) { set_day($node, $day); maintain($node, "'$table'"); }
+		is($node->sql("SELECT count(*) FROM $table"), $rows, "rows from a clock that was $jump days ahead do not vouch for it the next time");
+	}
+
+	# The row that refers keeps a partition from before the jump until "retain" grows.
+	set_day($node, 0);
+	create_table($node, 'longer', days => [0], policy => $policy);
+	as_owner($node, 'CREATE TABLE longer_pin (id bigint REFERENCES longer); INSERT INTO longer_pin SELECT id FROM longer');
+	for my $day (100 .. 105) { set_day($node, $day); maintain($node, q{'longer'}); }
+	as_owner($node, q{DELETE FROM longer_pin; SELECT idgen_set_partitioning('longer', '1 day', '1 day', '30 days')});
+	maintain($node, q{'longer'});
+	return is($node->sql('SELECT count(*) FROM longer'), 1, 'a longer "retain" renews the doubt');
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
@@ -357,6 +387,7 @@ in_each_edition(
 		subtest 'a change during a run' => \&changed_meanwhile;
 		subtest 'two runs at once' => \&two_runs;
 		subtest 'a wrong clock' => \&wrong_clock;
+		subtest 'a clock that is wrong for the second time' => \&second_jump;
 	},
 	conf => 'autovacuum = off');
 

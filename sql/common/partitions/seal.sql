@@ -10,7 +10,8 @@
 -- The clock.  A run of maintenance and a row of the table each show that a moment really
 -- came.  A silence of more than a day may be a jump, and then nothing is retired.  Once
 -- the clock has run for the whole of "retain" since, every row from before has expired
--- whichever it was.
+-- whichever it was.  A row that was there before its time shows nothing: it is left from an
+-- earlier jump, or has a key of another scheme.
 --
 -- Referrers.  A restore adds foreign keys after triggers.  So if a table has lost its
 -- foreign key to this one, retention waits a day for it.
@@ -51,24 +52,26 @@ DECLARE
     believed timestamptz := p.checked_at;
     next timestamptz;
 BEGIN
-    -- If the clock was put back, look at the jump anew.
+    -- A clock that was put back has undone that much of the jump.
     IF present < p.jumped_to THEN
-        SELECT p.jumped_from, NULL, NULL INTO believed, p.jumped_from, p.jumped_to;
+        SELECT p.jumped_from, present INTO p.jumped_from, p.jumped_to WHERE present - p.jumped_from > longest_silence;
     END IF;
 
     WHILE present - believed > longest_silence LOOP
-        next := idgen_internal.row_time(p.parent, 'max', believed, believed + longest_silence);
+        next := idgen_internal.row_time(p.parent, 'max', believed, least(believed + longest_silence, p.future_rows_from));
         IF next IS NULL THEN
-            next := coalesce(idgen_internal.row_time(p.parent, 'min', believed, present), present);
+            next := coalesce(idgen_internal.row_time(p.parent, 'min', believed, least(present, p.future_rows_from)), present);
             p.jumped_from := CASE WHEN idgen_internal.first_id_at(p.jumped_to) > idgen_internal.cutoff_id(p) THEN p.jumped_from ELSE believed END;
             p.jumped_to := next;
         END IF;
         believed := next;
     END LOOP;
 
-    -- Each change of the seal is DDL, so a small advance is not worth one.
-    IF present - p.checked_at NOT BETWEEN '0' AND '6 hours' THEN
+    -- Each change of the seal is DDL, so a small advance is not worth one.  The hour passes over rows that are arriving.
+    IF present - p.checked_at NOT BETWEEN '0' AND '6 hours' OR p.future_rows_from IS NULL THEN
         p.checked_at := present;
+        p.future_rows_from := coalesce(idgen_internal.row_time(p.parent, 'min', present + interval '1 hour', 'infinity'),
+                                       CASE WHEN idgen_internal.can_read_as_owner(p.parent) THEN 'infinity' ELSE present END);
     END IF;
     RETURN p;
 END
@@ -91,12 +94,9 @@ BEGIN
     INTO p.known, p.strangers FROM idgen_internal.partition_bounds(p.parent);
 
     IF trust_clock THEN
-        p.checked_at := clock_timestamp();
+        SELECT clock_timestamp(), NULL, NULL, NULL INTO p.checked_at, p.future_rows_from, p.jumped_from, p.jumped_to;
     END IF;
     p := idgen_internal.observe_clock(p);
-    IF trust_clock THEN
-        SELECT NULL, NULL INTO p.jumped_from, p.jumped_to;
-    END IF;
 
     referrers := idgen_internal.referrer_names(p.parent);
     IF referrers @> p.referrers OR clock_timestamp() - p.referrer_lost_at > '1 day'

@@ -19,7 +19,7 @@ BEGIN
 
         -- What maintenance has seen, as seal.sql explains; null without a seal
         known int8multirange, strangers int8multirange,
-        checked_at timestamptz, jumped_from timestamptz, jumped_to timestamptz,
+        checked_at timestamptz, future_rows_from timestamptz, jumped_from timestamptz, jumped_to timestamptz,
         referrers text[], referrer_lost_at timestamptz
     );
     COMMENT ON TYPE idgen_internal.policy IS 'the partitioning policy of a table, with its seal';
