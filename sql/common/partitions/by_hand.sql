@@ -68,7 +68,7 @@ BEGIN
 
     -- Callers take turns; reads and writes go on.
     PERFORM idgen_internal.citus_use_one_connection(parent);
-    EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', parent);
+    EXECUTE idgen_internal.lock_statement(parent, 'SHARE UPDATE EXCLUSIVE MODE');
     p := idgen_internal.policy_of(parent);
     p.parent := parent;
     schema := idgen_internal.partition_schema(p);

@@ -50,18 +50,18 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.describe_keys IS 'says what is odd about some keys of the default partition';
 
--- It leaves the rows that are referred to, so that no cascade fires.
+-- It leaves the rows that are referred to, so that no cascade fires.  Citus cannot lock single rows across shards.
 CREATE OR REPLACE FUNCTION idgen_internal.set_aside_statement(parent regclass, odd int8multirange) RETURNS text
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.one_statement(referrers || source, 'SET LOCAL row_security = off',
-        format('PERFORM FROM %s WHERE %s FOR UPDATE', source, is_odd),
+        format(CASE WHEN idgen_internal.is_citus_relation(source) THEN 'LOCK %s IN EXCLUSIVE MODE' ELSE 'PERFORM FROM %s WHERE %s FOR UPDATE' END, source, is_odd),
         format('CREATE TABLE %s AS WITH moved AS (DELETE FROM %s p WHERE (%s)%s RETURNING *) TABLE moved', target, source, is_odd, is_free),
         format('PERFORM idgen_internal.close_table(%L)', target))
     FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column,
          idgen_internal.free_name(parent, idgen_internal.partition_schema(idgen_internal.policy_of(parent)), 'set_aside') target,
          LATERAL (SELECT string_agg(CASE WHEN lower_inf(ids) THEN format('%I IS NULL', key_column)
                                          ELSE idgen_internal.range_condition(key_column, ids) END, ' OR ') FROM unnest(odd) ids) o (is_odd),
-         LATERAL (SELECT array_agg(k.conrelid::regclass), string_agg(format(' AND NOT EXISTS (SELECT FROM %s WHERE %s)',
+         LATERAL (SELECT array_agg(k.conrelid::regclass), string_agg(format(' AND NOT EXISTS (SELECT 1 FROM %s WHERE %s)',
                              idgen_internal.referring_rows(k), idgen_internal.reference_condition(k, NULL, NULL)), '')
                   FROM idgen_internal.foreign_keys_to(source) k) r (referrers, is_free)
 $$;

@@ -21,7 +21,7 @@ $coordinator->sql(
 	  ALTER TABLE lines ADD FOREIGN KEY (tenant, id) REFERENCES events ON DELETE CASCADE});
 
 subtest 'partitions' => sub {
-	is($coordinator->error_of(q{SET ROLE owner; SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '', 'are created');
+	is($coordinator->error_of(q{SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '', 'are created');
 	$coordinator->sql(
 		q{INSERT INTO events SELECT tenant, idgen_bound(now() - day * interval '1 day') FROM generate_series(1, 10) tenant, unnest('{0, 1, 2, 6, 7, 8}'::int[]) day;
 		  INSERT INTO lines SELECT * FROM events WHERE idgen_between(id, current_date - 2, now()) OR idgen_between(id, current_date - 7, current_date - 6)});
@@ -35,7 +35,7 @@ subtest 'partitions' => sub {
 			"0\n60", 'on a worker, maintenance does nothing');
 	}
 
-	like($coordinator->error_of('SET ROLE owner; CALL idgen_maintain(trust_clock => true)'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
+	like($coordinator->error_of('CALL idgen_maintain(trust_clock => true)'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
 		"a run keeps what is referred to");
 	is($coordinator->sql($days), '-7 -3 -2 1 2', 'and creates and drops the rest');
 	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default)'),
@@ -51,6 +51,24 @@ subtest 'partitions' => sub {
 		          FROM citus_shards WHERE table_name = 'events'::regclass LIMIT 1}, $late->address);
 	is($coordinator->sql(q{TRUNCATE lines; SELECT count(*) FROM events}), 30, 'a table with a policy can move to a new node');
 	is($coordinator->sql(q{SELECT idgen_unset_partitioning('events')}), 't', 'and the policy can be unset');
+};
+
+subtest 'a repair that a partitioned table refers to' => sub {
+	$coordinator->sql(
+		q{SET ROLE owner; SET citus.shard_count = 2;
+		  CREATE TABLE heads (tenant int, id bigint, PRIMARY KEY (tenant, id)) PARTITION BY RANGE (id);
+		  CREATE TABLE heads_default PARTITION OF heads DEFAULT;
+		  CREATE TABLE items (tenant int, id bigint) PARTITION BY RANGE (id); CREATE TABLE items_default PARTITION OF items DEFAULT;
+		  SELECT create_distributed_table('heads', 'tenant', colocate_with => 'none'), create_distributed_table('items', 'tenant', colocate_with => 'heads');
+		  ALTER TABLE items ADD CONSTRAINT to_head FOREIGN KEY (tenant, id) REFERENCES heads;
+		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads; INSERT INTO heads VALUES (1, 5)});
+	$coordinator->sql(q{SELECT idgen_set_partitioning('heads', '1 day', '1 day')});
+	$coordinator->error_of(q{CALL idgen_maintain('heads')});
+	is($coordinator->error_of(q{SET ROLE owner; SELECT unnest(remedies) FROM idgen_partitioning WHERE parent = 'heads'::regclass \gexec}),
+		'', 'a serial key can be set aside');
+	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'then the run succeeds');
+	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default), (SELECT id FROM heads_set_aside)'), '1|0|5', 'no row is lost');
+	is($coordinator->sql(q{SELECT convalidated FROM pg_constraint WHERE conrelid = 'items'::regclass AND conparentid = 0}), 't', 'and the key is back');
 };
 
 subtest 'migration' => sub {
