@@ -133,7 +133,7 @@ DECLARE
     mismatch constant text := idgen_registry.explain_mismatch(s, epoch_unix_ms, sequence_bits);
     bank constant int4range := idgen_registry.bank(promotions, sequence_bits);
     after_ms bigint := clock_ms;
-    free_by_ms bigint;
+    free_by_ms constant bigint := clock_ms + lead_ms;  -- IDs that may lead the clock need not wait for it to pass a ceiling
     start_ms bigint;
     w idgen_registry.workers;
 BEGIN
@@ -151,9 +151,6 @@ BEGIN
         RETURN idgen_registry.answer(s, 'clock_behind', 'the clock is behind the latest time on record',
                                      floor_ms => after_ms);
     END IF;
-
-    -- IDs that already lead the clock need not wait for it to pass a ceiling.
-    free_by_ms := clock_ms + CASE WHEN after_ms > clock_ms THEN lead_ms ELSE 0 END;
 
     SELECT * INTO w FROM idgen_registry.workers
     WHERE worker_id = (SELECT idgen_registry.pick_embedded_worker(bank, after_ms, free_by_ms));

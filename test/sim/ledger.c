@@ -53,8 +53,9 @@ check_overlap(World *world, const Entry *entry)
 
 	for (const Entry *other = world->ledger[lease->worker_id]; other != NULL;
 		 other = other->earlier)
-		if (other != entry && lease->floor_ms < other->lease.ceiling_ms &&
-			other->lease.floor_ms < lease->ceiling_ms)
+		if (other != entry &&
+			idgen_max(lease->floor_ms, other->lease.floor_ms) <
+				idgen_min(lease->ceiling_ms, other->lease.ceiling_ms))
 			violate(world, "leases overlap on worker ID %d", lease->worker_id);
 }
 

@@ -103,9 +103,7 @@ model_claim_embedded(Model *model, const IdgenRequest *request,
 	int64_t after_ms = request->accept_clock
 						   ? request->clock_ms
 						   : time_on_record_ms(model, request, first, size);
-	int64_t free_by_ms =
-		request->clock_ms +
-		(after_ms > request->clock_ms ? request->max_lead_ms : 0);
+	int64_t free_by_ms = request->clock_ms + request->max_lead_ms;
 	ModelRow *best = pick_embedded_worker(&model->rows[first], size,
 										  context->preferred_worker % size,
 										  after_ms, free_by_ms);

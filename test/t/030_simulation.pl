@@ -10,6 +10,7 @@ my ($summary) = run_command([ 'build/sim', 1, 5000 ]);
 like($summary, qr/\A# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
 diag $_ for $summary =~ /^# (excused in [1-9].*)/gm;
 command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitizers');
+command_ok([ 'build/sim', 212_199 ], 'a crash loop under a clock far ahead leaves the spare worker ID');
 
 # Each is a name, a file, the right text, the wrong text, and what must be reported.
 my $overlap = qr/leases overlap/;
