@@ -119,6 +119,31 @@ sub other_transactions
 	return is($db->sql(q{SELECT count(*) FROM orders WHERE note = 'later'; SELECT count(*) FROM lines}), "980\n980", 'and the last writes are there');
 }
 
+sub standby_snapshots
+{
+	my ($edition) = @_;
+	my $standby = $node->copy("standby_$edition", has_streaming => 1);
+
+	$node->sql(q{SELECT pg_create_physical_replication_slot('standby')}) if $edition eq 'C';
+	$standby->append_conf('postgresql.conf', q{primary_slot_name = 'standby'}) if $edition eq 'C';
+	$standby->append_conf('postgresql.conf', "hot_standby_feedback = on\nwal_receiver_status_interval = 1");
+	$standby->start;
+	my $db = new_database($node, $small);
+	$node->wait_for_catchup($standby);
+	my $old = $db->on($standby)->begin('SELECT 1', 'REPEATABLE READ');
+	$node->wait_until('EXISTS (SELECT FROM pg_stat_replication, pg_replication_slots s WHERE s.xmin IS NOT NULL
+	                           UNION SELECT FROM pg_stat_replication WHERE backend_xmin IS NOT NULL)');
+	my $call = $db->start($migrate);
+
+	wait_for_output($call, qr/waiting: The standby|now takes its values/);
+	$node->wait_for_catchup($standby);
+	is($old->query_safe('SELECT count(*) FROM lines'), 1000, 'one that is older than the copy is waited for');
+	$old->quit;
+	is($call->finish, 0, 'the swap follows');
+	$standby->stop;
+	return $node->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
+}
+
 sub changes_meanwhile
 {
 	for my $change (
@@ -237,13 +262,14 @@ sub closed_copies
 
 in_each_edition(
 	sub {
-		($node) = @_;
+		($node, my $edition) = @_;
 		$node->sql('CREATE ROLE web; CREATE ROLE stranger');
 
 		subtest 'the result' => \&same_as_the_plan;
 		subtest 'reports' => \&reports;
 		subtest 'slips' => \&slips;
 		subtest 'other transactions' => \&other_transactions;
+		subtest 'transactions on a standby' => \&standby_snapshots, $edition;
 		subtest 'changes meanwhile' => \&changes_meanwhile;
 		subtest 'nested writes' => \&nested_writes;
 		subtest 'stale rows' => \&stale_rows;

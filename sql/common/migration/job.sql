@@ -19,6 +19,7 @@ BEGIN
         report text,        -- what it did; empty if that is not worth a notice, and null if nothing was left to do
         was_batch boolean,
         snapshots text[],   -- the transactions that must end before the next step
+        next_xid xid,       -- the snapshots on standbys must have passed this, too
         waited_at text,     -- the stage for which it has asked so
         failure text        -- an error to raise once the step has committed
     );
@@ -36,19 +37,25 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $
 $$;
 COMMENT ON FUNCTION idgen_internal.snapshot_holders IS 'the other transactions that have a snapshot of this database';
 
+-- A standby tells of its oldest snapshot only with hot_standby_feedback, and through its slot if it has one.
 CREATE OR REPLACE FUNCTION idgen_internal.wait_for_snapshots(j idgen_internal.job) RETURNS idgen_internal.job
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    holder int;
+    holder text;
 BEGIN
-    SELECT array_agg(transaction), min(pid) INTO j.snapshots, holder FROM idgen_internal.snapshot_holders() WHERE transaction = ANY (j.snapshots);
+    SELECT array_agg(transaction), 'Process ' || min(pid) INTO j.snapshots, holder
+    FROM idgen_internal.snapshot_holders() WHERE transaction = ANY (j.snapshots);
+    holder := coalesce(holder, (SELECT 'The standby that is served by process ' || min(pid)
+                                FROM pg_stat_replication LEFT JOIN pg_replication_slots s ON active_pid = pid
+                                WHERE age(coalesce(backend_xmin, s.xmin)) > age(j.next_xid)));
     IF holder IS NOT NULL THEN
         PERFORM pg_sleep(0.02);
         RAISE lock_not_available USING
             MESSAGE = format('could not replace table %s beside an older transaction', j.rel::regclass),
-            DETAIL = format('Process %s has a snapshot in which the new table would lack rows.', holder),
+            DETAIL = holder || ' has a snapshot in which the new table would lack rows.',
             HINT = 'Try again when that transaction has ended.';
     END IF;
+    j.next_xid := NULL;
     RETURN j;
 END
 $$;

@@ -263,6 +263,7 @@ BEGIN
     ELSIF (s.log::oid, s.stage)::text IS DISTINCT FROM j.waited_at AND tables <> '{}' THEN
         j.waited_at := (s.log::oid, s.stage);
         j.snapshots := ARRAY(SELECT transaction FROM idgen_internal.snapshot_holders());
+        j.next_xid := pg_snapshot_xmax(pg_current_snapshot())::xid;
     ELSIF s.stage = 'ready' THEN
         IF (SELECT sum(idgen_internal.replay(r, j.lock_wait)) FROM idgen_internal.shadows_of(tables) r) > 1000 IS NOT TRUE THEN
             PERFORM idgen_internal.with_locks('{}', tables, format('idgen_internal.start_mirroring(%L)', tables::oid[]), j.lock_wait, least(j.retry_for, '1 s'));
