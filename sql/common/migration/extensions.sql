@@ -60,6 +60,17 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_partman_blockers IS 'why pg_partman would drop old rows once the key holds IDs';
 
+CREATE OR REPLACE FUNCTION idgen_internal.is_timescaledb_chunk(rel regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb') THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM timescaledb_information.chunks WHERE format('%I.%I', chunk_schema, chunk_name) = rel::text);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.is_timescaledb_chunk IS 'whether a table is a chunk, whose own checks only bound its range';
+
 -- TimescaleDB measures chunks and retention in units of the key.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_timescaledb_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)

@@ -69,6 +69,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     SELECT format('Check constraint %I on table %s', conname, rel),
            format('ALTER TABLE %s ADD CHECK (%s)', twin, pg_get_expr(conbin, conrelid))
     FROM pg_constraint c WHERE conrelid = rel AND contype = 'c' AND conislocal AND (c.tableoid, c.oid) IN (TABLE dependent)
+      AND NOT idgen_internal.is_timescaledb_chunk(rel)
     UNION ALL
     SELECT format('Policy %I on table %s', polname, rel), format('SELECT count(%s) FROM %s', pg_get_expr(expression, rel), twin)
     FROM pg_policy p, LATERAL (VALUES (polqual), (polwithcheck)) e (expression)
