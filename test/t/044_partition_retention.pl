@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold
   maintain messages_of status resolve start_psql);
+use Idgen::Portable;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -112,6 +113,20 @@ sub restore
 	return $node->sql('DROP DATABASE restored; DROP TABLE citations, cited');
 }
 
+sub another_epoch
+{
+	my $epoch = $node->sql('SELECT (extract(epoch FROM idgen_timestamp(0)) * 1000)::bigint');
+	my $earlier = $epoch - 400 * 86_400_000;
+
+	create_table($node, 'moved', days => [ -2, 0 ], policy => $policy);
+	$node->sql('CREATE DATABASE earlier OWNER owner');
+	$node->safe_psql('earlier', slurp_file(Idgen::Portable::script()) =~ s/$epoch/$earlier/gr);
+	$node->safe_psql('earlier', (run_command([ qw(pg_dump -t moved*), $node->connstr('postgres') ]))[0]);
+	like($node->safe_psql('earlier', 'CALL idgen_maintain(); SELECT count(*) FROM moved; SELECT kept FROM idgen_partitioning'),
+		qr/^2\n.*another epoch/, 'loses no row');
+	return $node->sql('DROP DATABASE earlier; DROP TABLE moved');
+}
+
 sub foreign_keys
 {
 	create_table($node, 'posts', columns => 'reply_to bigint REFERENCES posts', days => [ -8 .. -5, 0 ], policy => $policy);
@@ -162,6 +177,10 @@ sub narrow_remedies
 		q{CREATE TABLE refunds (tenant int, sale bigint, FOREIGN KEY (tenant, sale) REFERENCES sales (tenant, id));
 		  CREATE TABLE old_refunds () INHERITS (refunds);
 		  INSERT INTO refunds VALUES (7, id_on(-6.01)); INSERT INTO old_refunds TABLE refunds});
+	maintain($node, q{'sales'});
+	as_owner($node, q{SELECT idgen_set_partitioning('sales', '1 day', '1 day')});
+	is(status($node, 'sales', 'kept, remedies'), '|', 'a remedy goes with the policy that it served');
+	as_owner($node, qq{SELECT idgen_set_partitioning('sales', '1 day', $policy)});
 	maintain($node, q{'sales'});
 	resolve($node, 'sales');
 	is($node->sql('SELECT tenant, sale FROM ONLY refunds'), '7|', 'a remedy clears the ID, and leaves the tenant');
@@ -379,6 +398,7 @@ in_each_edition(
 		subtest 'archives that are attached by hand' => \&archives;
 		subtest 'who sets the policy' => \&who_sets_the_policy;
 		subtest 'a run during a restore' => \&restore;
+		subtest 'a table that is restored under another epoch' => \&another_epoch;
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'remedies change no more than they must' => \&narrow_remedies;
 		subtest 'remedies under forced row security' => \&remedies_and_row_security;

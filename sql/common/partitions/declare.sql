@@ -133,6 +133,7 @@ SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres SET DateStyle
 DECLARE
     p idgen_internal.policy;
     before regclass[];
+    is_changed boolean;
 BEGIN
     IF num_nulls(parent, step, time_zone) > 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'the arguments parent, step and time_zone of idgen_set_partitioning must not be null';
@@ -146,10 +147,13 @@ BEGIN
     p := idgen_internal.new_policy(parent, step, ahead, retain, time_zone, detach, partition_schema);
     PERFORM idgen_internal.check_schema(parent, idgen_internal.partition_schema(p));
     PERFORM idgen_internal.announce(p);
-    PERFORM idgen_internal.as_owner(parent, format('idgen_internal.set_policy(%L, %L)', p, (
-        SELECT array_agg((trigger_name, arguments)::text) IS DISTINCT FROM ARRAY[(
-            p.trigger_name, convert_to(idgen_internal.policy_argument(p)::text, getdatabaseencoding()) || decode('00', 'hex'))::text]
-        FROM idgen_internal.policy_triggers t WHERE t.parent = p.parent)));
+    SELECT array_agg((trigger_name, arguments)::text) IS DISTINCT FROM ARRAY[(
+        p.trigger_name, convert_to(idgen_internal.policy_argument(p)::text, getdatabaseencoding()) || decode('00', 'hex'))::text]
+    INTO is_changed FROM idgen_internal.policy_triggers t WHERE t.parent = p.parent;
+
+    -- A remedy from the last run could bring the old policy back, or delete rows for its sake.
+    UPDATE idgen_internal.own_runs SET kept = NULL, remedies = NULL WHERE is_changed AND table_id = parent::oid;
+    PERFORM idgen_internal.as_owner(parent, format('idgen_internal.set_policy(%L, %L)', p, is_changed));
     RETURN QUERY SELECT partition FROM idgen_internal.partition_bounds(parent) WHERE partition <> ALL (before) ORDER BY ids;
 END
 $$;

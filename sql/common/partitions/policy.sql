@@ -68,7 +68,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp 
 BEGIN
     IF p.known IS NOT NULL THEN
         EXECUTE format('COMMENT ON TRIGGER %I ON %s IS %L', p.trigger_name, p.parent::regclass, 'idgen seal '::text || jsonb_strip_nulls(jsonb_build_object(
-            'policy', idgen_internal.policy_argument(p), 'known', p.known, 'strangers', p.strangers,
+            'policy', idgen_internal.policy_argument(p), 'known', p.known, 'strangers', p.strangers, 'epoch', p.epoch,
             'checked_at', p.checked_at, 'future_rows_from', p.future_rows_from,
             'jumped_from', p.jumped_from, 'jumped_to', p.jumped_to, 'referrers', p.referrers, 'referrer_lost_at', p.referrer_lost_at)));
     END IF;

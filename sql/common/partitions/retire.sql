@@ -42,7 +42,7 @@ BEGIN
             WHEN lower_inf(s.ids) OR lower(s.ids) < idgen_internal.serial_key_limit() THEN
                 idgen_internal.keep(s, 'it may hold serial keys, though all of its IDs have expired', idgen_internal.detach_statement(s.partition))
             WHEN p.strangers && s.ids THEN
-                idgen_internal.keep(s, 'it had already expired when maintenance first saw it', idgen_internal.detach_statement(s.partition))
+                idgen_internal.keep(s, 'it had already expired when maintenance first saw it, or comes from another epoch', idgen_internal.detach_statement(s.partition))
             WHEN NOT p.is_confirmed THEN
                 idgen_internal.keep(s, 'the table''s owner has not confirmed its policy', idgen_internal.policy_statement(p), '55000')
             WHEN NOT p.is_enabled THEN

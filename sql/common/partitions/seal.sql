@@ -5,7 +5,8 @@
 -- failover, a dump.
 --
 -- Partitions.  "known" holds the IDs that had a partition at the last look.  A partition
--- that has already expired when it is first seen is a stranger, and is never retired.
+-- that has already expired when it is first seen is a stranger, and is never retired.  So
+-- is every partition that was restored under another epoch, since its times are misread.
 --
 -- The clock.  A run of maintenance and a row of the table each show that a moment really
 -- came.  A silence of more than a day may be a jump, and then nothing is retired.  Once
@@ -83,6 +84,7 @@ RETURNS idgen_internal.policy
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     cutoff_id CONSTANT bigint := idgen_internal.cutoff_id(p);
+    epoch CONSTANT timestamptz := idgen_internal.time_of(0);
     referrers text[];
 BEGIN
     IF p.known IS NULL THEN
@@ -90,8 +92,8 @@ BEGIN
     END IF;
 
     SELECT coalesce(range_agg(ids), '{}'),
-           coalesce(range_agg(ids) FILTER (WHERE p.strangers && ids OR upper(ids) <= cutoff_id AND NOT p.known @> ids), '{}')
-    INTO p.known, p.strangers FROM idgen_internal.partition_bounds(p.parent);
+           coalesce(range_agg(ids) FILTER (WHERE p.strangers && ids OR upper(ids) <= cutoff_id AND NOT p.known @> ids OR p.epoch <> epoch), '{}'), epoch
+    INTO p.known, p.strangers, p.epoch FROM idgen_internal.partition_bounds(p.parent);
 
     IF trust_clock THEN
         SELECT clock_timestamp(), NULL, NULL, NULL INTO p.checked_at, p.future_rows_from, p.jumped_from, p.jumped_to;

@@ -18,7 +18,7 @@ BEGIN
         is_enabled boolean,
 
         -- What maintenance has seen, as seal.sql explains; null without a seal
-        known int8multirange, strangers int8multirange,
+        known int8multirange, strangers int8multirange, epoch timestamptz,
         checked_at timestamptz, future_rows_from timestamptz, jumped_from timestamptz, jumped_to timestamptz,
         referrers text[], referrer_lost_at timestamptz
     );
