@@ -54,7 +54,8 @@ COMMENT ON FUNCTION idgen_internal.describe_keys IS 'says what is odd about some
 CREATE OR REPLACE FUNCTION idgen_internal.set_aside_statement(parent regclass, odd int8multirange) RETURNS text
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.one_statement(referrers || source, 'SET LOCAL row_security = off',
-        format(CASE WHEN idgen_internal.is_citus_relation(source) THEN 'LOCK %s IN EXCLUSIVE MODE' ELSE 'PERFORM FROM %s WHERE %s FOR UPDATE' END, source, is_odd),
+        CASE WHEN idgen_internal.is_citus_relation(source) THEN format('LOCK %s IN EXCLUSIVE MODE', array_to_string(referrers || source, ', '))
+             ELSE format('PERFORM FROM %s WHERE %s FOR UPDATE', source, is_odd) END,
         format('CREATE TABLE %s AS WITH moved AS (DELETE FROM %s p WHERE (%s)%s RETURNING *) TABLE moved', target, source, is_odd, is_free),
         format('PERFORM idgen_internal.close_table(%L)', target))
     FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column,

@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Citus;
+use Idgen::Partitions qw(hold start_psql);
 use Test::More;
 
 my ($coordinator, @workers) = Idgen::Citus->create_cluster;
@@ -60,12 +61,19 @@ subtest 'a repair that a partitioned table refers to' => sub {
 		  CREATE TABLE heads_default PARTITION OF heads DEFAULT;
 		  CREATE TABLE items (tenant int, id bigint) PARTITION BY RANGE (id); CREATE TABLE items_default PARTITION OF items DEFAULT;
 		  SELECT create_distributed_table('heads', 'tenant', colocate_with => 'none'), create_distributed_table('items', 'tenant', colocate_with => 'heads');
-		  ALTER TABLE items ADD CONSTRAINT to_head FOREIGN KEY (tenant, id) REFERENCES heads;
-		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads; INSERT INTO heads VALUES (1, 5)});
+		  ALTER TABLE items ADD CONSTRAINT to_head FOREIGN KEY (tenant, id) REFERENCES heads ON DELETE CASCADE;
+		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads; INSERT INTO heads VALUES (1, 5), (1, 6)});
 	$coordinator->sql(q{SELECT idgen_set_partitioning('heads', '1 day', '1 day')});
 	$coordinator->error_of(q{CALL idgen_maintain('heads')});
-	is($coordinator->error_of(q{SET ROLE owner; SELECT unnest(remedies) FROM idgen_partitioning WHERE parent = 'heads'::regclass \gexec}),
-		'', 'a serial key can be set aside');
+
+	my $remedy = $coordinator->sql(q{SELECT remedies[1] FROM idgen_partitioning WHERE parent = 'heads'::regclass});
+	my $writer = hold($coordinator, 'INSERT INTO items VALUES (1, 6)');
+	my $operator = start_psql($coordinator, 'SET ROLE owner', $remedy);
+	$coordinator->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted) OR EXISTS (SELECT 1 FROM citus_lock_waits)');
+	$writer->query_safe('COMMIT');
+	$writer->quit;
+	is($operator->finish . $coordinator->sql('SELECT count(*) FROM items'), '02', 'setting serial keys aside spares one that is being referred to');
+	$coordinator->sql('DELETE FROM heads WHERE id = 6');
 	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'then the run succeeds');
 	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default), (SELECT id FROM heads_set_aside)'), '1|0|5', 'no row is lost');
 	is($coordinator->sql(q{SELECT convalidated FROM pg_constraint WHERE conrelid = 'items'::regclass AND conparentid = 0}), 't', 'and the key is back');
