@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Adoption qw(new_database);
 use Idgen::Partitions qw(in_each_edition);
+use Idgen::Traffic;
 use Idgen::Util qw(wait_for);
 use Test::More;
 
@@ -140,6 +141,13 @@ sub standby_snapshots
 	is($old->query_safe('SELECT count(*) FROM lines'), 1000, 'one that is older than the copy is waited for');
 	$old->quit;
 	is($call->finish, 0, 'the swap follows');
+
+	$db = new_database($node, 'CREATE TABLE orders (id serial PRIMARY KEY, position int UNIQUE DEFERRABLE); INSERT INTO orders VALUES (1, 1), (2, 2)');
+	my $traffic = Idgen::Traffic->start($node, ['UPDATE orders SET position = 3 - position;'], clients => 1, rate => 500, database => $db->name);
+	$node->poll_query_until($db->name, 'SELECT position = 2 FROM orders WHERE id = 1');
+	like($db->error_of(q{CALL idgen_migrate('orders', 'id', retry_for => '5 s')}), qr/writes that its copy cannot follow/,
+		'writes that postpone the swap each time end the call');
+	is(join('', grep { /ERROR/ } $traffic->stop), '', 'and none of them fails');
 	$standby->stop;
 	return $node->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
 }

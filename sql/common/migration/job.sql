@@ -21,6 +21,7 @@ BEGIN
         snapshots text[],   -- the transactions that must end before the next step
         next_xid xid,       -- the snapshots on standbys must have passed this, too
         waited_at text,     -- the stage for which it has asked so
+        postponed_since timestamptz,  -- when it first had to go back and ask again
         failure text        -- an error to raise once the step has committed
     );
     COMMENT ON TYPE idgen_internal.job IS 'what one step of a migration passes to the next';
@@ -43,17 +44,18 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp 
 DECLARE
     holder text;
 BEGIN
-    SELECT array_agg(transaction), 'Process ' || min(pid) INTO j.snapshots, holder
+    SELECT array_agg(transaction), 'Process ' || min(pid) || ' has a snapshot' INTO j.snapshots, holder
     FROM idgen_internal.snapshot_holders() WHERE transaction = ANY (j.snapshots);
-    holder := coalesce(holder, (SELECT 'The standby that is served by process ' || min(pid)
+    holder := coalesce(holder, (SELECT 'The standby that is served by process ' || min(pid) || ' may have a snapshot'
                                 FROM pg_stat_replication LEFT JOIN pg_replication_slots s ON active_pid = pid
                                 WHERE age(coalesce(backend_xmin, s.xmin)) > age(j.next_xid)));
     IF holder IS NOT NULL THEN
         PERFORM pg_sleep(0.02);
         RAISE lock_not_available USING
             MESSAGE = format('could not replace table %s beside an older transaction', j.rel::regclass),
-            DETAIL = holder || ' has a snapshot in which the new table would lack rows.',
-            HINT = 'Try again when that transaction has ended.';
+            DETAIL = holder || ' in which the new table would lack rows.',
+            HINT = CASE WHEN j.snapshots IS NOT NULL THEN 'Try again when that transaction has ended.'
+                        ELSE 'A long write in any database and a delayed replay look the same.  Turning off hot_standby_feedback there ends the wait.' END;
     END IF;
     j.next_xid := NULL;
     RETURN j;

@@ -231,10 +231,11 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.switch_key IS 'takes the locks for swap_shadows';
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_step(j idgen_internal.job, batch_rows int) RETURNS idgen_internal.job
+CREATE OR REPLACE FUNCTION idgen_internal.migration_step(j idgen_internal.job, batch_rows int, retry_for interval) RETURNS idgen_internal.job
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tables CONSTANT regclass[] := idgen_internal.narrow_tables(j.rel, j.key_column);
+    has_waited CONSTANT boolean := j.waited_at IS NOT NULL;
     s idgen_internal.shadows;
 BEGIN
     -- Two calls take turns.  A long step must not hold this lock on a user's table, which autovacuum needs.
@@ -281,6 +282,14 @@ BEGIN
             j.waited_at := NULL;
         END IF;
     END IF;
+
+    IF has_waited AND j.waited_at IS NULL THEN
+        IF clock_timestamp() > j.postponed_since + retry_for THEN
+            j.failure := format('could not replace table %s beside writes that its copy cannot follow at once, such as those that defer a unique check; '
+                                'pause them and call again', j.rel::regclass);
+        END IF;
+        j.postponed_since := coalesce(j.postponed_since, clock_timestamp());
+    END IF;
     RETURN j;
 END
 $$;
@@ -311,7 +320,8 @@ BEGIN
     END IF;
     PERFORM idgen_internal.check_migration(key_table, key_column, force, dry_run);
     IF NOT dry_run THEN
-        CALL idgen_internal.run_job(key_table, key_column, pg_catalog.format('idgen_internal.migration_step($1, %s)', batch_rows), lock_wait, retry_for, pause);
+        CALL idgen_internal.run_job(key_table, key_column, pg_catalog.format('idgen_internal.migration_step($1, %s, %L)', batch_rows, retry_for),
+                                    lock_wait, retry_for, pause);
     END IF;
 END
 $$;
