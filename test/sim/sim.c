@@ -158,7 +158,8 @@ run_until(World *world, int64_t end_at)
 }
 
 /*
- * Has a clock that was a year ahead used up a bank too small to keep a spare?
+ * Has a clock that was a year ahead used up a bank that had no spare, because
+ * it is too small, or because the server had to accept its clock before?
  * Then no safe worker ID is left, and the server rightly refuses.
  */
 static bool
@@ -170,7 +171,8 @@ bank_is_used_up(const World *world, const Server *server)
 			 .rows[model_bank_start(site->promotions, world->sequence_bits)];
 	bool far_ahead = false;
 
-	if (world->sequence_bits <= IDGEN_DEFAULT_SEQUENCE_BITS)
+	if (world->sequence_bits <= IDGEN_DEFAULT_SEQUENCE_BITS &&
+		!server->came_back)
 		return false;
 	for (int i = 0; i < model_bank_size(world->sequence_bits); i++)
 	{
@@ -192,7 +194,10 @@ attend_to_servers(World *world)
 		if (server->fenced || server->keeper_paused_until_at > world->now_at)
 			continue;
 		if (world->now_at > 2 * FAULTY_MS && bank_is_used_up(world, server))
-			server->fenced = excuse(world, EXCUSE_SMALL_BANK);
+			server->fenced =
+				excuse(world, world->sequence_bits > IDGEN_DEFAULT_SEQUENCE_BITS
+								  ? EXCUSE_SMALL_BANK
+								  : EXCUSE_SPARE_TAKEN);
 		else if (idgen_generator_last_ms(&server->generator) >
 				 WALL_AT_START_MS + DAY_MS)
 			step_keeper(world, server,
@@ -255,6 +260,8 @@ print_excuses(const Totals *totals)
 			"after a failover, a holder with a wrong clock was taken for a copy",
 		[EXCUSE_SMALL_BANK] =
 			"with over 12 sequence bits, a clock a year ahead used up a bank",
+		[EXCUSE_SPARE_TAKEN] =
+			"a clock went a year ahead again, and used up the spare worker ID",
 		[EXCUSE_BEYOND_LEAD] =
 			"order slipped across a restart, since the clock stepped back beyond the lead",
 		[EXCUSE_BEYOND_REACH] =

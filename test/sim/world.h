@@ -29,6 +29,7 @@ typedef struct Server
 	int max_lead_ms;
 	bool fenced;	 /* an old primary that is gone for good */
 	int keeper_life; /* counts starts of the keeper */
+	bool came_back;	 /* has accepted a clock after one that was far ahead */
 	int64_t last_id;
 	int64_t reach_ms; /* as noted in a file, for the next start */
 	int64_t tick_at;
@@ -117,6 +118,7 @@ typedef enum Excuse
 	EXCUSE_COPY_AND_FAILOVER,
 	EXCUSE_FALSE_ALARM,
 	EXCUSE_SMALL_BANK,
+	EXCUSE_SPARE_TAKEN,
 	EXCUSE_BEYOND_LEAD,
 	EXCUSE_BEYOND_REACH,
 	EXCUSE_ACCEPTED_CLOCK,
