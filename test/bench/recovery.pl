@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 
 my $node = bench_node('node');
 
-# From the log's own time to the time in the ID.
+# From the log's own time to the end of the call.  The ID's time may lead the clock.
 sub first_id_ms
 {
 	my ($server, $restart) = @_;
@@ -17,7 +17,7 @@ sub first_id_ms
 
 	$restart->();
 	my ($ready) = wait_for('the server', sub { (slurp_file($server->logfile, $offset) =~ /^(\S+ \S+ \S+) .*ready to accept conn/m)[0] });
-	return $server->sql("SET idgen.lease_wait = '1min'; SELECT date_part('epoch', idgen_timestamp(idgen_next()) - '$ready') * 1000");
+	return $server->sql("SET idgen.lease_wait = '1min'; SELECT date_part('epoch', clock_timestamp() - '$ready') * 1000 FROM idgen_next()");
 }
 
 heading('Time to the first ID, worst of five');
@@ -30,7 +30,7 @@ sub ms_to_an_id
 	return $server->sql(
 		"SELECT clock_timestamp() AS started \\gset
 		 SELECT $disturbance AS done \\gset
-		 SELECT date_part('epoch', idgen_timestamp(idgen_next()) - :'started') * 1000");
+		 SELECT date_part('epoch', clock_timestamp() - :'started') * 1000 FROM idgen_next()");
 }
 
 sub promoted_ms
