@@ -92,14 +92,16 @@ sub run_pgbench
 }
 
 # Each connection renews its own share of the leases, and fails on any refusal.
+# A lease's counter must rise, so the time in microseconds serves as one.
 sub renew
 {
 	my ($database) = @_;
 	my $each = 2 * $datacenters{$database};
+	my $counter = q{(date_part('epoch', now()) * 1e6)::bigint};
 
 	return sub {
 		run_pgbench($database, 4096, "\\set n random(1, $each) + :client_id * $each\n"
-			  . "SELECT 1 / (r.outcome = 'ok')::int FROM held h, idgen_registry.renew(worker_id, token, $now, $now + 1000) r WHERE n = :n");
+			  . "SELECT 1 / (r.outcome = 'ok')::int FROM held h, idgen_registry.renew(worker_id, token, $now, $now + 1000, $counter) r WHERE n = :n");
 	};
 }
 
