@@ -59,7 +59,7 @@ DECLARE
         SELECT FROM idgen_registry.workers w WHERE idgen_registry.taken_until_ms(w, s.grace_ms) < now_ms LIMIT plenty) f;
 BEGIN
     IF free = plenty
-        OR free >= (SELECT count(*) FROM idgen_registry.workers w WHERE idgen_registry.is_being_renewed(w, now_ms)) THEN
+        OR NOT EXISTS (SELECT FROM idgen_registry.workers w WHERE idgen_registry.is_being_renewed(w, now_ms) OFFSET free) THEN
         RETURN s.lease_ms;
     END IF;
     RETURN least(s.lease_ms, greatest(10000, 5000 * free));
