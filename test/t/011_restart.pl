@@ -149,7 +149,7 @@ subtest 'two crashes in a row, with one worker ID to use' => sub {
 		my $before = $node->next_id;
 		my $offset = $node->log_size;
 
-		is($node->status(q{lease_remaining <= '4 s'}), 't', 'the lease is short enough to wait for');
+		is($node->status(q{lease_remaining - clock_lead <= '4 s'}), 't', 'the lease ends soon enough after the last ID to wait for');
 		kill 'KILL', $node->keeper_pid;
 		$node->wait_for_log(qr/reinitializing.*ready to accept/s, $offset);
 		cmp_ok($node->sql(q{SET idgen.lease_wait = '1min'; SELECT idgen_next()}), '>', $before, "IDs follow crash $crash");
