@@ -60,23 +60,25 @@ sub copy_postgres
 	system_or_bail('cp', '-rsn', "$_/.", "$root$_") for @linked;
 	system_or_bail('find', $root, qw(-type l -name idgen* -delete));
 	system_or_bail(qw(make -s install-portable), "DESTDIR=$root");
-	relocate("$root$bindir/postgres", $linked[1], $root)
-	  if (run_command([ "$root$bindir/pg_config", '--sharedir' ]))[0] ne "$root$linked[1]";
+	if ((run_command([ "$root$bindir/pg_config", '--sharedir' ]))[0] ne "$root$linked[1]")
+	{
+		relocate("$root$bindir/$_", $linked[1], $root) for qw(postgres pg_config);
+	}
 	return dirname("$root$bindir");
 }
 
-# conda-forge's server does not look for its files relative to itself.  It holds
-# their path, padded with zeros, so a longer one can take its place.
+# conda-forge's programs do not look for their files relative to themselves.  Each
+# holds the path, padded with zeros, so a longer one can take its place.
 sub relocate
 {
-	my ($server, $sharedir, $root) = @_;
+	my ($file, $sharedir, $root) = @_;
 	my $padding = "\0" x length $root;
-	my $program = slurp_file($server);
+	my $program = slurp_file($file);
 
-	$program =~ s/\Q$sharedir\E\0$padding/$root$sharedir\0/g or croak "cannot run $server from a copy";
-	unlink $server;
-	append_to_file($server, $program);
-	return chmod 0755, $server;
+	$program =~ s/\Q$sharedir\E\0$padding/$root$sharedir\0/g or croak "cannot run $file from a copy";
+	unlink $file;
+	append_to_file($file, $program);
+	return chmod 0755, $file;
 }
 
 1;
