@@ -135,7 +135,7 @@ step_keeper(World *world, Server *server, const IdgenEvent *event)
 	if (may_rewind && idgen_generator_last_ms(&server->generator) < last_ms)
 	{
 		excuse(world, EXCUSE_ACCEPTED_CLOCK);
-		server->came_back |= last_ms > WALL_AT_START_MS + 100 * DAY_MS;
+		server->came_back |= last_ms > FAR_AHEAD_MS;
 		server->last_id = -1;
 	}
 	server->reach_ms =

@@ -178,7 +178,7 @@ bank_is_used_up(const World *world, const Server *server)
 	{
 		if (bank[i].ceiling_ms < WALL_AT_START_MS + DAY_MS / 2)
 			return false;
-		far_ahead |= bank[i].ceiling_ms > WALL_AT_START_MS + 100 * DAY_MS;
+		far_ahead |= bank[i].ceiling_ms > FAR_AHEAD_MS;
 	}
 	return far_ahead;
 }

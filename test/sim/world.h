@@ -18,6 +18,7 @@
 #define MAX_SITES 4
 #define MAX_COPIES 8 /* of one lease; fleets that copy memory are smaller */
 #define DAY_MS INT64_C(86400000)
+#define FAR_AHEAD_MS (WALL_AT_START_MS + 100 * DAY_MS)
 #define WALL_AT_START_MS INT64_C(200000000000)
 
 /* A generator, its keeper, and the machine that they run on. */
