@@ -28,8 +28,16 @@ sub slow_ids
 
 $node->as_owner($table);
 
-subtest 'a crowd, and a clock that steps back' => sub {
-	my $traffic = Idgen::Traffic->start($node, ["SET lock_timeout = '100ms';\nSELECT idgen_next();", $insert], clients => 100, rate => 2000);
+# The timeout is lifted for the insert, which can queue to extend the table, whatever makes its key.
+subtest 'a crowd, a stalled session, and a clock that steps back' => sub {
+	my $draw_then_insert = "SET lock_timeout = '1ms';\nSELECT idgen_next() AS id \\gset\nRESET lock_timeout;\nINSERT INTO t VALUES (:id);";
+	my $traffic = Idgen::Traffic->start($node, [ $draw_then_insert, $insert ], clients => 100, rate => 2000);
+	my $stalled = $node->background_psql('postgres');
+
+	$stalled->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
+	$node->wait_until(q{count(*) >= 20 FROM pg_stat_activity WHERE application_name = 'pgbench' AND wait_event IN ('PgSleep', 'relation')});
+	is($node->sql(q{SELECT count(*) FROM pg_locks WHERE locktype = 'relation' AND NOT granted}), 0, 'nobody queues behind it');
+	$stalled->quit;
 
 	for my $step (0, -0.2, -1)
 	{
