@@ -174,6 +174,32 @@ sub mixed_with_strangers
 	return is(maintain($node, q{'mixed'}) . status($node, 'mixed', 'default_rows, kept, (SELECT count(*) FROM mixed)'), '0||10000', 'without them, the repair is made');
 }
 
+sub bound_to_the_default
+{
+	create_table($node, 'watched', default => 1);
+	fill('watched', -1);
+	as_owner(
+		$node,
+		q{CREATE VIEW "Strays" AS SELECT id, note FROM watched_default; CREATE VIEW all_watched AS TABLE watched;
+		  CREATE MATERIALIZED VIEW stray_count AS SELECT count(*) FROM watched_default;
+		  CREATE FUNCTION has_strays(n int) RETURNS boolean RETURN (SELECT count(*) > n FROM watched_default);
+		  CREATE TRIGGER alarm AFTER UPDATE ON watched_default EXECUTE FUNCTION suppress_redundant_updates_trigger();
+		  CREATE TRIGGER inherited BEFORE UPDATE ON watched FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+		  CREATE RULE announce AS ON INSERT TO watched_default DO ALSO NOTIFY strays;
+		  SELECT idgen_set_partitioning('watched', '1 day', '2 days')});
+	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '20', 'partitions are created ahead');
+	is( status($node, 'watched', q{substring(kept[1] FROM 'leave behind (.*)')}),
+		'function public.has_strays(integer), materialized view public.stray_count, rule announce on public.watched_default, '
+		  . 'trigger alarm on public.watched_default, view public."Strays"',
+		'each object is named, and none of the table itself');
+	as_owner($node, 'INSERT INTO watched VALUES (id_on(0))');
+	is($node->sql('SELECT count(*) FROM "Strays"'), 10_001, 'a view still shows the stranded rows');
+
+	resolve($node, 'watched');
+	return is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
+		'0||10001', 'without them, the repair is made');
+}
+
 sub large_default
 {
 	my $scans = q{SELECT pg_stat_force_next_flush() \gset
@@ -252,6 +278,7 @@ in_each_edition(
 		subtest 'foreign tables' => \&foreign_tables;
 		subtest 'keys of other schemes' => \&other_schemes;
 		subtest 'strangers among stranded rows' => \&mixed_with_strangers;
+		subtest 'objects that are bound to the default partition' => \&bound_to_the_default;
 		subtest 'a large default partition' => \&large_default;
 		subtest 'a run that is killed' => \&interrupted;
 		subtest 'a run that is canceled' => \&canceled;

@@ -24,6 +24,8 @@ BEGIN
         RETURN NULL;
     ELSIF (SELECT relkind <> 'r' FROM pg_class WHERE oid = s.partition) THEN
         RETURN idgen_internal.keep(s, 'it holds stranded rows, and is a partitioned or a foreign table', idgen_internal.set_aside_statement(p.parent, held));
+    ELSIF (idgen_internal.keep_for_dependents(s)).kind IS NOT NULL THEN
+        RETURN idgen_internal.keep_for_dependents(s);
     END IF;
     other := (SELECT c.oid FROM idgen_internal.foreign_keys_to(p.parent) k JOIN pg_class c ON c.oid = k.conrelid, pg_class t
               WHERE t.oid = p.parent AND NOT pg_has_role(c.relowner, t.relowner, 'USAGE') LIMIT 1);

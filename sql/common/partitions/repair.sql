@@ -68,6 +68,21 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
 $$;
 COMMENT ON FUNCTION idgen_internal.set_aside_statement IS 'the statement with which a user moves these rows of the default partition to a new table';
 
+-- These would stay with the old default partition: a view would read other rows, and a trigger would miss new strays.
+CREATE OR REPLACE FUNCTION idgen_internal.keep_for_dependents(s idgen_internal.step) RETURNS idgen_internal.step
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT idgen_internal.keep(s, 'it holds stranded rows, and a new default partition would leave behind ' || string_agg(object, ', ' ORDER BY object),
+                               idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY object)))
+    FROM (SELECT DISTINCT format('%s %s', o.type, o.identity)
+          FROM pg_depend d LEFT JOIN pg_rewrite v ON (v.tableoid, v.oid, v.ev_type) = (d.classid, d.objid, '1'),
+               pg_identify_object(CASE WHEN v.oid IS NULL THEN d.classid ELSE d.refclassid END, coalesce(v.ev_class, d.objid), 0) o
+          WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, s.partition)
+            AND (d.classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)
+                 OR (d.classid, d.objid) IN (SELECT tableoid, oid FROM pg_trigger WHERE tgrelid = s.partition AND tgparentid = 0 AND NOT tgisinternal))) d (object)
+    HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that views, functions, triggers or rules are bound to the default partition, or null';
+
 -- A partition that rows refer to cannot be detached, so the foreign keys to the table go for a moment.
 CREATE OR REPLACE FUNCTION idgen_internal.swap_default(s idgen_internal.step, successor regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
