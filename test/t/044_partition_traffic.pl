@@ -62,6 +62,26 @@ sub many_at_once
 	return is(join("\n", $traffic->stop), '', 'and no reader fails');
 }
 
+sub large_default
+{
+	my $create = q{SELECT count(*) FROM idgen_create_partitions('bulky', '1 day', '2050-01-01', '2050-01-02')};
+
+	create_table($node, 'bulky', default => 1);
+	as_owner($node, q{ALTER TABLE bulky_default SET (fillfactor = 10); INSERT INTO bulky SELECT n, repeat('x', 500) FROM generate_series(1, 9000) n});
+
+	# The gate holds the call back until a reader has queued behind it.
+	my $gate = hold($node, 'SELECT pg_advisory_xact_lock(1)');
+	my $call = start_psql($node, 'BEGIN', 'LOCK bulky_default', 'SELECT pg_advisory_xact_lock(1)', $create);
+	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)});
+	my $reader = start_psql($node, 'SELECT count(*) FROM bulky');
+	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE relation = 'bulky_default'::regclass AND NOT granted)});
+	$gate->quit;
+	$_->finish for $call, $reader;
+	like($call->output, qr/54000: could not scan default partition public.bulky_default without holding up/, 'a call gives up before a long scan');
+	is($reader->output, "9000\n", 'and the reader goes on');
+	return is(as_owner($node, $create), 1, 'on an idle table it succeeds');
+}
+
 sub earlier_locks
 {
 	create_table($node, $_, default => 1) for qw(first second);
@@ -83,6 +103,7 @@ in_each_edition(
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'a default partition, and readers that overlap' => \&overlapping_readers;
 		subtest 'many partitions in one call' => \&many_at_once;
+		subtest 'a large default partition in use' => \&large_default;
 		subtest 'two tables in one transaction' => \&earlier_locks;
 	},
 	conf => 'max_locks_per_transaction = 256');
