@@ -142,6 +142,7 @@ sub standby_snapshots
 	$old->quit;
 	is($call->finish, 0, 'the swap follows');
 
+	# Waiting for the standby leaves time for such a write before every swap.
 	$db = new_database($node, 'CREATE TABLE orders (id serial PRIMARY KEY, position int UNIQUE DEFERRABLE); INSERT INTO orders VALUES (1, 1), (2, 2)');
 	my $traffic = Idgen::Traffic->start($node, ['UPDATE orders SET position = 3 - position;'], clients => 1, rate => 500, database => $db->name);
 	$node->poll_query_until($db->name, 'SELECT position = 2 FROM orders WHERE id = 1');
