@@ -79,22 +79,34 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg
 $$;
 COMMENT ON FUNCTION idgen_internal.key_holders IS 'the tables that can have a NOT VALID foreign key for this one';
 
+-- A key gets a hidden constraint for each partition that it refers to, which may have taken the name of the next key.
+-- The statements stay apart, since Citus sends the whole text of one to its workers.
+CREATE OR REPLACE FUNCTION idgen_internal.create_key(rel regclass, name name, definition text, comment text) RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    hidden CONSTANT oid := (SELECT k.oid FROM pg_constraint k JOIN pg_constraint up ON (up.oid, up.conrelid) = (k.conparentid, rel)
+                            WHERE (k.conrelid, k.conname) = (rel, name));
+BEGIN
+    IF hidden IS NOT NULL THEN
+        EXECUTE format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', rel, name, concat(hidden, '_', name)::name);
+    END IF;
+    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I %s', rel, name, definition);
+    EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', name, rel, comment);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.create_key IS 'gives one table a foreign key with this name and comment';
+
 CREATE OR REPLACE FUNCTION idgen_internal.add_foreign_key(rel regclass, name name, definition text, was_valid boolean, comment text) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- These stay apart, since Citus sends the whole text of a statement to its workers.
-    add_key CONSTANT text := 'ALTER TABLE %s ADD CONSTRAINT %I %s';
-    add_comment CONSTANT text := 'COMMENT ON CONSTRAINT %I ON %s IS %L';
     holder regclass;
 BEGIN
     FOR holder IN SELECT idgen_internal.key_holders(rel) WHERE was_valid LOOP
-        EXECUTE format(add_key, holder, name, definition || ' NOT VALID');
-        EXECUTE format(add_comment, name, holder,
-                       concat(idgen_internal.validation_mark(), CASE WHEN holder <> rel THEN format('(for %s) ', to_json(rel::text)) END, comment));
+        PERFORM idgen_internal.create_key(holder, name, definition || ' NOT VALID',
+            concat(idgen_internal.validation_mark(), CASE WHEN holder <> rel THEN format('(for %s) ', to_json(rel::text)) END, comment));
     END LOOP;
     IF NOT FOUND THEN
-        EXECUTE format(add_key, rel, name, definition);
-        EXECUTE format(add_comment, name, rel, comment);
+        PERFORM idgen_internal.create_key(rel, name, definition, comment);
     END IF;
 END
 $$;
@@ -152,8 +164,8 @@ BEGIN
                     string_agg(format('COMMENT ON CONSTRAINT %I ON %s IS NULL', conname, conrelid::regclass), '; ') AS unmark
              FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE root = referring GROUP BY conname HAVING bool_and(convalidated)
     LOOP
-        EXECUTE format('%5$s; ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
-                       referring, k.conname, k.definition, k.comment, k.unmark);
+        EXECUTE k.unmark;
+        PERFORM idgen_internal.create_key(referring, k.conname, k.definition, k.comment);
     END LOOP;
 END
 $$;

@@ -47,6 +47,24 @@ sub carries_over
 	return;
 }
 
+# Some ORMs add a foreign key again at each start, and PostgreSQL numbers the names.
+sub repeated_keys
+{
+	my $keys = 'FOREIGN KEY (event) REFERENCES events, ' x 4 . 'CONSTRAINT %s_event_fkey_1 FOREIGN KEY (event) REFERENCES events';
+	my $db = new_database(
+		$node, $small . sprintf qq{
+		CREATE TABLE plain (event bigint, $keys); CREATE TABLE parted (event bigint, $keys) PARTITION BY RANGE (event);
+		CREATE TABLE parted_all PARTITION OF parted DEFAULT; INSERT INTO plain VALUES (1); INSERT INTO parted VALUES (2)}, qw(plain parted));
+	my $definitions = q{SELECT conrelid::regclass, conname, convalidated, pg_get_constraintdef(oid) FROM pg_constraint
+	                    WHERE contype = 'f' AND conparentid = 0 ORDER BY 2};
+	my $before = $db->sql($definitions);
+
+	is($db->error_of($partition) . $db->sql($definitions), $before, 'the table is partitioned, and each key keeps its name');
+	set_day($node, $day += 7);
+	$db->sql(q{INSERT INTO events DEFAULT VALUES; CALL idgen_maintain('events', trust_clock => true)});
+	return is($db->sql("SELECT count(*) FROM events_default; $definitions"), "0\n$before", 'and so it does in a repair');
+}
+
 sub reports_and_retention
 {
 	my $db = new_database($node, $small);
@@ -131,6 +149,7 @@ in_each_edition(
 		$node->sql('CREATE ROLE web; CREATE ROLE stranger');
 
 		subtest 'what is carried over' => \&carries_over;
+		subtest 'several foreign keys on one column' => \&repeated_keys;
 		subtest 'reports and retention' => \&reports_and_retention;
 		subtest 'refusals' => \&refusals;
 		subtest 'a late swap' => \&late_swap;
