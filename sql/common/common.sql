@@ -10,6 +10,7 @@
 \ir owner.sql
 \ir access.sql
 \ir locks.sql
+\ir dependents.sql
 \ir foreign_keys.sql
 \ir partitions/partitions.sql
 \ir migration/migration.sql

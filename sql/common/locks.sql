@@ -172,13 +172,13 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.with_locks IS 'evaluates an expression under these locks, which last until the commit';
 
-CREATE OR REPLACE FUNCTION idgen_internal.holds_others_up() RETURNS boolean
+CREATE OR REPLACE FUNCTION idgen_internal.holds_others_up(waited interval DEFAULT '100 ms') RETURNS boolean
 LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (SELECT FROM pg_locks
-                   WHERE NOT granted AND mode <> 'ShareUpdateExclusiveLock' AND waitstart < clock_timestamp() - interval '100 ms'
+                   WHERE NOT granted AND mode <> 'ShareUpdateExclusiveLock' AND waitstart < clock_timestamp() - waited
                      AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))
 $$;
-COMMENT ON FUNCTION idgen_internal.holds_others_up IS 'whether a read or a write has waited 100 ms for this transaction';
+COMMENT ON FUNCTION idgen_internal.holds_others_up IS 'whether a read or a write has waited that long for this transaction';
 
 -- PostgreSQL's error for a commit inside a caller's transaction gives no cure, and cannot be caught.
 -- So it is raised here, where its context shows this name.

@@ -181,6 +181,8 @@ sub bound_to_the_default
 	as_owner(
 		$node,
 		q{CREATE VIEW "Strays" AS SELECT id, note FROM watched_default; CREATE VIEW all_watched AS TABLE watched;
+		  CREATE VIEW twice AS TABLE "Strays" UNION ALL TABLE watched_default; CREATE VIEW top AS TABLE twice;
+		  CREATE POLICY own ON watched_default USING (id > 0);
 		  CREATE MATERIALIZED VIEW stray_count AS SELECT count(*) FROM watched_default;
 		  CREATE FUNCTION has_strays(n int) RETURNS boolean RETURN (SELECT count(*) > n FROM watched_default);
 		  CREATE TRIGGER alarm AFTER UPDATE ON watched_default EXECUTE FUNCTION suppress_redundant_updates_trigger();
@@ -190,14 +192,39 @@ sub bound_to_the_default
 	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '20', 'partitions are created ahead');
 	is( status($node, 'watched', q{substring(kept[1] FROM 'leave behind (.*)')}),
 		'function public.has_strays(integer), materialized view public.stray_count, rule announce on public.watched_default, '
-		  . 'trigger alarm on public.watched_default, view public."Strays"',
+		  . 'trigger alarm on public.watched_default, view public."Strays", view public.top, view public.twice',
 		'each object is named, and none of the table itself');
 	as_owner($node, 'INSERT INTO watched VALUES (id_on(0))');
 	is($node->sql('SELECT count(*) FROM "Strays"'), 10_001, 'a view still shows the stranded rows');
 
 	resolve($node, 'watched');
-	return is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
-		'0||10001', 'without them, the repair is made');
+	my $late = hold($node, 'SET ROLE owner; CREATE TABLE gate (id bigint); CREATE POLICY late ON gate USING (id IN (SELECT id FROM watched_default))');
+	my $run = start_psql($node, q{CALL idgen_maintain('watched', retry_for => '1 hour')});
+	$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')});
+	$late->query_safe('COMMIT; CREATE TEMP VIEW mine AS TABLE watched_default');
+	$run->finish;
+	like($run->output, qr/2BP01: .*leave behind policy late on public.gate/s, 'one that comes during the run stops it too');
+	is(maintain($node, q{'watched'}) . status($node, 'watched', q{remedies[1] ~ 'set_aside'}), 't', 'no remedy drops a policy');
+
+	as_owner($node, 'DROP TABLE gate');
+	is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
+		'0||10001', 'without them, the repair is made, despite a temporary view');
+	return $late->quit;
+}
+
+sub repeated_keys
+{
+	my $keys = 'FOREIGN KEY (id) REFERENCES popular, ' x 3;
+	my $definitions = q{SELECT conrelid::regclass, conname, convalidated FROM pg_constraint WHERE confrelid = 'popular'::regclass AND conparentid = 0 ORDER BY 2};
+
+	create_table($node, 'popular', default => 1);
+	as_owner(
+		$node,
+		qq{CREATE TABLE fans ($keys id bigint, CONSTRAINT fans_id_fkey_3 FOREIGN KEY (id) REFERENCES popular);
+		   CREATE TABLE clubs ($keys id bigint) PARTITION BY RANGE (id); CREATE TABLE clubs_all PARTITION OF clubs DEFAULT;
+		   INSERT INTO popular VALUES (id_on(-1)); SELECT idgen_set_partitioning('popular', '1 day')});
+	my $before = $node->sql($definitions);
+	return is(maintain($node, q{'popular'}) . status($node, 'popular', 'default_rows') . $node->sql($definitions), "0$before", 'each keeps its name');
 }
 
 sub large_default
@@ -279,6 +306,7 @@ in_each_edition(
 		subtest 'keys of other schemes' => \&other_schemes;
 		subtest 'strangers among stranded rows' => \&mixed_with_strangers;
 		subtest 'objects that are bound to the default partition' => \&bound_to_the_default;
+		subtest 'several foreign keys on one column' => \&repeated_keys;
 		subtest 'a large default partition' => \&large_default;
 		subtest 'a run that is killed' => \&interrupted;
 		subtest 'a run that is canceled' => \&canceled;

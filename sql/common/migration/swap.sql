@@ -60,22 +60,6 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.execute_phases IS 'runs the statements of a swap';
 
-CREATE OR REPLACE FUNCTION idgen_internal.table_users(tables regclass[]) RETURNS TABLE (classid oid, objid oid, uses_type boolean)
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    SELECT d.classid, d.objid, bool_or(d.refclassid = 'pg_type'::regclass)
-    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype,
-         LATERAL (VALUES (c.tableoid, c.oid), (t.tableoid, t.oid), (t.tableoid, t.typarray)
-                  UNION ALL
-                  SELECT c.tableoid, s.objid FROM pg_depend s JOIN pg_sequence ON seqrelid = s.objid
-                  WHERE (s.classid, s.refclassid, s.refobjid, s.deptype) = (c.tableoid, c.tableoid, c.oid, 'i')) used (class, id)
-         JOIN pg_depend d ON (d.refclassid, d.refobjid) = (used.class, used.id) AND d.deptype <> 'i'
-    WHERE c.oid = ANY (tables) GROUP BY 1, 2;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.table_users IS 'the objects that depend on some tables, their row types or their identities';
-
 CREATE OR REPLACE FUNCTION idgen_internal.keys_around(tables regclass[]) RETURNS SETOF pg_constraint
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -211,6 +195,9 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
         SELECT 'it has a security label', 'Remove the label, and set it again afterwards.' FROM pg_seclabel WHERE (classoid, objoid) = (c.tableoid, c.oid)
         UNION ALL
         SELECT format('index %s is not valid', indexrelid::regclass), 'Drop or rebuild an index that is not valid.' FROM pg_index WHERE indrelid = c.oid AND NOT indisvalid
+        UNION ALL
+        SELECT format('constraint %I refers to the whole row', conname), 'Name the columns in a check instead.' FROM pg_constraint
+        WHERE (conrelid, contype) = (c.oid, 'c') AND 0 = ANY (conkey)
         UNION ALL
         SELECT format('role %s has granted privileges on it', grantor::regrole), 'Have the owner grant them instead.'
         FROM (SELECT c.relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) a (acl), aclexplode(acl) WHERE grantor <> c.relowner

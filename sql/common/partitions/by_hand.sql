@@ -8,8 +8,8 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, p
 DECLARE
     is_long CONSTANT boolean := idgen_internal.default_bytes(parent) > pg_size_bytes('64 MB');
 BEGIN
-    PERFORM pg_sleep(0.15) WHERE is_long;
-    IF is_long AND idgen_internal.holds_others_up() THEN
+    PERFORM pg_sleep(0.2) WHERE is_long;
+    IF is_long AND idgen_internal.holds_others_up('0') THEN
         RAISE program_limit_exceeded USING
             MESSAGE = format('could not scan default partition %s without holding up other sessions', idgen_internal.partition_default(parent)),
             HINT = 'Try again when the table is idle, or leave the partitions to idgen_maintain(), which scans while traffic goes on.';

@@ -69,19 +69,15 @@ $$;
 COMMENT ON FUNCTION idgen_internal.set_aside_statement IS 'the statement with which a user moves these rows of the default partition to a new table';
 
 -- These would stay with the old default partition: a view would read other rows, and a trigger would miss new strays.
+-- Dropping a policy could open its table, so then the rows must go instead.
 CREATE OR REPLACE FUNCTION idgen_internal.keep_for_dependents(s idgen_internal.step) RETURNS idgen_internal.step
-LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.keep(s, 'it holds stranded rows, and a new default partition would leave behind ' || string_agg(object, ', ' ORDER BY object),
-                               idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY object)))
-    FROM (SELECT DISTINCT format('%s %s', o.type, o.identity)
-          FROM pg_depend d LEFT JOIN pg_rewrite v ON (v.tableoid, v.oid, v.ev_type) = (d.classid, d.objid, '1'),
-               pg_identify_object(CASE WHEN v.oid IS NULL THEN d.classid ELSE d.refclassid END, coalesce(v.ev_class, d.objid), 0) o
-          WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, s.partition)
-            AND (d.classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)
-                 OR (d.classid, d.objid) IN (SELECT tableoid, oid FROM pg_trigger WHERE tgrelid = s.partition AND tgparentid = 0 AND NOT tgisinternal))) d (object)
-    HAVING count(*) > 0
+                               CASE WHEN bool_or(object LIKE 'policy %') THEN idgen_internal.set_aside_statement(s.parent, '{[-9223372036854775808,)}')
+                                    ELSE idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY depth DESC, object)) END)
+    FROM idgen_internal.bound_objects(s.partition) HAVING count(*) > 0
 $$;
-COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that views, functions, triggers or rules are bound to the default partition, or null';
+COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that other objects are bound to the default partition, or null';
 
 -- A partition that rows refer to cannot be detached, so the foreign keys to the table go for a moment.
 CREATE OR REPLACE FUNCTION idgen_internal.swap_default(s idgen_internal.step, successor regclass) RETURNS void
@@ -92,9 +88,13 @@ DECLARE
     names CONSTANT name[] := ARRAY(SELECT relname FROM pg_class WHERE oid IN (source, successor) ORDER BY oid = successor);
     k pg_constraint;
     undo text[] := '{}';
+    obstacle CONSTANT text := (idgen_internal.keep_for_dependents(s)).note;  -- it may have come since the plan
     statement text;
 BEGIN
-    FOR k IN SELECT * FROM idgen_internal.foreign_keys_to(parent) WHERE confrelid IN (SELECT relid FROM pg_partition_ancestors(parent)) LOOP
+    IF obstacle IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING MESSAGE = obstacle;
+    END IF;
+    FOR k IN SELECT * FROM idgen_internal.foreign_keys_to(parent) WHERE confrelid IN (SELECT relid FROM pg_partition_ancestors(parent)) ORDER BY oid LOOP
         undo := undo || idgen_internal.add_statement(k);
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', k.conrelid::regclass, k.conname);
     END LOOP;

@@ -16,17 +16,6 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.detach_statement IS 'the statement with which a user makes a partition an ordinary table';
 
--- Forced row security would hide rows from the owner, so it is lifted for the length of the block.
--- A table cannot be altered while it has deferred checks.
-CREATE OR REPLACE FUNCTION idgen_internal.one_statement(tables regclass[], VARIADIC statements text[]) RETURNS text
-LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN count(*) = 0 AND cardinality(statements) = 1 THEN statements[1] ELSE 'DO ' || quote_literal(concat(
-        'BEGIN ', string_agg(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY; ', oid::regclass), ''), array_to_string(statements, '; '),
-        '; SET CONSTRAINTS ALL IMMEDIATE' || string_agg(format('; ALTER TABLE %s FORCE ROW LEVEL SECURITY', oid::regclass), ''), '; END')) END
-    FROM pg_class WHERE oid = ANY (tables) AND relrowsecurity AND relforcerowsecurity
-$$;
-COMMENT ON FUNCTION idgen_internal.one_statement IS 'these statements as one, in which the owner sees every row of these tables';
-
 -- Rules 1 and 3 are decided here, and nowhere else.  The policy must have just been observed.
 -- The rows of a foreign table are not ours to expire, nor those that somebody began to detach.
 CREATE OR REPLACE FUNCTION idgen_internal.expired_partitions(p idgen_internal.policy, cutoff_id bigint) RETURNS SETOF idgen_internal.step
