@@ -12,10 +12,11 @@ my $migrate = q{CALL idgen_migrate('orders', 'id')};
 
 sub trigger
 {
-	my ($body) = @_;
+	my ($body, $when) = @_;
 
-	return qq{CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS \$\$BEGIN $body; RETURN NULL; END\$\$;
-	          CREATE TRIGGER on_insert AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION fire();};
+	$when //= 'AFTER';
+	return qq{CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS \$\$BEGIN $body; RETURN NEW; END\$\$;
+	          CREATE TRIGGER on_insert $when INSERT ON orders FOR EACH ROW EXECUTE FUNCTION fire();};
 }
 
 my $invoice = q{ALTER TABLE orders ADD invoice text GENERATED ALWAYS AS (lpad(id::text, 8, '0')) STORED};
@@ -23,6 +24,7 @@ my @broken = (
 	[ trigger('PERFORM pg_advisory_xact_lock(7, NEW.id)'), 'Trigger on_insert', 'pg_advisory_xact_lock' ],
 	[ 'CREATE FUNCTION f(int) RETURNS int RETURN 1;' . trigger('PERFORM f(NEW.id)'), 'Trigger on_insert', 'does not exist' ],
 	[ 'CREATE TABLE orders_history (LIKE orders);' . trigger('INSERT INTO orders_history SELECT NEW.*'), 'Trigger on_insert', 'out of range' ],
+	[ trigger(q{NEW.id := nextval('orders_id_seq')}, 'BEFORE'), 'Trigger on_insert', 'replaces the key' ],
 	[ $invoice, 'Generated column public.orders.invoice', 'same value' ],
 	[ "ALTER TABLE orders ALTER id TYPE bigint; $invoice", 'Generated column public.orders.invoice', 'same value' ],
 	[ 'CREATE INDEX cents ON orders ((id * 100))', 'Index public.cents', 'out of range' ],
@@ -44,6 +46,12 @@ sub refusals
 
 	my $db = new_database($node, $orders . $broken[2][0]);
 	like($db->messages_of($migrate =~ s/[)]/, force => true)/r), qr/WARNING: +Trigger on_insert .* fails.*now takes its values/s, 'force makes it a warning');
+
+	for my $key (q{coalesce(NEW.id, nextval('orders_id_seq'))}, 'idgen_next()')
+	{
+		$db = new_database($node, $orders . trigger("NEW.id := $key", 'BEFORE'));
+		unlike($db->messages_of($migrate), qr/WARNING: +Trigger/, "a trigger may set the key to $key");
+	}
 
 	$db = new_database($node, "$orders CREATE TABLE audit (id bigint, who name);" . trigger(
 		q{INSERT INTO audit VALUES (NEW.id, current_user); IF current_user <> 'owner' THEN PERFORM NEW.id::int; END IF}));

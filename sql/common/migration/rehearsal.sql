@@ -20,14 +20,15 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, p
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_twins IS 'the tables to rehearse on, and their columns that will hold IDs';
 
--- The trigger fires whatever its WHEN clause and its column list, and at once.
-CREATE OR REPLACE FUNCTION idgen_internal.migration_trigger_probes(rel regclass, twin text, keys name[], is_key boolean)
+-- The trigger fires whatever its WHEN clause and its column list, and at once.  Only the key's own table has a key_column.
+CREATE OR REPLACE FUNCTION idgen_internal.migration_trigger_probes(rel regclass, twin text, keys name[], is_key boolean, key_column name)
 RETURNS TABLE (subject text, statement text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH event (bit, name, statement) AS (
         SELECT 4, 'INSERT', format('INSERT INTO %1$s SELECT %2$s FROM %1$s LIMIT 1', twin,
                                    string_agg(quote_ident(attname) || CASE WHEN is_key AND attname = ANY (keys) THEN ' + 5' ELSE '' END,
                                               ', ' ORDER BY attnum))
+               || concat(' RETURNING idgen_internal.migration_check_kept(' || quote_ident(key_column) || format(', (SELECT min(%s) FROM %s))', quote_ident(key_column), twin))
         FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
         UNION ALL
         VALUES (8, 'DELETE', format('DELETE FROM %s WHERE ctid = ''(0,1)''', twin)),
@@ -43,6 +44,18 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     WHERE tgrelid = rel AND NOT tgisinternal AND tgparentid = 0 AND tgenabled <> 'D' AND tgname NOT IN ('idgen_migration', 'idgen_partitioning')
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_trigger_probes IS 'SQL that fires each trigger of a table on its twin';
+
+-- A trigger that takes the key from a sequence would go on overruling the new default.
+CREATE OR REPLACE FUNCTION idgen_internal.migration_check_kept(inserted bigint, first_key bigint) RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF first_key > 1 AND inserted NOT IN (first_key, first_key + 5)
+       AND inserted NOT BETWEEN idgen_internal.first_id_at(clock_timestamp() - interval '1 minute') AND idgen_internal.first_id_at(clock_timestamp() + '1 minute') THEN
+        RAISE check_violation USING MESSAGE = format('it replaces the key with %s', inserted);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.migration_check_kept IS 'fails if a row that was inserted into a twin has neither its own key nor a new ID';
 
 CREATE OR REPLACE FUNCTION idgen_internal.migration_expression_probes(rel regclass, twin text, keys name[])
 RETURNS TABLE (subject text, statement text)
@@ -259,7 +272,8 @@ BEGIN
                         UNION ALL
                         SELECT * FROM idgen_internal.migration_trigger_probes(rel, twin, keys, EXISTS (
                             SELECT FROM pg_constraint WHERE (conrelid, contype, cardinality(conkey)) = (rel, 'p', 1)
-                                AND conkey[1] IN (SELECT attnum FROM pg_attribute WHERE attrelid = rel AND attname = ANY (keys))))) t
+                                AND conkey[1] IN (SELECT attnum FROM pg_attribute WHERE attrelid = rel AND attname = ANY (keys))),
+                            CASE WHEN rel = key_table THEN key_column END)) t
           UNION ALL
           SELECT rel::oid, subject, statement FROM idgen_internal.migration_view_probes(key_table, key_column)) p;
     failed_anyway := idgen_internal.migration_run_probes(key_table, key_column, nullif(failed, '[]'), 1);
