@@ -4,7 +4,8 @@
 -- A key comes back NOT VALID, which reads no row and already checks new ones.  Its comment
 -- marks it until it is validated, so that a later call can finish the work.  Before
 -- PostgreSQL 18 a partitioned table cannot have such a key.  Then each of its partitions
--- gets one, and once they are valid, a key on the table adopts them.
+-- gets one, and once they are valid, a key on the table adopts them.  Keys come back in the
+-- order of their OIDs, which is the order in which their actions run.
 --
 
 -- pg_constraint has no index on the referenced table, but each enforced key has triggers there.
@@ -162,7 +163,8 @@ DECLARE
 BEGIN
     FOR k IN SELECT conname, min(comment) AS comment, min(pg_get_constraintdef(oid)) AS definition,
                     string_agg(format('COMMENT ON CONSTRAINT %I ON %s IS NULL', conname, conrelid::regclass), '; ') AS unmark
-             FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE root = referring GROUP BY conname HAVING bool_and(convalidated)
+             FROM idgen_internal.marked_keys(referenced) m, idgen_internal.read_mark(m) WHERE root = referring
+             GROUP BY conname HAVING bool_and(convalidated) ORDER BY min(oid)
     LOOP
         EXECUTE k.unmark;
         PERFORM idgen_internal.create_key(referring, k.conname, k.definition, k.comment);

@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Adoption qw(new_database);
 use Idgen::Partitions qw(in_each_edition set_day);
+use PostgreSQL::Test::Utils qw(run_command);
 use Test::More;
 
 my $node;
@@ -47,22 +48,61 @@ sub carries_over
 	return;
 }
 
-# Some ORMs add a foreign key again at each start, and PostgreSQL numbers the names.
-sub repeated_keys
+# PostgreSQL names a key's hidden constraints as it names keys.  Some ORMs add a key again at each start.
+sub clashing_keys
 {
-	my $keys = 'FOREIGN KEY (event) REFERENCES events, ' x 4 . 'CONSTRAINT %s_event_fkey_1 FOREIGN KEY (event) REFERENCES events';
+	my $repeated = 'FOREIGN KEY (event) REFERENCES events, ' x 3;
 	my $db = new_database(
-		$node, $small . sprintf qq{
-		CREATE TABLE plain (event bigint, $keys); CREATE TABLE parted (event bigint, $keys) PARTITION BY RANGE (event);
-		CREATE TABLE parted_all PARTITION OF parted DEFAULT; INSERT INTO plain VALUES (1); INSERT INTO parted VALUES (2)}, qw(plain parted));
-	my $definitions = q{SELECT conrelid::regclass, conname, convalidated, pg_get_constraintdef(oid) FROM pg_constraint
-	                    WHERE contype = 'f' AND conparentid = 0 ORDER BY 2};
-	my $before = $db->sql($definitions);
+		$node, $small . qq{
+		CREATE TABLE staff (id bigint PRIMARY KEY);
+		CREATE TABLE plain (event bigint, $repeated FOREIGN KEY (event) REFERENCES staff);
+		CREATE TABLE parted (event bigint, $repeated other bigint) PARTITION BY RANGE (event); CREATE TABLE parted_all PARTITION OF parted DEFAULT;
+		CREATE TABLE numbered (a bigint CONSTRAINT fk REFERENCES events, b bigint CONSTRAINT fk_1 REFERENCES events);
+		CREATE TABLE subscription_billing_adjustment_requests (responsible_account_manager_primary_id bigint REFERENCES events,
+		                                                       responsible_account_manager_backup_id bigint REFERENCES events);
+		CREATE TABLE sound (event bigint REFERENCES events, other bigint REFERENCES events)});
+	my $keys = q{SELECT count(*) FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 AND convalidated};
+	my $refusal = $db->error_of($partition);
+	my @renames = $refusal =~ /Run (ALTER TABLE .*)[.]$/mg;
 
-	is($db->error_of($partition) . $db->sql($definitions), $before, 'the table is partitioned, and each key keeps its name');
+	like($refusal, qr/55000: .*A restore would lose foreign key plain_event_fkey3 /s, 'the call refuses');
+	is(scalar @renames, 10, 'and has each key renamed, but for the sound ones');
+	is($db->sql(join ';', @renames, "$partition; $keys") =~ s/.*\n//sr, 13, 'then it succeeds');
+	my ($dump) = run_command([ 'pg_dump', $node->connstr($db->name) ]);
+	return is($node->sql("CREATE DATABASE restored TEMPLATE template0;\n\\c restored\n$dump\n$keys") =~ s/.*\n//sr, 13, 'and so does a restore');
+}
+
+sub order_of_actions
+{
+	my $db = new_database(
+		$node, $small . q{
+		CREATE TABLE notes (id bigint PRIMARY KEY DEFAULT idgen_next(), owner bigint REFERENCES events ON DELETE CASCADE, author bigint REFERENCES events);
+		INSERT INTO notes SELECT id, id, id FROM events});
+
+	$db->sql($partition);
+	is($db->error_of('DELETE FROM events WHERE id = 1'), '', 'a cascade still comes before the check that it satisfies');
 	set_day($node, $day += 7);
 	$db->sql(q{INSERT INTO events DEFAULT VALUES; CALL idgen_maintain('events', trust_clock => true)});
-	return is($db->sql("SELECT count(*) FROM events_default; $definitions"), "0\n$before", 'and so it does in a repair');
+	is($db->error_of('DELETE FROM events WHERE id = 2'), '', 'also after a repair');
+	$db->sql(q{CALL idgen_partition_table('notes', '1 day')});
+	is($db->error_of('DELETE FROM events WHERE id = 3'), '', 'and once the referring table is partitioned');
+	set_day($node, $day += 7);
+	$db->sql(q{INSERT INTO events DEFAULT VALUES; CALL idgen_maintain('events', trust_clock => true)});
+	return is($db->error_of('DELETE FROM events WHERE id = 4'), '', 'and after a repair beside that');
+}
+
+sub triggers_on_the_key
+{
+	my $db = new_database($node, "$small CREATE TYPE events_default AS ENUM ()");
+	my $trigger = q{CREATE OR REPLACE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN %s; RETURN NEW; END$$;
+	                CREATE OR REPLACE TRIGGER fill BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION fill();};
+
+	for my $body ('NEW.id := idgen_next()', 'IF NEW.id IS NULL THEN new."id" = 1; END IF', "-- Fill it.\nSELECT idgen_next() INTO NEW.ID")
+	{
+		like($db->error_of(sprintf($trigger, $body) . $partition), qr/55000: .*Trigger fill of table public.events sets column id/s, 'one that sets it is refused');
+	}
+	return is($db->error_of(sprintf($trigger, "-- ; NEW.id := 1;\n/* ;\nNEW.id := 2; */ IF NEW.id = 0 THEN NEW.id_text := ''; END IF") . $partition),
+		'', 'one that reads it is not');
 }
 
 sub reports_and_retention
@@ -100,7 +140,7 @@ sub refusals
 	my $db = new_database(
 		$node, $small . q{
 		CREATE UNIQUE INDEX ON events (note) INCLUDE (id);
-		ALTER TABLE events ADD during tstzrange, ADD EXCLUDE USING gist (during WITH &&), ADD CHECK (note <> '') NO INHERIT;
+		ALTER TABLE events ADD during tstzrange, ADD EXCLUDE USING gist (during WITH &&), ADD CHECK (note <> '') NO INHERIT, ADD CHECK (num_nonnulls(events.*) = 1);
 		CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM events;
 		CREATE PUBLICATION feed FOR TABLE events;
 		INSERT INTO events VALUES (idgen_bound(now() + '1 year'));
@@ -109,7 +149,7 @@ sub refusals
 		ALTER TABLE unindexed ALTER id SET NOT NULL});
 	my $before = $db->schema;
 
-	like($db->error_of($partition), qr/55000: .*materialized view.*ID of the future.*NO INHERIT.*Publication feed.*exclusion constraint.*Unique index/s,
+	like($db->error_of($partition), qr/55000: .*materialized view.*ID of the future.*NO INHERIT.*Publication feed.*whole row.*exclusion constraint.*Unique index/s,
 		'one error names every cause');
 	for my $case (
 		[ q{'plain', '1 day'}, qr/no column with DEFAULT idgen_next.*idgen_migrate/s ],
@@ -149,7 +189,9 @@ in_each_edition(
 		$node->sql('CREATE ROLE web; CREATE ROLE stranger');
 
 		subtest 'what is carried over' => \&carries_over;
-		subtest 'several foreign keys on one column' => \&repeated_keys;
+		subtest 'foreign keys whose names would clash' => \&clashing_keys;
+		subtest 'the order in which foreign keys act' => \&order_of_actions;
+		subtest 'triggers on the key' => \&triggers_on_the_key;
 		subtest 'reports and retention' => \&reports_and_retention;
 		subtest 'refusals' => \&refusals;
 		subtest 'a late swap' => \&late_swap;

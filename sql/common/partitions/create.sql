@@ -88,7 +88,7 @@ DECLARE
 BEGIN
     LOOP
         name := format('%s.%I', schema, idgen_internal.partition_name(parent_name, concat(label, '_' || nullif(n, 1))));
-        EXIT WHEN to_regclass(name) IS NULL;
+        EXIT WHEN to_regclass(name) IS NULL AND to_regtype(name) IS NULL;
         n := n + 1;
     END LOOP;
     RETURN name;
