@@ -237,14 +237,16 @@ sub referenced_tables
 
 sub one_table_fails
 {
-	create_table($node, $_, policy => q{ahead => '1 day'}) for qw(a_broken b_sound);
-	as_owner($node, q{DROP TABLE a_broken_2040_06_16, b_sound_2040_06_16; CREATE TYPE a_broken_2040_06_16 AS ENUM ()});
+	as_owner($node, 'CREATE SCHEMA shut');
+	create_table($node, 'a_broken', policy => q{ahead => '1 day', partition_schema => 'shut'});
+	create_table($node, 'b_sound', policy => q{ahead => '1 day'});
+	as_owner($node, q{DROP TABLE shut.a_broken_2040_06_16, b_sound_2040_06_16; REVOKE CREATE ON SCHEMA shut FROM owner});
 
 	like(error_as_owner($node, 'CALL idgen_maintain()'),
-		qr/42710: could not finish the maintenance of public.a_broken\nDETAIL: .*already exists/, 'the error names the table');
+		qr/42501: could not finish the maintenance of public.a_broken\nDETAIL: .*permission denied/, 'the error names the table');
 	is(days_of($node, 'b_sound'), '0 1', 'the tables after it are done');
-	like(status($node, 'a_broken', 'last_error'), qr/already exists/, 'the view has the error');
-	as_owner($node, 'DROP TYPE a_broken_2040_06_16; CALL idgen_maintain()');
+	like(status($node, 'a_broken', 'last_error'), qr/permission denied/, 'the view has the error');
+	as_owner($node, 'GRANT CREATE ON SCHEMA shut TO owner; CALL idgen_maintain()');
 	return is(status($node, 'a_broken', 'last_error IS NULL'), 't', 'until a run succeeds');
 }
 
