@@ -97,12 +97,33 @@ sub triggers_on_the_key
 	my $trigger = q{CREATE OR REPLACE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN %s; RETURN NEW; END$$;
 	                CREATE OR REPLACE TRIGGER fill BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION fill();};
 
-	for my $body ('NEW.id := idgen_next()', 'IF NEW.id IS NULL THEN new."id" = 1; END IF', "-- Fill it.\nSELECT idgen_next() INTO NEW.ID")
+	for my $body ('NEW.id := idgen_next()', 'IF NEW.id IS NULL THEN new."id" = 1; END IF', "-- Fill it.\nSELECT idgen_next() INTO NEW.ID",
+		q{SELECT 'x', 1 INTO NEW.note, NEW.id})
 	{
 		like($db->error_of(sprintf($trigger, $body) . $partition), qr/55000: .*Trigger fill of table public.events sets column id/s, 'one that sets it is refused');
 	}
-	return is($db->error_of(sprintf($trigger, "-- ; NEW.id := 1;\n/* ;\nNEW.id := 2; */ IF NEW.id = 0 THEN NEW.id_text := ''; END IF") . $partition),
-		'', 'one that reads it is not');
+	my $harmless = "-- ; NEW.id := 1;\n/* ;\nNEW.id := 2; */ IF NEW.id = 0 THEN NEW.id_text := CASE WHEN false THEN true ELSE NEW.id = 3 END; END IF;"
+	  . q{IF TG_OP = 'UPDATE' THEN NEW.id := OLD.id; END IF; INSERT INTO log VALUES (1, NEW.id)};
+	return is($db->error_of(sprintf($trigger, $harmless) . $partition), '', 'one that reads it is not');
+}
+
+sub stored_queries
+{
+	my $db = new_database(
+		$node, $small . q{
+		CREATE TABLE events_log (id bigint); CREATE SCHEMA other; CREATE TABLE other.events (id bigint);
+		CREATE VIEW own AS TABLE ONLY events; CREATE VIEW sound AS SELECT e.ctid AS place FROM events e, ONLY events_log;
+		CREATE POLICY blocked ON events_log USING (NOT EXISTS (SELECT FROM ONLY events));
+		CREATE FUNCTION counted() RETURNS bigint RETURN (SELECT count(*) FROM events_log, ONLY events);
+		CREATE FUNCTION purge() RETURNS void LANGUAGE sql AS 'DELETE FROM events WHERE ctid IN (SELECT ctid FROM events LIMIT 5)';
+		CREATE FUNCTION touch() RETURNS void LANGUAGE sql AS 'UPDATE ONLY public.events SET note = NULL';
+		CREATE FUNCTION harmless() RETURNS void LANGUAGE sql AS
+		    'DELETE FROM ONLY other.events; DELETE FROM events; DELETE FROM events_log WHERE ctid = ''(0,1)'' -- FROM ONLY events'});
+	my @named = $db->error_of($partition) =~ /The query in .*public[.](\w+).* would/g;
+
+	is("@{[ sort @named ]}", 'counted events_log own purge touch', 'those whose results would change are refused');
+	return like($db->messages_of("DROP VIEW own; DROP POLICY blocked ON events_log; DROP FUNCTION counted, purge, touch; $partition"),
+		qr/WARNING: .*must not use ONLY.*is partitioned, and/s, 'and applications are warned');
 }
 
 sub reports_and_retention
@@ -191,6 +212,7 @@ in_each_edition(
 		subtest 'what is carried over' => \&carries_over;
 		subtest 'foreign keys whose names would clash' => \&clashing_keys;
 		subtest 'the order in which foreign keys act' => \&order_of_actions;
+		subtest 'stored queries' => \&stored_queries;
 		subtest 'triggers on the key' => \&triggers_on_the_key;
 		subtest 'reports and retention' => \&reports_and_retention;
 		subtest 'refusals' => \&refusals;

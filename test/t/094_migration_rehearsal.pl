@@ -25,6 +25,8 @@ my @broken = (
 	[ 'CREATE FUNCTION f(int) RETURNS int RETURN 1;' . trigger('PERFORM f(NEW.id)'), 'Trigger on_insert', 'does not exist' ],
 	[ 'CREATE TABLE orders_history (LIKE orders);' . trigger('INSERT INTO orders_history SELECT NEW.*'), 'Trigger on_insert', 'out of range' ],
 	[ trigger(q{NEW.id := nextval('orders_id_seq')}, 'BEFORE'), 'Trigger on_insert', 'replaces the key' ],
+	[ trigger('SELECT max(id) + 1 INTO NEW.id FROM orders', 'BEFORE'), 'Trigger on_insert', 'replaces the key' ],
+	[ trigger(q{DECLARE r public.orders%ROWTYPE; BEGIN NEW.id := nextval('orders_id_seq'); END}, 'BEFORE'), 'Trigger on_insert', 'replaces the key' ],
 	[ $invoice, 'Generated column public.orders.invoice', 'same value' ],
 	[ "ALTER TABLE orders ALTER id TYPE bigint; $invoice", 'Generated column public.orders.invoice', 'same value' ],
 	[ 'CREATE INDEX cents ON orders ((id * 100))', 'Index public.cents', 'out of range' ],

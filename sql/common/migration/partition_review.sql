@@ -37,14 +37,41 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.may_take_name IS 'whether restoring a foreign key to a partitioned table may use up another key''s name';
 
+CREATE OR REPLACE FUNCTION idgen_internal.without_comments(source text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN regexp_replace(source, '--.*|/[*]([^*]|[[:space:]]|[*]+[^*/])*[*]+/', ' ', 'gn');
+COMMENT ON FUNCTION idgen_internal.without_comments IS 'the source of a function, less its comments';
+
+-- Keeping the old value is for updates, and a "=" that comes before an END compares.
 CREATE OR REPLACE FUNCTION idgen_internal.assigns_column(trigger_function oid, column_name name) RETURNS boolean
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT regexp_replace(prosrc, '--.*|/[*]([^*]|[[:space:]]|[*]+[^*/])*[*]+/', ' ', 'gn')
-           ~* format('(;|[[:<:]](begin|then|else|loop))[[:space:]]*%s[[:space:]]*:?=|[[:<:]]into[[:space:]]+(strict[[:space:]]+)?%1$s(?![[:alnum:]_])',
-                     format('new[.]"?%s"?', idgen_internal.migration_pattern(column_name)))
+    SELECT idgen_internal.without_comments(prosrc) ~* format(
+        E'(;|\\m(begin|then|else|loop))\\s*new[.]%1$s\\s*(:=|=(?![^;]*\\mend\\M))(?!\\s*old[.]%1$s\\s*;)|\\minto\\s+(strict\\s+)?([\\w."]+\\s*,\\s*)*new[.]%1$s(?!\\w)',
+        format('"?%s"?', idgen_internal.migration_pattern(column_name)))
     FROM pg_proc WHERE oid = trigger_function
 $$;
 COMMENT ON FUNCTION idgen_internal.assigns_column IS 'whether the source of a trigger function sets this column of the new row';
+
+-- A parent has no rows of its own, and a ctid repeats in each partition.
+CREATE OR REPLACE FUNCTION idgen_internal.query_blockers(rel regclass) RETURNS TABLE (blocker text, hint text)
+LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
+    WITH queries (classid, objid, source) AS (
+        SELECT classid, objid, coalesce(pg_get_ruledef(w.oid), pg_get_function_sqlbody(f.oid), concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid)))
+        FROM idgen_internal.table_users(ARRAY[rel]) LEFT JOIN pg_rewrite w ON (w.tableoid, w.oid) = (classid, objid)
+             LEFT JOIN pg_proc f ON (f.tableoid, f.oid) = (classid, objid) LEFT JOIN pg_policy p ON (p.tableoid, p.oid) = (classid, objid)
+        UNION
+        SELECT tableoid, oid, idgen_internal.without_comments(prosrc) FROM pg_proc WHERE oid IN (SELECT idgen_internal.migration_functions_naming(rel))
+    )
+    SELECT format('The query in %s would %s.', pg_describe_object(classid, objid, 0), effect), hint
+    FROM queries, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+         format(E'("?%s"?[.])?"?%s"?(?![\\w.])', idgen_internal.migration_pattern(nspname), idgen_internal.migration_pattern(relname)) name, LATERAL (
+        SELECT 'find no rows, since it says ONLY', 'Leave ONLY out.' WHERE source ~* (E'(\\m(from|join|update|using|truncate|table)\\s|[,(])\\s*only[\\s(]+' || name)
+        UNION ALL
+        SELECT 'find other rows too, since it goes by ctid', 'Find rows by their key, or by tableoid and ctid.'
+        WHERE source ~* (E'\\m(delete\\s+from|update)\\s+' || name || E'[^;]*\\mctid\\M') AND source !~* E'\\mtableoid\\M') r (effect, hint)
+    WHERE c.oid = rel
+$$;
+COMMENT ON FUNCTION idgen_internal.query_blockers IS 'the stored queries whose results would change if a table were partitioned';
 
 CREATE OR REPLACE FUNCTION idgen_internal.partitioning_blockers(rel regclass, key_column name) RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
@@ -144,6 +171,7 @@ BEGIN
     bound := idgen_internal.first_bound(p, clock_timestamp());
     SELECT array_agg(blocker), array_agg(hint) INTO blockers, hints
     FROM (SELECT * FROM idgen_internal.partitioning_blockers(rel, key_column)
+          UNION ALL SELECT * FROM idgen_internal.query_blockers(rel)
           UNION ALL
           SELECT format('Column %s.%I holds %s, which is an ID of the future.', rel, key_column, highest), 'Give those rows lower keys.'
           FROM idgen_internal.highest_key(rel, key_column) highest WHERE highest >= bound) b;
@@ -151,6 +179,8 @@ BEGIN
 
     FOR line IN SELECT format('Trigger %I reads the name of its table, which will be that of a partition.', tgname)
                 FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid WHERE tgrelid = rel AND tgtype & 1 = 1 AND prosrc ~* 'tg_(table_name|relname|relid)'
+                UNION ALL
+                SELECT format('Your applications must not use ONLY, ctid or RETURNING xmax on table %s once it is partitioned.', rel)
     LOOP
         RAISE WARNING '%', line;
     END LOOP;

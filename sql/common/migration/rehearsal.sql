@@ -26,7 +26,7 @@ RETURNS TABLE (subject text, statement text)
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     WITH event (bit, name, statement) AS (
         SELECT 4, 'INSERT', format('INSERT INTO %1$s SELECT %2$s FROM %1$s LIMIT 1', twin,
-                                   string_agg(quote_ident(attname) || CASE WHEN is_key AND attname = ANY (keys) THEN ' + 5' ELSE '' END,
+                                   string_agg(quote_ident(attname) || CASE WHEN is_key AND attname = ANY (keys) THEN ' + 7' ELSE '' END,
                                               ', ' ORDER BY attnum))
                || concat(' RETURNING idgen_internal.migration_check_kept(' || quote_ident(key_column) || format(', (SELECT min(%s) FROM %s))', quote_ident(key_column), twin))
         FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
@@ -45,12 +45,14 @@ LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_trigger_probes IS 'SQL that fires each trigger of a table on its twin';
 
--- A trigger that takes the key from a sequence would go on overruling the new default.
+-- A trigger that takes the key from a sequence, or adds 1 to the highest, would overrule the new default.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_check_kept(inserted bigint, first_key bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_new CONSTANT boolean := inserted NOT BETWEEN first_key AND first_key + 9
+                               AND idgen_internal.time_of(inserted) - clock_timestamp() BETWEEN '-1 minute' AND '1 minute';
 BEGIN
-    IF first_key > 1 AND inserted NOT IN (first_key, first_key + 5)
-       AND inserted NOT BETWEEN idgen_internal.first_id_at(clock_timestamp() - interval '1 minute') AND idgen_internal.first_id_at(clock_timestamp() + '1 minute') THEN
+    IF first_key > 1 AND inserted NOT IN (first_key, first_key + 7) AND NOT is_new THEN
         RAISE check_violation USING MESSAGE = format('it replaces the key with %s', inserted);
     END IF;
 END
@@ -287,7 +289,7 @@ BEGIN
          LATERAL (SELECT f.subject LIKE 'Trigger %') t (is_trigger),
          LATERAL (SELECT (f.code, f.message) IS DISTINCT FROM (a.code, a.message)
                          AND (f.code = ANY (proofs) OR (f.code = '23505' AND NOT is_trigger))
-                         AND NOT (is_trigger AND idgen_internal.migration_missed_twin(key_table, key_column, f.context))) v (verdict)
+                         AND NOT (is_trigger AND f.code <> '23514' AND idgen_internal.migration_missed_twin(key_table, key_column, f.context))) v (verdict)
     -- Rows that differ only in the key may well break a constraint with any key.
     WHERE verdict OR is_trigger OR f.code NOT LIKE '23%'
     ORDER BY f.subject, verdict DESC, f.statement;
