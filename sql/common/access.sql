@@ -7,7 +7,7 @@
 --
 
 -- A table keeps the privileges that its model grants too, which pg_dump needs.  It gets
--- the model's row security and no policy, so that a restricted role sees no row.
+-- the model's row security and no policy, so that a restricted role sees no row.  Policies of its own are overruled.
 CREATE OR REPLACE FUNCTION idgen_internal.closing_statements(tables regclass[], model regclass)
 RETURNS TABLE (rel regclass, statement text, needs_lock boolean)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
@@ -42,7 +42,11 @@ BEGIN
          LATERAL (SELECT 'ENABLE' WHERE coalesce(m.relrowsecurity, true) AND NOT c.relrowsecurity
                   UNION ALL
                   SELECT 'FORCE' WHERE m.relrowsecurity AND m.relforcerowsecurity AND NOT c.relforcerowsecurity) a (action)
-    WHERE c.oid = ANY (tables) AND c.relkind IN ('r', 'p');
+    WHERE c.oid = ANY (tables) AND c.relkind IN ('r', 'p')
+    UNION ALL
+    SELECT polrelid::regclass, format('CREATE POLICY idgen_closed ON %s AS RESTRICTIVE USING (false)', polrelid::regclass), true
+    FROM pg_policy WHERE polrelid = ANY (tables) AND (SELECT relrowsecurity FROM pg_class WHERE oid = model)
+    GROUP BY polrelid HAVING bool_or(polpermissive) AND NOT bool_or(polname = 'idgen_closed');
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.closing_statements IS 'what would leave these tables no more open than the model, or without one to their owner alone';

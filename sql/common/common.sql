@@ -7,10 +7,10 @@
 \ir json.sql
 \ir ids.sql
 \ir citus.sql
+\ir dependents.sql
 \ir owner.sql
 \ir access.sql
 \ir locks.sql
-\ir dependents.sql
 \ir foreign_keys.sql
 \ir partitions/partitions.sql
 \ir migration/migration.sql

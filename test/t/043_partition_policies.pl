@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of maintain messages_of status);
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of maintain messages_of status resolve);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -235,6 +235,37 @@ sub referenced_tables
 	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
 }
 
+sub unfinished_models
+{
+	as_owner(
+		$node,
+		q{CREATE TABLE keyed (id bigint NOT NULL, code int) PARTITION BY RANGE (id); SELECT idgen_set_partitioning('keyed', '1 day', '1 hour');
+		  ALTER TABLE keyed_2040_06_15 ADD PRIMARY KEY (id), ALTER code SET NOT NULL, ADD CONSTRAINT by_code UNIQUE (code);
+		  ALTER TABLE keyed_2040_06_15 REPLICA IDENTITY USING INDEX by_code; ALTER TABLE ONLY keyed ADD PRIMARY KEY (id)});
+	is(error_as_owner($node, q{SELECT idgen_set_partitioning('keyed', '1 day', '1 day')}), '', 'do not stop new ones');
+	return is($node->sql(q{SELECT relreplident FROM pg_class WHERE relname = 'keyed_2040_06_16'}), 'i', 'which get the replica identity');
+}
+
+sub opened_partitions
+{
+	my $read = 'SET ROLE visitor; SELECT count(*) FROM handed_2040_06_15';
+
+	$node->sql('CREATE ROLE visitor; CREATE ROLE heir ROLE owner; GRANT CREATE ON SCHEMA public TO heir');
+	create_table($node, 'handed', days => [0], policy => q{ahead => '1 hour'});
+	as_owner(
+		$node,
+		q{GRANT SELECT ON handed, handed_2040_06_15 TO visitor; CREATE POLICY everything ON handed_2040_06_15 USING (true);
+		  ALTER TABLE handed ENABLE ROW LEVEL SECURITY; CALL idgen_maintain('handed'); CALL idgen_maintain('handed')});
+	is($node->sql($read), 0, 'a policy of its own is no way round the table\'s');
+
+	as_owner($node, 'ALTER TABLE handed OWNER TO heir; REVOKE ALL ON handed FROM visitor');
+	like(maintain($node, q{'handed'}), qr/42501: .*handed_2040_06_15 is kept, because it has another owner/s, 'one that another role must close fails the run');
+	resolve($node, 'handed');
+	is(maintain($node, q{'handed'}), '', 'until the statement in the view has run');
+	like($node->error_of($read), qr/permission denied/, 'and then it is closed');
+	return $node->sql('DROP TABLE handed');
+}
+
 sub one_table_fails
 {
 	as_owner($node, 'CREATE SCHEMA shut');
@@ -306,6 +337,8 @@ in_each_edition(
 		subtest 'open partitions' => \&closing;
 		subtest 'a tenant raises a cancel' => \&false_cancel;
 		subtest 'referenced tables' => \&referenced_tables;
+		subtest 'keys that only the newest partition has finished' => \&unfinished_models;
+		subtest 'partitions that were opened' => \&opened_partitions;
 		subtest 'one table fails' => \&one_table_fails;
 		subtest 'roles' => \&roles;
 		subtest 'a standby' => \&standby;

@@ -204,12 +204,31 @@ sub bound_to_the_default
 	$late->query_safe('COMMIT; CREATE TEMP VIEW mine AS TABLE watched_default');
 	$run->finish;
 	like($run->output, qr/2BP01: .*leave behind policy late on public.gate/s, 'one that comes during the run stops it too');
-	is(maintain($node, q{'watched'}) . status($node, 'watched', q{remedies[1] ~ 'set_aside'}), 't', 'no remedy drops a policy');
 
-	as_owner($node, 'DROP TABLE gate');
+	maintain($node, q{'watched'});
+	resolve($node, 'watched');
 	is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
 		'0||10001', 'without them, the repair is made, despite a temporary view');
 	return $late->quit;
+}
+
+sub model_survives
+{
+	create_table($node, 'modeled', days => [-3], default => 1);
+	as_owner(
+		$node,
+		q{ALTER TABLE modeled_2040_06_12 ADD UNIQUE (note), REPLICA IDENTITY FULL; INSERT INTO modeled VALUES (id_on(-2)), (id_on(0));
+		  SELECT idgen_set_partitioning('modeled', '1 day', '1 hour'); CALL idgen_maintain('modeled');
+		  SELECT idgen_set_partitioning('modeled', '1 day', '3 days')});
+	like(error_as_owner($node, q{INSERT INTO modeled VALUES (id_on(3), 'a'), (id_on(3, 1), 'a')}), qr/23505/, 'they get its unique constraint');
+	return is($node->sql(q{SELECT relreplident FROM pg_class WHERE relname = 'modeled_2040_06_18'}), 'f', 'and its replica identity');
+}
+
+sub long_outage
+{
+	create_table($node, 'hourly', days => [-50], default => 1);
+	as_owner($node, q{INSERT INTO hourly VALUES (id_on(-49)), (id_on(0)); SELECT idgen_set_partitioning('hourly', '1 hour')});
+	return is(maintain($node, q{'hourly'}) . status($node, 'hourly', 'default_rows, kept'), '0|', 'its rows are no strangers');
 }
 
 sub repeated_keys
@@ -306,6 +325,8 @@ in_each_edition(
 		subtest 'keys of other schemes' => \&other_schemes;
 		subtest 'strangers among stranded rows' => \&mixed_with_strangers;
 		subtest 'objects that are bound to the default partition' => \&bound_to_the_default;
+		subtest 'the partitions after a repair follow the one before it' => \&model_survives;
+		subtest 'an outage of over 1,000 steps' => \&long_outage;
 		subtest 'several foreign keys on one column' => \&repeated_keys;
 		subtest 'a large default partition' => \&large_default;
 		subtest 'a run that is killed' => \&interrupted;

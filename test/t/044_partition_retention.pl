@@ -188,6 +188,40 @@ sub narrow_remedies
 	return is(maintain($node, q{'sales'}) . days_of($node, 'sales'), join(' ', -4 .. 1), 'and which keeps no partition back');
 }
 
+sub late_remedies
+{
+	my $resolve = q{SELECT unnest(remedies) FROM idgen_partitioning WHERE parent = 'stale'::regclass \gexec};
+
+	create_table($node, 'stale', days => [ -6, 0 ], default => 1, policy => $policy);
+	as_owner($node, 'CREATE TABLE pins (id bigint NOT NULL CONSTRAINT pin REFERENCES stale); INSERT INTO pins VALUES (id_on(-6.01))');
+	maintain($node, q{'stale'});
+	for my $change (
+		'ALTER TABLE pins DROP CONSTRAINT pin',
+		'ALTER TABLE stale DISABLE TRIGGER idgen_partitioning',
+		'ALTER TABLE pins ADD UNIQUE (id); CREATE TABLE heads (id bigint REFERENCES pins (id) ON DELETE CASCADE)')
+	{
+		like(error_as_owner($node, "BEGIN; $change; $resolve"), qr/55000: this remedy is out of date/, "a delete fails after $change");
+	}
+
+	as_owner($node, 'DROP TABLE pins; INSERT INTO stale VALUES (7)');
+	messages_of($node, q{CALL idgen_maintain('stale'); CREATE TABLE pins (id bigint REFERENCES stale ON DELETE CASCADE); INSERT INTO pins VALUES (7)});
+	like(error_as_owner($node, $resolve), qr/out of date/, 'so does setting rows aside after a new foreign key');
+	is($node->sql('SELECT count(*) FROM pins JOIN stale USING (id)'), 1, 'and nothing is lost');
+	return $node->sql('DROP TABLE pins, stale');
+}
+
+sub lost_seal
+{
+	create_table($node, 'unsealed', days => [ -5 .. 0 ], policy => $policy);
+	as_owner(
+		$node,
+		q{SELECT idgen_create_partitions('unsealed', '1 day', '2040-01-01', '2040-01-02'); INSERT INTO unsealed VALUES (idgen_bound('2040-01-01'));
+		  COMMENT ON TRIGGER idgen_partitioning ON unsealed IS 'Do not drop.'});
+	as_owner($node, qq{SELECT idgen_set_partitioning('unsealed', '1 day', $policy); CALL idgen_maintain('unsealed')});
+	is(days_of($node, 'unsealed'), join(' ', -166, -4 .. 1), 'retention goes on, and spares an archive');
+	return $node->sql('DROP TABLE unsealed');
+}
+
 sub remedies_and_row_security
 {
 	create_table($node, 'guarded', days => [ -6, 0 ], default => 1);
@@ -401,6 +435,8 @@ in_each_edition(
 		subtest 'a table that is restored under another epoch' => \&another_epoch;
 		subtest 'foreign keys' => \&foreign_keys;
 		subtest 'remedies change no more than they must' => \&narrow_remedies;
+		subtest 'remedies that are run late' => \&late_remedies;
+		subtest 'a policy that is set again after its comment is lost' => \&lost_seal;
 		subtest 'remedies under forced row security' => \&remedies_and_row_security;
 		subtest 'an interrupted detach' => \&interrupted_detach;
 		subtest 'a long reader' => \&long_reader;

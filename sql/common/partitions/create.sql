@@ -28,8 +28,8 @@ BEGIN
     SELECT format('ALTER COLUMN %I %s', p.attname, action)
     FROM pg_attribute p LEFT JOIN pg_attribute m ON (m.attrelid, m.attname) = (model, p.attname), LATERAL (
         SELECT 'SET STATISTICS ' || coalesce(nullif(p.attstattarget, -1), nullif(m.attstattarget, -1))
-        UNION ALL
-        SELECT format('SET (%I = %L)', option_name, option_value) FROM pg_options_to_table(m.attoptions)
+        UNION ALL SELECT 'SET NOT NULL' FROM pg_index WHERE indrelid = model AND indisreplident AND m.attnum = ANY (indkey) AND m.attnotnull AND NOT p.attnotnull
+        UNION ALL SELECT format('SET (%I = %L)', option_name, option_value) FROM pg_options_to_table(m.attoptions)
         WHERE option_name IN ('n_distinct', 'n_distinct_inherited')
     ) a (action)
     WHERE p.attrelid = parent AND p.attnum > 0 AND NOT p.attisdropped AND action IS NOT NULL;
@@ -58,6 +58,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1 SET search_path = pg_catalog, pg
     FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
          LEFT JOIN pg_constraint k ON (k.conrelid, k.conindid) = (model, i.indexrelid) AND k.contype IN ('p', 'u', 'x')
     WHERE i.indrelid = model AND (i.indisunique OR i.indisexclusion) AND i.indisvalid AND NOT c.relispartition
+      AND NOT EXISTS (SELECT FROM pg_index o WHERE o.indrelid = child AND o.indisprimary AND i.indisprimary)  -- as after ADD PRIMARY KEY on ONLY the parent
     ORDER BY i.indexrelid
 $$;
 COMMENT ON FUNCTION idgen_internal.local_constraints IS 'the statements that give a new partition the constraints that the model has by itself';

@@ -8,6 +8,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.new_policy(parent regclass, step inter
                                                      detach boolean, partition_schema regnamespace) RETURNS idgen_internal.policy
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_first CONSTANT boolean := NOT EXISTS (SELECT FROM idgen_internal.policy_triggers t WHERE t.parent = new_policy.parent);
     p idgen_internal.policy;
 BEGIN
     BEGIN
@@ -24,7 +25,7 @@ BEGIN
            true, p.is_enabled IS NOT false, idgen_internal.referrer_names(parent), NULL
     INTO p.parent, p.trigger_name, p.step, p.ahead, p.retain, p.time_zone, p.detach, p.partition_schema,
          p.is_confirmed, p.is_enabled, p.referrers, p.referrer_lost_at;
-    RETURN idgen_internal.observe(CASE WHEN p.known IS NULL THEN idgen_internal.first_seal(p) ELSE p END);
+    RETURN idgen_internal.observe(CASE WHEN p.known IS NULL THEN idgen_internal.first_seal(p, is_first) ELSE p END);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.new_policy IS 'the policy that a call asks for, with its seal; not yet stored';

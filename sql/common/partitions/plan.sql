@@ -52,6 +52,7 @@ DECLARE
     is_large CONSTANT boolean := idgen_internal.needs_fence(bytes);
     oldest_id CONSTANT bigint := least(present_id, greatest(idgen_internal.first_id_at(present - least(1000 * p.step, '100 years')),
                                                             idgen_internal.cutoff_id(p), idgen_internal.serial_key_limit()));
+    first_id CONSTANT bigint := lower(covered - int8multirange(int8range(NULL, idgen_internal.serial_key_limit())));
     wanted int8range;
     arriving int8range;
     expected int8range;
@@ -65,7 +66,7 @@ BEGIN
     END IF;
 
     -- Go back to the oldest partition, but not into what has expired, nor to the end of one for serial keys.
-    wanted := int8range(least(present_id, greatest(oldest_id, coalesce(lower(covered - int8multirange(int8range(NULL, idgen_internal.serial_key_limit()))), present_id))),
+    wanted := int8range(least(present_id, greatest(oldest_id, coalesce(first_id, present_id))),
                         greatest(idgen_internal.first_id_at(present + p.ahead), present_id + 1));
     IF bytes = 0 AND covered @> wanted THEN
         RETURN;
@@ -75,7 +76,7 @@ BEGIN
         arriving := int8range(idgen_internal.first_id_at(present - interval '1 minute'),
                               idgen_internal.first_id_at(present + (60 + bytes / 1e7) * interval '1 second'
                                                          + CASE WHEN is_large THEN least(p.ahead / 2, '1 day') ELSE '0' END));
-        expected := int8range(greatest(coalesce(idgen_internal.cutoff_id(p), oldest_id), idgen_internal.serial_key_limit()),
+        expected := int8range(greatest(coalesce(idgen_internal.cutoff_id(p), least(oldest_id, first_id)), idgen_internal.serial_key_limit()),
                               (SELECT upper(ids) FROM idgen_internal.period_at(p, present + p.ahead + interval '1 minute')));
         held := idgen_internal.as_owner(p.parent, format('idgen_internal.ids_in_default(%L, %L)', p.parent, ARRAY(
             SELECT unnest(multirange(expected) - covered) UNION ALL SELECT unnest('{(,)}' - covered - multirange(expected)))));
@@ -85,7 +86,9 @@ BEGIN
         END IF;
     END IF;
 
-    -- The present comes first, then the future, then the past.
+    -- The present comes first, then the future, then the past.  One partition comes before a repair and lies
+    -- beyond it, lest the old default partition become the newest, and so the model for all later ones.
+    wanted := int8range(lower(wanted), greatest(upper(wanted), upper(repair.ids) + 1));
     creates := ARRAY(
         SELECT idgen_internal.new_step('create', p.parent, NULL, ids, (SELECT idgen_internal.partition_schema(p)), label)
         FROM idgen_internal.missing_periods(p, wanted, covered + coalesce(multirange(repair.ids), '{}'))
@@ -98,7 +101,7 @@ BEGIN
     RETURN QUERY
     SELECT kind, parent, partition, ids, schema, label, fence, note, remedy, error_code
     FROM (SELECT ARRAY[idgen_internal.new_step('set fence', p.parent), idgen_internal.new_step('validate fence', p.parent)] || creates || repair
-          WHERE fence IS NOT NULL UNION ALL SELECT repair || creates WHERE fence IS NULL) plan (steps),
+          WHERE fence IS NOT NULL UNION ALL SELECT creates[:1] || repair || creates[2:] WHERE fence IS NULL) plan (steps),
          unnest(steps) s (kind, parent, partition, ids, schema, label, no_fence, note, remedy, error_code)
     WHERE kind IS NOT NULL;
     IF fence IS NOT NULL THEN
@@ -163,14 +166,20 @@ DECLARE
     tree CONSTANT oid[] := ARRAY(SELECT rel FROM idgen_internal.partition_tree(p.parent) rel WHERE rel <> p.parent);
     schema CONSTANT oid := to_regnamespace(quote_ident(p.partition_schema));
     own regclass[];
+    others regclass[];
     elsewhere oid[];
     has_rows boolean;
 BEGIN
     SELECT array_agg(oid) FILTER (WHERE relowner = parent.relowner), array_agg(oid) FILTER (WHERE relowner = parent.relowner AND relnamespace <> schema),
-           bool_or(pg_stat_get_live_tuples(oid) > 0) AND NOT bool_or(relkind = 'f')
-    INTO own, elsewhere, has_rows FROM pg_class WHERE oid = ANY (tree);
+           array_agg(oid) FILTER (WHERE relowner <> parent.relowner), bool_or(pg_stat_get_live_tuples(oid) > 0) AND NOT bool_or(relkind = 'f')
+    INTO own, elsewhere, others, has_rows FROM pg_class WHERE oid = ANY (tree);
 
     RETURN QUERY SELECT s.* FROM (SELECT DISTINCT rel FROM idgen_internal.closing_statements(own, p.parent)) o, idgen_internal.new_step('close', p.parent, rel) s;
+    IF others IS NOT NULL THEN  -- ALTER TABLE ... OWNER TO leaves the partitions out
+        RETURN QUERY SELECT s.* FROM unnest(others) o, idgen_internal.keep(
+            idgen_internal.new_step('close', p.parent, o), 'it has another owner than its table', format('ALTER TABLE %s OWNER TO %s', o, parent.relowner::regrole),
+            (SELECT min('42501') FROM idgen_internal.closing_statements(ARRAY[o], p.parent))) s;
+    END IF;
     IF elsewhere IS NOT NULL THEN
         RETURN QUERY SELECT s.* FROM unnest(elsewhere) rel, idgen_internal.new_step('set schema', p.parent, rel, schema => schema) s;
     END IF;

@@ -52,3 +52,19 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
     SELECT string_agg(rel::regclass::text, ', ' ORDER BY rel::regclass::text) FROM reached
 $$;
 COMMENT ON FUNCTION idgen_internal.cascades_from IS 'the tables that lose rows when one is deleted from this table, or null';
+
+CREATE OR REPLACE FUNCTION idgen_internal.retention_digest(parent regclass) RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT left(encode(sha256(convert_to(concat(idgen_internal.policy_argument(p), p.is_enabled, ARRAY(
+        SELECT (conrelid::regclass, pg_get_constraintdef(oid), idgen_internal.cascades_from(conrelid)) FROM idgen_internal.foreign_keys_to(parent)
+    )), 'UTF8')), 'hex'), 12) FROM idgen_internal.policy_of(parent) p
+$$;
+COMMENT ON FUNCTION idgen_internal.retention_digest IS 'a digest of a table''s policy, the foreign keys to it, and their cascades';
+
+-- A remedy that changes rows may be run long after it was written.  It ends with this, when it holds its locks.
+CREATE OR REPLACE FUNCTION idgen_internal.remedy_check(parent regclass) RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('IF idgen_internal.retention_digest(%L) <> %L THEN RAISE object_not_in_prerequisite_state USING MESSAGE = %L; END IF',
+                  parent, idgen_internal.retention_digest(parent), 'this remedy is out of date; call idgen_maintain() for a new one')
+$$;
+COMMENT ON FUNCTION idgen_internal.remedy_check IS 'the statement that fails once the retention_digest of a table has changed';

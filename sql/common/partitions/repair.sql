@@ -57,7 +57,7 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
         CASE WHEN idgen_internal.is_citus_relation(source) THEN format('LOCK %s IN EXCLUSIVE MODE', array_to_string(referrers || source, ', '))
              ELSE format('PERFORM FROM %s WHERE %s FOR UPDATE', source, is_odd) END,
         format('CREATE TABLE %s AS WITH moved AS (DELETE FROM %s p WHERE (%s)%s RETURNING *) TABLE moved', target, source, is_odd, is_free),
-        format('PERFORM idgen_internal.close_table(%L)', target))
+        format('PERFORM idgen_internal.close_table(%L)', target), idgen_internal.remedy_check(parent))
     FROM idgen_internal.partition_default(parent) source, idgen_internal.partition_key(parent) key_column,
          idgen_internal.free_name(parent, idgen_internal.partition_schema(idgen_internal.policy_of(parent)), 'set_aside') target,
          LATERAL (SELECT string_agg(CASE WHEN lower_inf(ids) THEN format('%I IS NULL', key_column)
@@ -69,12 +69,10 @@ $$;
 COMMENT ON FUNCTION idgen_internal.set_aside_statement IS 'the statement with which a user moves these rows of the default partition to a new table';
 
 -- These would stay with the old default partition: a view would read other rows, and a trigger would miss new strays.
--- Dropping a policy could open its table, so then the rows must go instead.
 CREATE OR REPLACE FUNCTION idgen_internal.keep_for_dependents(s idgen_internal.step) RETURNS idgen_internal.step
-LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.keep(s, 'it holds stranded rows, and a new default partition would leave behind ' || string_agg(object, ', ' ORDER BY object),
-                               CASE WHEN bool_or(object LIKE 'policy %') THEN idgen_internal.set_aside_statement(s.parent, '{[-9223372036854775808,)}')
-                                    ELSE idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY depth DESC, object)) END)
+                               idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY depth DESC, object)))
     FROM idgen_internal.bound_objects(s.partition) HAVING count(*) > 0
 $$;
 COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that other objects are bound to the default partition, or null';

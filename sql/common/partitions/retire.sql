@@ -55,7 +55,7 @@ LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
         concat(format('rows of table %s refer to it', rel), CASE WHEN nulls IS NULL THEN ', and deleting those cascades to ' || idgen_internal.cascades_from(rel) END),
         idgen_internal.one_statement(ARRAY[rel, s.partition::regclass],
             CASE WHEN nulls IS NULL THEN format('DELETE FROM %s USING', target) ELSE format('UPDATE %s SET %s FROM', target, nulls) END
-            || format(' %s p WHERE %s', s.partition::regclass, idgen_internal.reference_condition(k, NULL, NULL))), '23503')
+            || format(' %s p WHERE %s', s.partition::regclass, idgen_internal.reference_condition(k, NULL, NULL)), idgen_internal.remedy_check(s.parent)), '23503')
     FROM (SELECT k.conrelid::regclass, idgen_internal.referring_rows(k), string_agg(format('%I = NULL', attname), ', ') FROM pg_attribute
           WHERE attrelid = k.conrelid AND NOT attnotnull AND k.confdeltype <> 'c' AND attnum = ANY (coalesce(k.confdelsetcols, (
               SELECT ARRAY[referring] FROM unnest(k.confkey, k.conkey) c (referenced, referring) JOIN pg_attribute p ON p.attnum = referenced

@@ -114,8 +114,9 @@ $$;
 COMMENT ON FUNCTION idgen_internal.observe IS 'a policy with its seal brought up to date, but not stored';
 
 -- A first policy adopts the partitions that exist.  It believes the clock only up to their
--- newest row, since a row that was made after a jump goes to the default partition.
-CREATE OR REPLACE FUNCTION idgen_internal.first_seal(p idgen_internal.policy) RETURNS idgen_internal.policy
+-- newest row, since a row that was made after a jump goes to the default partition.  One that has
+-- lost its seal does not adopt the expired partitions that stand apart, which may have been strangers.
+CREATE OR REPLACE FUNCTION idgen_internal.first_seal(p idgen_internal.policy, is_first boolean) RETURNS idgen_internal.policy
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     present CONSTANT timestamptz := clock_timestamp();
@@ -127,6 +128,7 @@ BEGIN
                       WHERE idgen_internal.start_time(ids) <= present);
     p.checked_at := coalesce(idgen_internal.row_time(p.parent, 'max', '-infinity', covered_until),
                              CASE WHEN NOT idgen_internal.can_read_as_owner(p.parent) THEN covered_until END, present);
+    p.known := (SELECT coalesce(range_agg(ids), '{}') FROM unnest(p.known) ids WHERE is_first OR (upper(ids) <= idgen_internal.cutoff_id(p)) IS NOT TRUE);
     RETURN p;
 END
 $$;
