@@ -31,7 +31,7 @@ BEGIN
                 ELSE format('REVOKE GRANT OPTION FOR %s ON %s FROM %s CASCADE', p.privilege_type, p.oid::regclass, p.grantor::regrole)
            END, false
     FROM privileges p
-    WHERE p.oid IS DISTINCT FROM model AND p.grantee <> p.relowner
+    WHERE p.oid IS DISTINCT FROM model AND p.grantee <> p.relowner AND p.grantee IS DISTINCT FROM (SELECT relowner FROM pg_class WHERE oid = model)
       AND NOT EXISTS (SELECT FROM allowed a
                       WHERE a.privilege_type = p.privilege_type AND a.grantee IN (p.grantee, 0) AND a.is_grantable >= p.is_grantable
                         AND (a.attname IS NULL OR a.attname = p.attname)

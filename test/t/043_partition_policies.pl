@@ -263,7 +263,12 @@ sub opened_partitions
 	resolve($node, 'handed');
 	is(maintain($node, q{'handed'}), '', 'until the statement in the view has run');
 	like($node->error_of($read), qr/permission denied/, 'and then it is closed');
-	return $node->sql('DROP TABLE handed');
+	$node->sql('DROP TABLE handed');
+
+	create_table($node, 'lent', policy => q{ahead => '1 hour'});
+	$node->sql('CREATE TABLE lent_far PARTITION OF lent FOR VALUES FROM (id_on(400)) TO (id_on(401)); GRANT ALL ON lent_far TO owner');
+	like(messages_of($node, q{CALL idgen_maintain('lent')}), qr/WARNING: .*lent_far .*another owner/, 'one that is no more open only gets a warning');
+	return $node->sql('DROP TABLE lent');
 }
 
 sub one_table_fails

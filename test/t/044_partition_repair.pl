@@ -207,6 +207,8 @@ sub bound_to_the_default
 
 	maintain($node, q{'watched'});
 	resolve($node, 'watched');
+	is($node->sql(q{SELECT count(*) FROM watched, pg_policy WHERE polname = 'late'}), 10_001, 'no remedy drops a policy, or a row');
+	as_owner($node, 'DROP TABLE gate');
 	is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
 		'0||10001', 'without them, the repair is made, despite a temporary view');
 	return $late->quit;
@@ -214,14 +216,21 @@ sub bound_to_the_default
 
 sub model_survives
 {
-	create_table($node, 'modeled', days => [-3], default => 1);
-	as_owner(
-		$node,
-		q{ALTER TABLE modeled_2040_06_12 ADD UNIQUE (note), REPLICA IDENTITY FULL; INSERT INTO modeled VALUES (id_on(-2)), (id_on(0));
-		  SELECT idgen_set_partitioning('modeled', '1 day', '1 hour'); CALL idgen_maintain('modeled');
-		  SELECT idgen_set_partitioning('modeled', '1 day', '3 days')});
-	like(error_as_owner($node, q{INSERT INTO modeled VALUES (id_on(3), 'a'), (id_on(3, 1), 'a')}), qr/23505/, 'they get its unique constraint');
-	return is($node->sql(q{SELECT relreplident FROM pg_class WHERE relname = 'modeled_2040_06_18'}), 'f', 'and its replica identity');
+	for my $case ([ modeled => '(id_on(-2)), (id_on(0))', '1 hour' ], [ modeled_early => '(id_on(1))', '2 days' ])
+	{
+		my ($table, $rows, $ahead) = @$case;
+
+		create_table($node, $table, days => [-3], default => 1);
+		as_owner(
+			$node,
+			qq{SELECT idgen_set_partitioning('$table', '1 day', '$ahead');
+			   SELECT 'DROP TABLE ' || partition FROM idgen_partitions('$table') WHERE to_time > now() AND NOT is_default \\gexec
+			   ALTER TABLE ${table}_2040_06_12 ADD UNIQUE (note), REPLICA IDENTITY FULL; INSERT INTO $table VALUES $rows;
+			   CALL idgen_maintain('$table'); SELECT idgen_set_partitioning('$table', '1 day', '3 days')});
+		like(error_as_owner($node, "INSERT INTO $table VALUES (id_on(3), 'a'), (id_on(3, 1), 'a')"), qr/23505/, "$rows: they get its unique constraint");
+		is($node->sql("SELECT relreplident FROM pg_class WHERE relname = '${table}_2040_06_18'"), 'f', 'and its replica identity');
+	}
+	return;
 }
 
 sub long_outage

@@ -98,7 +98,7 @@ sub triggers_on_the_key
 	                CREATE OR REPLACE TRIGGER fill BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION fill();};
 
 	for my $body ('NEW.id := idgen_next()', 'IF NEW.id IS NULL THEN new."id" = 1; END IF', "-- Fill it.\nSELECT idgen_next() INTO NEW.ID",
-		q{SELECT 'x', 1 INTO NEW.note, NEW.id})
+		q{SELECT 'x', 1 INTO NEW.note, NEW.id}, 'IF true THEN NEW.id = CASE NEW.id WHEN 0 THEN 1 END; END IF')
 	{
 		like($db->error_of(sprintf($trigger, $body) . $partition), qr/55000: .*Trigger fill of table public.events sets column id/s, 'one that sets it is refused');
 	}
@@ -116,13 +116,15 @@ sub stored_queries
 		CREATE POLICY blocked ON events_log USING (NOT EXISTS (SELECT FROM ONLY events));
 		CREATE FUNCTION counted() RETURNS bigint RETURN (SELECT count(*) FROM events_log, ONLY events);
 		CREATE FUNCTION purge() RETURNS void LANGUAGE sql AS 'DELETE FROM events WHERE ctid IN (SELECT ctid FROM events LIMIT 5)';
+		CREATE VIEW placed AS SELECT id FROM events WHERE ctid IN (SELECT ctid FROM events WHERE note = 'a');
 		CREATE FUNCTION touch() RETURNS void LANGUAGE sql AS 'UPDATE ONLY public.events SET note = NULL';
 		CREATE FUNCTION harmless() RETURNS void LANGUAGE sql AS
-		    'DELETE FROM ONLY other.events; DELETE FROM events; DELETE FROM events_log WHERE ctid = ''(0,1)'' -- FROM ONLY events'});
+		    'DELETE FROM ONLY other.events; DELETE FROM events WHERE id IN (SELECT id FROM events_log l ORDER BY l.ctid);
+		     SELECT ''You can update only events that are new''; DELETE FROM events_log WHERE ctid = ''(0,1)'' -- FROM ONLY events'});
 	my @named = $db->error_of($partition) =~ /The query in .*public[.](\w+).* would/g;
 
-	is("@{[ sort @named ]}", 'counted events_log own purge touch', 'those whose results would change are refused');
-	return like($db->messages_of("DROP VIEW own; DROP POLICY blocked ON events_log; DROP FUNCTION counted, purge, touch; $partition"),
+	is("@{[ sort @named ]}", 'counted events_log own placed purge touch', 'those whose results would change are refused');
+	return like($db->messages_of("DROP VIEW own, placed; DROP POLICY blocked ON events_log; DROP FUNCTION counted, purge, touch; $partition"),
 		qr/WARNING: .*must not use ONLY.*is partitioned, and/s, 'and applications are warned');
 }
 

@@ -55,6 +55,10 @@ sub refusals
 		unlike($db->messages_of($migrate), qr/WARNING: +Trigger/, "a trigger may set the key to $key");
 	}
 
+	$db = new_database($node, "$orders CREATE TABLE lines (id int REFERENCES orders); INSERT INTO lines VALUES (1);" . trigger(
+		q{DECLARE r public.lines%ROWTYPE; BEGIN IF NEW.id > 100 THEN RAISE check_violation; END IF; END}));
+	like($db->messages_of($migrate), qr/could not be tried.*now takes its values/s, 'one that reads a narrow table by its schema proves nothing');
+
 	$db = new_database($node, "$orders CREATE TABLE audit (id bigint, who name);" . trigger(
 		q{INSERT INTO audit VALUES (NEW.id, current_user); IF current_user <> 'owner' THEN PERFORM NEW.id::int; END IF}));
 	return is($db->as_superuser("$migrate; SELECT count(*) FROM audit"), 0, 'a sound trigger passes, runs as the owner and leaves no row');

@@ -42,11 +42,12 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN regexp_replace(source, '--.*|/[*]([^*]|[[:space:]]|[*]+[^*/])*[*]+/', ' ', 'gn');
 COMMENT ON FUNCTION idgen_internal.without_comments IS 'the source of a function, less its comments';
 
--- Keeping the old value is for updates, and a "=" that comes before an END compares.
+-- Keeping the old value is for updates, and a "=" inside a CASE expression compares.
 CREATE OR REPLACE FUNCTION idgen_internal.assigns_column(trigger_function oid, column_name name) RETURNS boolean
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.without_comments(prosrc) ~* format(
-        E'(;|\\m(begin|then|else|loop))\\s*new[.]%1$s\\s*(:=|=(?![^;]*\\mend\\M))(?!\\s*old[.]%1$s\\s*;)|\\minto\\s+(strict\\s+)?([\\w."]+\\s*,\\s*)*new[.]%1$s(?!\\w)',
+        E'(;|\\m(begin|then|else|loop))\\s*new[.]%1$s\\s*(:=|=(?![^;]*\\mend\\M)|=(?=[^;]*\\mcase\\M))(?!\\s*old[.]%1$s\\s*;)'
+        || E'|\\minto\\s+(strict\\s+)?([\\w."]+\\s*,\\s*)*new[.]%1$s(?!\\w)',
         format('"?%s"?', idgen_internal.migration_pattern(column_name)))
     FROM pg_proc WHERE oid = trigger_function
 $$;
@@ -62,13 +63,14 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
         UNION
         SELECT tableoid, oid, idgen_internal.without_comments(prosrc) FROM pg_proc WHERE oid IN (SELECT idgen_internal.migration_functions_naming(rel))
     )
-    SELECT format('The query in %s would %s.', pg_describe_object(classid, objid, 0), effect), hint
-    FROM queries, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-         format(E'("?%s"?[.])?"?%s"?(?![\\w.])', idgen_internal.migration_pattern(nspname), idgen_internal.migration_pattern(relname)) name, LATERAL (
-        SELECT 'find no rows, since it says ONLY', 'Leave ONLY out.' WHERE source ~* (E'(\\m(from|join|update|using|truncate|table)\\s|[,(])\\s*only[\\s(]+' || name)
+    SELECT DISTINCT format('The query in %s would %s.', pg_describe_object(classid, objid, 0), effect), hint
+    FROM queries, string_to_table(source, ';') statement, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+         format(E'[\\s(]+("?%s"?[.])?"?%s"?(?![\\w.])', idgen_internal.migration_pattern(nspname), idgen_internal.migration_pattern(relname)) name, LATERAL (
+        SELECT 'find no rows, since it says ONLY', 'Leave ONLY out.'
+        WHERE statement ~* format(E'(\\m(from|join|using|truncate|table)\\s|[,(])\\s*only%s|\\mupdate\\s+only%1$s.*\\mset\\M', name)
         UNION ALL
         SELECT 'find other rows too, since it goes by ctid', 'Find rows by their key, or by tableoid and ctid.'
-        WHERE source ~* (E'\\m(delete\\s+from|update)\\s+' || name || E'[^;]*\\mctid\\M') AND source !~* E'\\mtableoid\\M') r (effect, hint)
+        WHERE statement ~* name AND statement ~* E'\\mctid\\s*(=|in\\M)|=\\s*(\\w+[.])?ctid\\M' AND statement !~* E'\\mtableoid\\M') r (effect, hint)
     WHERE c.oid = rel
 $$;
 COMMENT ON FUNCTION idgen_internal.query_blockers IS 'the stored queries whose results would change if a table were partitioned';

@@ -53,7 +53,7 @@ DECLARE
                                AND idgen_internal.time_of(inserted) - clock_timestamp() BETWEEN '-1 minute' AND '1 minute';
 BEGIN
     IF first_key > 1 AND inserted NOT IN (first_key, first_key + 7) AND NOT is_new THEN
-        RAISE check_violation USING MESSAGE = format('it replaces the key with %s', inserted);
+        RAISE triggered_data_change_violation USING MESSAGE = format('it replaces the key with %s', inserted);
     END IF;
 END
 $$;
@@ -262,8 +262,8 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, p
 DECLARE
     -- Of 19 digits, and the five keys differ in the last alone.
     first_id CONSTANT bigint := greatest(idgen_internal.first_id_at(now()), 1234567890123456789) / 10 * 10;
-    -- A value is out of range or too long, has no function, operator or cast, or breaks a check.
-    proofs CONSTANT text[] := '{22001, 22003, 22008, 22015, 42804, 42846, 42883, 23514}';
+    -- A value is out of range or too long, has no function, operator or cast, breaks a check, or is replaced.
+    proofs CONSTANT text[] := '{22001, 22003, 22008, 22015, 42804, 42846, 42883, 23514, 27000}';
     failed jsonb;
     failed_anyway jsonb;
 BEGIN
@@ -289,7 +289,7 @@ BEGIN
          LATERAL (SELECT f.subject LIKE 'Trigger %') t (is_trigger),
          LATERAL (SELECT (f.code, f.message) IS DISTINCT FROM (a.code, a.message)
                          AND (f.code = ANY (proofs) OR (f.code = '23505' AND NOT is_trigger))
-                         AND NOT (is_trigger AND f.code <> '23514' AND idgen_internal.migration_missed_twin(key_table, key_column, f.context))) v (verdict)
+                         AND NOT (is_trigger AND f.code <> '27000' AND idgen_internal.migration_missed_twin(key_table, key_column, f.context))) v (verdict)
     -- Rows that differ only in the key may well break a constraint with any key.
     WHERE verdict OR is_trigger OR f.code NOT LIKE '23%'
     ORDER BY f.subject, verdict DESC, f.statement;

@@ -86,7 +86,7 @@ BEGIN
         END IF;
     END IF;
 
-    -- The present comes first, then the future, then the past.  One partition comes before a repair and lies
+    -- The present comes first, then the future, then the past.  A repair comes last, with a partition
     -- beyond it, lest the old default partition become the newest, and so the model for all later ones.
     wanted := int8range(lower(wanted), greatest(upper(wanted), upper(repair.ids) + 1));
     creates := ARRAY(
@@ -100,9 +100,8 @@ BEGIN
 
     RETURN QUERY
     SELECT kind, parent, partition, ids, schema, label, fence, note, remedy, error_code
-    FROM (SELECT ARRAY[idgen_internal.new_step('set fence', p.parent), idgen_internal.new_step('validate fence', p.parent)] || creates || repair
-          WHERE fence IS NOT NULL UNION ALL SELECT creates[:1] || repair || creates[2:] WHERE fence IS NULL) plan (steps),
-         unnest(steps) s (kind, parent, partition, ids, schema, label, no_fence, note, remedy, error_code)
+    FROM unnest(CASE WHEN fence IS NOT NULL THEN ARRAY[idgen_internal.new_step('set fence', p.parent), idgen_internal.new_step('validate fence', p.parent)] END
+                || creates || repair) s (kind, parent, partition, ids, schema, label, no_fence, note, remedy, error_code)
     WHERE kind IS NOT NULL;
     IF fence IS NOT NULL THEN
         RETURN NEXT idgen_internal.new_step('drop fence', p.parent);

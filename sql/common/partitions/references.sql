@@ -54,7 +54,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.cascades_from IS 'the tables that lose rows when one is deleted from this table, or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.retention_digest(parent regclass) RETURNS text
-LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
     SELECT left(encode(sha256(convert_to(concat(idgen_internal.policy_argument(p), p.is_enabled, ARRAY(
         SELECT (conrelid::regclass, pg_get_constraintdef(oid), idgen_internal.cascades_from(conrelid)) FROM idgen_internal.foreign_keys_to(parent)
     )), 'UTF8')), 'hex'), 12) FROM idgen_internal.policy_of(parent) p

@@ -69,10 +69,12 @@ $$;
 COMMENT ON FUNCTION idgen_internal.set_aside_statement IS 'the statement with which a user moves these rows of the default partition to a new table';
 
 -- These would stay with the old default partition: a view would read other rows, and a trigger would miss new strays.
+-- Dropping a policy could open its table, so no statement does.
 CREATE OR REPLACE FUNCTION idgen_internal.keep_for_dependents(s idgen_internal.step) RETURNS idgen_internal.step
 LANGUAGE sql STABLE PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp AS $$
     SELECT idgen_internal.keep(s, 'it holds stranded rows, and a new default partition would leave behind ' || string_agg(object, ', ' ORDER BY object),
-                               idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY depth DESC, object)))
+                               CASE WHEN bool_or(object LIKE 'policy %') THEN '-- ALTER POLICY, so that it no longer reads this partition'
+                                    ELSE idgen_internal.one_statement('{}', VARIADIC array_agg('DROP ' || object ORDER BY depth DESC, object)) END)
     FROM idgen_internal.bound_objects(s.partition) HAVING count(*) > 0
 $$;
 COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that other objects are bound to the default partition, or null';
