@@ -28,7 +28,8 @@ LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
         SELECT 4, 'INSERT', format('INSERT INTO %1$s SELECT %2$s FROM %1$s LIMIT 1', twin,
                                    string_agg(quote_ident(attname) || CASE WHEN is_key AND attname = ANY (keys) THEN ' + 7' ELSE '' END,
                                               ', ' ORDER BY attnum))
-               || concat(' RETURNING idgen_internal.migration_check_kept(' || quote_ident(key_column) || format(', (SELECT min(%s) FROM %s))', quote_ident(key_column), twin))
+               || CASE WHEN key_column IS NULL THEN ''
+                       ELSE format(' RETURNING idgen_internal.migration_check_kept(%1$I, (SELECT min(%1$I) FROM %2$s))', key_column, twin) END
         FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
         UNION ALL
         VALUES (8, 'DELETE', format('DELETE FROM %s WHERE ctid = ''(0,1)''', twin)),

@@ -2,29 +2,22 @@
 -- Creating and detaching partitions without a policy
 --
 
--- A scan cannot be given up halfway, so a long one starts only if nobody soon waits for its lock.
-CREATE OR REPLACE FUNCTION idgen_internal.check_can_scan_default(parent regclass) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    is_long CONSTANT boolean := idgen_internal.default_bytes(parent) > pg_size_bytes('64 MB');
-BEGIN
-    PERFORM pg_sleep(0.2) WHERE is_long;
-    IF is_long AND idgen_internal.holds_others_up('0') THEN
-        RAISE program_limit_exceeded USING
-            MESSAGE = format('could not scan default partition %s without holding up other sessions', idgen_internal.partition_default(parent)),
-            HINT = 'Try again when the table is idle, or leave the partitions to idgen_maintain(), which scans while traffic goes on.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.check_can_scan_default IS 'refuses a large default partition that is in use; needs its lock';
-
 -- One fence for all ranges saves a scan of the default partition for each.
 CREATE OR REPLACE FUNCTION idgen_internal.attach_all(parent regclass, children regclass[], ranges int8range[], has_locks boolean) RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_fenced CONSTANT boolean := cardinality(ranges) > 1 AND idgen_internal.default_bytes(parent) > 0;
+    bytes CONSTANT bigint := idgen_internal.default_bytes(parent);
+    is_fenced CONSTANT boolean := cardinality(ranges) > 1 AND bytes > 0;
 BEGIN
-    PERFORM idgen_internal.check_can_scan_default(parent);
+    -- A scan cannot be given up halfway, so a long one starts only if nobody soon waits for its lock.
+    IF bytes > pg_size_bytes('64 MB') THEN
+        PERFORM pg_sleep(0.2);
+        IF idgen_internal.holds_others_up('0') THEN
+            RAISE program_limit_exceeded USING
+                MESSAGE = format('could not scan default partition %s without holding up other sessions', idgen_internal.partition_default(parent)),
+                HINT = 'Try again when the table is idle, or leave the partitions to idgen_maintain(), which scans while traffic goes on.';
+        END IF;
+    END IF;
     PERFORM idgen_internal.set_fence(parent, '{(,)}' - int8multirange(VARIADIC ranges)), idgen_internal.validate_fence(parent) WHERE is_fenced;
     FOR i IN 1 .. cardinality(ranges) LOOP
         IF has_locks AND i > 1 AND idgen_internal.holds_others_up() THEN

@@ -57,3 +57,22 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.partition_coverage IS 'the IDs that have a partition other than the default one';
+
+CREATE OR REPLACE FUNCTION @extschema@.idgen_partitions(parent regclass)
+RETURNS TABLE (partition regclass, from_time timestamptz, to_time timestamptz,
+               from_id bigint, to_id bigint, is_default boolean)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM idgen_internal.partition_key(parent);
+    RETURN QUERY
+    SELECT b.partition, idgen_internal.start_time(b.ids), idgen_internal.end_time(b.ids), lower(b.ids), upper(b.ids), false
+    FROM idgen_internal.partition_bounds(parent) b ORDER BY b.ids;
+
+    partition := idgen_internal.partition_default(parent);
+    is_default := true;
+    IF partition IS NOT NULL THEN
+        RETURN NEXT;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.idgen_partitions(regclass) IS 'each partition of a table, with its bounds as times and as IDs';

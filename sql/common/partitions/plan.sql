@@ -15,6 +15,7 @@ DECLARE
                                WHERE g && stranded ORDER BY g DESC LIMIT 1);
     odd CONSTANT int8multirange := held - coalesce(multirange(gap * expected), '{}');
     s idgen_internal.step := idgen_internal.new_step('repair', p.parent, idgen_internal.partition_default(p.parent));
+    kept idgen_internal.step;
     other regclass;
 BEGIN
     IF NOT isempty(odd) THEN
@@ -24,8 +25,10 @@ BEGIN
         RETURN NULL;
     ELSIF (SELECT relkind <> 'r' FROM pg_class WHERE oid = s.partition) THEN
         RETURN idgen_internal.keep(s, 'it holds stranded rows, and is a partitioned or a foreign table', idgen_internal.set_aside_statement(p.parent, held));
-    ELSIF (idgen_internal.keep_for_dependents(s)).kind IS NOT NULL THEN
-        RETURN idgen_internal.keep_for_dependents(s);
+    END IF;
+    kept := idgen_internal.keep_for_dependents(s);
+    IF kept.kind IS NOT NULL THEN
+        RETURN kept;
     END IF;
     other := (SELECT c.oid FROM idgen_internal.foreign_keys_to(p.parent) k JOIN pg_class c ON c.oid = k.conrelid, pg_class t
               WHERE t.oid = p.parent AND NOT pg_has_role(c.relowner, t.relowner, 'USAGE') LIMIT 1);
