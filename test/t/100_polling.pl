@@ -158,21 +158,59 @@ sub overlapping_writers
 	return $session->quit;
 }
 
-# The statement takes its snapshot, and waits at a lock while two rows commit.
-sub joined_poll
+# The notes that a joined poll returns if "meanwhile" runs just after its statement has taken its snapshot.
+sub poll_with_old_snapshot
 {
-	reset_outbox();
-	my $reader = $node->background_psql('postgres');
-	$writer->query_safe(q{BEGIN; SELECT pg_advisory_xact_lock(1); INSERT INTO outbox (note) VALUES ('late')});
-	insert('after');
+	my ($meanwhile) = @_;
+	my ($gate, $reader) = map { $node->background_psql('postgres') } 1 .. 2;
+
+	$gate->query_safe('SELECT pg_advisory_lock(1)');
 	$reader->query_until(qr/sent/, <<~'SQL');
 		\echo sent
 		SELECT string_agg(o.note, ' ') FROM idgen_poll(NULL::outbox, (SELECT 0 FROM pg_advisory_xact_lock(1))) p JOIN outbox o USING (id);
 		SQL
 	$node->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)});
-	$writer->query_safe('COMMIT');
-	is($reader->query_safe(''), 'before', 'a poll ends before a row that the rest of its statement cannot see');
-	return $reader->quit;
+	$meanwhile->();
+	$gate->quit;
+
+	my $notes = $reader->query_safe('');
+	$reader->quit;
+	return $notes;
+}
+
+sub joined_poll
+{
+	reset_outbox();
+	$writer->query_safe(q{BEGIN; INSERT INTO outbox (note) VALUES ('late')});
+	insert('after');
+	return is(poll_with_old_snapshot(sub { $writer->query_safe('COMMIT') }),
+		'before', 'a poll ends before a row that the rest of its statement cannot see');
+}
+
+# While PREPARE waits for a standby, a snapshot lists its transaction twice.  So
+# the new snapshot lists as many as the old one, although one has committed.
+sub commit_beside_prepare
+{
+	reset_outbox();
+	$node->append_conf('postgresql.conf', "synchronous_standby_names = 'absent'\nsynchronous_commit = local");
+	$node->restart;
+
+	my ($late, $preparing) = map { $node->background_psql('postgres') } 1 .. 2;
+	$late->query_safe(q{BEGIN; INSERT INTO outbox (note) VALUES ('late')});
+	$preparing->query_safe('BEGIN; SET synchronous_commit = on; SELECT pg_current_xact_id()');
+	insert('after');
+
+	my $notes = poll_with_old_snapshot(
+		sub {
+			$late->query_safe('COMMIT');
+			$preparing->query_until(qr/sent/, "\\echo sent\nPREPARE TRANSACTION 'p';\n");
+			$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')});
+		});
+	is($notes, 'before', 'a transaction that is being prepared hides no commit from a poll');
+
+	$node->sql(q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'});
+	$_->quit for $late, $preparing;
+	return;
 }
 
 sub horizon_is_no_id
@@ -204,6 +242,7 @@ in_each_edition(
 		$writer = $node->background_psql('postgres');
 		$_->() for \&ways_to_draw, \&ways_to_end, \&who_holds_back, \&overlapping_writers, \&joined_poll, \&horizon_is_no_id;
 		$writer->quit;
+		commit_beside_prepare();
 	});
 
 done_testing();

@@ -69,14 +69,24 @@ id_at(const SPITupleTable *ids, uint64 row)
 		SPI_getbinval(ids->vals[row], ids->tupdesc, 1, &is_null));
 }
 
-/* Has any transaction ended since the calling statement took its snapshot? */
+/*
+ * May a transaction have ended since the calling statement took its snapshot?
+ *
+ * Equal counts of running transactions do not rule that out: a snapshot lists
+ * one twice while it is being prepared.
+ */
 static bool
 snapshot_is_stale(void)
 {
 	Snapshot old = GetActiveSnapshot();
 	Snapshot new = GetTransactionSnapshot();
 
-	return old->xmax != new->xmax || old->xcnt != new->xcnt;
+	if (old->xmax != new->xmax || old->xcnt != new->xcnt)
+		return true;
+	for (uint32 i = 0; i < old->xcnt; i++)
+		if (old->xip[i] != new->xip[i])
+			return true;
+	return false;
 }
 
 /*
