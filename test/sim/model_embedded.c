@@ -47,11 +47,17 @@ time_on_record_ms(const Model *model, const IdgenRequest *request, int first,
 	int64_t after_ms = idgen_max(0, request->last_id_ms);
 
 	for (int i = 0; i < model->row_count; i++)
-		if (model->rows[i].seen_ms != MODEL_NULL)
-			after_ms = idgen_max(
-				after_ms,
-				model->rows[i].seen_ms -
-					(i >= first && i < first + size ? 0 : MODEL_MAX_SKEW_MS));
+	{
+		int64_t seen_ms = model->rows[i].seen_ms;
+
+		if (seen_ms == MODEL_NULL)
+			continue;
+		if (i < first || i >= first + size)
+			seen_ms = idgen_max(
+				seen_ms - MODEL_MAX_SKEW_MS,
+				idgen_min(seen_ms, request->clock_ms + request->max_lead_ms));
+		after_ms = idgen_max(after_ms, seen_ms);
+	}
 	return after_ms;
 }
 

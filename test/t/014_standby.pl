@@ -6,6 +6,7 @@ use Idgen::Load;
 use Idgen::Node;
 use Idgen::Util qw(duplicates);
 use Test::More;
+use Time::HiRes qw(time);
 
 my $primary = Idgen::Node->create('primary', conf => q{idgen.lease_wait = '1h'});
 $primary->sql('CREATE TABLE t (id bigint PRIMARY KEY DEFAULT idgen_next(), n int)');
@@ -80,6 +81,25 @@ subtest 'a standby with every row, and its clock 4 s behind' => sub {
 
 	$new->promote;
 	is($new->sql('SELECT idgen_next() > max(id) FROM t'), 't', 'goes on above them');
+	$new->stop;
+};
+
+subtest 'a standby of a primary whose IDs lead the clock' => sub {
+	my $old = Idgen::Node->create('leading', fake_clock => 1);
+	my $new = $old->copy('following', has_streaming => 1);
+	$new->start;
+	my $seconds = $old->sql('CREATE TABLE t AS SELECT idgen_next() AS id; SELECT extract(epoch FROM idgen_timestamp(id)) FROM t');
+	my $set_back = sub { $_[0]->set_clock($seconds - 4.5 - time) };
+
+	$old->wait_until('max(seen_ms) >= (SELECT id >> 22 FROM t) FROM idgen_registry.workers');
+	$set_back->($old);
+	$old->sql('INSERT INTO t SELECT idgen_next()');
+	$old->wait_for_catchup($new);
+	$old->crash;
+
+	$set_back->($new);
+	$new->promote;
+	is($new->sql('SELECT idgen_next() > max(id) FROM t'), 't', 'goes on above them, though the last commit is older');
 	$new->stop;
 };
 
