@@ -45,6 +45,8 @@ build/copies: test/support/programs/copies.c $(LIB_OBJECTS)
 	$(TEST_CC) $^ $(LIB_LIBS) -o $@
 
 build/bench/probes.so: test/bench/probes.c $(TEST_HEADERS)
+build/stalled_commit.so: test/support/programs/stalled_commit.c
+build/bench/probes.so build/stalled_commit.so:
 	@mkdir -p $(@D)
 	$(TEST_CC) -isystem $(includedir) -isystem $(includedir_server) -shared -fPIC $< -o $@
 

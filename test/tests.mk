@@ -19,7 +19,7 @@ FUZZ_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/fuzz/*.c))
 CHAOS_PROGRAMS = idgend build/draw build/count build/runs build/fake_clock.so build/fake_madvise.so
 TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/api build/sim build/copies build/fake_fsync.so build/fake_resolver.so \
 	$(addprefix build/asan/,api conform idgend sim) build/tsan/api \
-	build/asan/public_forms build/library_module.so
+	build/asan/public_forms build/library_module.so build/stalled_commit.so
 
 # The longest go first, so that none runs alone at the end.
 LONG_TESTS = $(wildcard test/t/09[02]_*.pl)

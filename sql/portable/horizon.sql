@@ -49,11 +49,17 @@ $$;
 COMMENT ON FUNCTION idgen_internal.lowest_next_id() IS 'a bound below which no more IDs will be made';
 
 -- A read-only transaction cannot set a sequence, so it keeps notes for its own session.
+-- idgen_accept_clock() gives the counter a new file, and so voids them.
+CREATE OR REPLACE FUNCTION idgen_internal.session_note(note regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN note::text || pg_relation_filenode('idgen_internal.counter')::text;
+COMMENT ON FUNCTION idgen_internal.session_note(regclass) IS 'the name of the setting that stands in for this sequence';
+
 CREATE OR REPLACE FUNCTION idgen_internal.write_note(note regclass, value bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('transaction_read_only')::boolean THEN
-        PERFORM set_config(note::text, value::text, false);
+        PERFORM set_config(idgen_internal.session_note(note), value::text, false);
     ELSE
         PERFORM setval(note, value);
     END IF;
@@ -68,7 +74,7 @@ BEGIN
     RETURN (SELECT max(value)
             FROM (VALUES (pg_sequence_last_value(note)),
                          (CASE WHEN current_setting('transaction_read_only')::boolean
-                               THEN nullif(current_setting(note::text, true), '')::bigint END)) notes (value)
+                               THEN nullif(current_setting(idgen_internal.session_note(note), true), '')::bigint END)) notes (value)
             WHERE value > 0 AND value >> 22 <= idgen_internal.lowest_next_id() >> 22);
 END
 $$;
@@ -149,7 +155,8 @@ BEGIN
         PERFORM idgen_internal.write_note('idgen_internal.settled_bound', settled);
     END IF;
     IF holders <> '{}' THEN
-        IF current_setting('transaction_read_only')::boolean AND coalesce(current_setting('idgen_internal.pending_bound', true), '') = '' THEN
+        IF current_setting('transaction_read_only')::boolean
+           AND coalesce(current_setting(idgen_internal.session_note('idgen_internal.pending_bound'), true), '') = '' THEN
             RAISE WARNING 'a read-only reader can follow the horizon only within its session' USING
                 DETAIL = 'Beside writers that overlap, it gets no new rows if it reconnects or rolls back for each poll.',
                 HINT = 'Commit and keep the session, or poll in a read-write transaction.';
@@ -163,7 +170,8 @@ $$;
 COMMENT ON FUNCTION idgen_internal.settle(bigint) IS
     'given a bound below which every ID has been made, returns the highest known to be settled, or null';
 
--- Rolling the block back releases the lock at once, and undoes no setval.
+-- Rolling the block back releases the lock at once, and undoes no setval.  A new lock, here or in
+-- read_note, also tells the session of new partitions, which a cached plan would otherwise miss.
 CREATE OR REPLACE FUNCTION idgen_internal.raise_last_horizon(horizon bigint) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

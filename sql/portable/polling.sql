@@ -40,7 +40,9 @@ COMMENT ON FUNCTION idgen_internal.first_unseen(text, bigint, bigint, int, bigin
 -- The horizon holds only for a new snapshot.  But the caller may join our rows to
 -- others under its old one, and would drop a row whose partner it cannot see.  So
 -- this function is stable, which gives it the caller's snapshot, and it ends
--- before the first row that only a new one shows.
+-- before the first row that only a new one shows.  A query for no rows first takes
+-- the locks: whoever it waits for may rewrite a partition, which then looks empty
+-- to the old snapshot.
 --
 -- With a low estimate, a bitmap scan would sort the whole backlog for each batch.
 CREATE OR REPLACE FUNCTION @extschema@.idgen_poll(source anyelement, after bigint, max_rows int DEFAULT 1000,
@@ -50,7 +52,8 @@ DECLARE
     row_type constant pg_catalog.regtype := pg_catalog.pg_typeof(source);
     key pg_catalog.name;
     below bigint;
-    query pg_catalog.text;
+    row_query pg_catalog.text;
+    id_query pg_catalog.text;
     seen bigint[];
 BEGIN
     IF max_rows IS NULL OR max_rows OPERATOR(pg_catalog.<) 1 THEN
@@ -62,12 +65,14 @@ BEGIN
     END IF;
     key := idgen_internal.key_to_poll(row_type, coalesce(key_column, ''));
     below := idgen_internal.bound_for_poll(after);
+    row_query := idgen_internal.poll_query(row_type, key, '*');
 
+    EXECUTE row_query USING after, below, 0;
     IF idgen_internal.is_stale(pg_catalog.pg_current_snapshot()) THEN
-        query := idgen_internal.poll_query(row_type, key, pg_catalog.format('%I::bigint', key));
-        EXECUTE pg_catalog.format('SELECT ARRAY(%s)', query) INTO seen USING after, below, max_rows;
-        below := coalesce(idgen_internal.first_unseen(query, after, below, max_rows, seen), below);
+        id_query := idgen_internal.poll_query(row_type, key, pg_catalog.format('%I::bigint', key));
+        EXECUTE pg_catalog.format('SELECT ARRAY(%s)', id_query) INTO seen USING after, below, max_rows;
+        below := coalesce(idgen_internal.first_unseen(id_query, after, below, max_rows, seen), below);
     END IF;
-    RETURN QUERY EXECUTE idgen_internal.poll_query(row_type, key, '*') USING after, below, max_rows;
+    RETURN QUERY EXECUTE row_query USING after, below, max_rows;
 END
 $$;

@@ -101,6 +101,9 @@ sub accepted_clock
 	insert($node, 'future');
 	is(poll($node), 'future', 'a row is read while the clock is an hour ahead');
 	$node->sql('CALL idgen_horizon(NULL)');
+	my $idle = $node->background_psql('postgres');
+	$idle->query_safe('SET client_min_messages = error; SET default_transaction_read_only = on');
+	$idle->query_safe('SELECT FROM idgen_poll(NULL::outbox, 0)');
 
 	# The portable edition accepts no clock while a transaction that has drawn is open.
 	my $writer = $node->background_psql('postgres');
@@ -118,7 +121,13 @@ sub accepted_clock
 	is(poll($node), 'late new', 'the position from the warning misses no new row');
 	cmp_ok($node->sql('CALL idgen_horizon(NULL)'), '<', insert($node, 'next'), 'and the horizon is below the next ID');
 	poll($node);
-	return $writer->quit;
+
+	$writer->query_safe(q{BEGIN; INSERT INTO outbox (note) VALUES ('open')});
+	$node->set_clock(3660);
+	insert($node, 'past the future');
+	is($idle->query_safe("SELECT note FROM idgen_poll(NULL::outbox, $position)"), '', 'a read-only session forgets its horizon from the wrong clock');
+	$_->quit for $idle, $writer;
+	return;
 }
 
 in_each_edition(

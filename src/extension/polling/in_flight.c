@@ -18,6 +18,8 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/inval.h"
+#include "utils/resowner.h"
 
 #include "extension/polling/in_flight.h"
 #include "extension/polling/prepared.h"
@@ -81,28 +83,35 @@ idgen_finish_draw(int64 id)
 						  memory_order_release);
 }
 
-/*
- * Drop the claim when the transaction ends.  PostgreSQL calls this after the
- * commit is visible, and after the parallel workers have stopped.  A rollback
- * to a savepoint keeps the claim, since the client still has the ID.
- */
+/* Hand the claim on before the transaction's locks leave this process. */
 static void
 on_transaction_event(XactEvent event, void *argument)
 {
-	_Atomic int64_t *lowest_id = &idgen_backend(MyProc)->lowest_id;
-	int64 id = atomic_load(lowest_id);
+	int64 id;
 
-	if (id == IDGEN_NO_ID)
+	if (event == XACT_EVENT_PRE_PREPARE &&
+		(id = atomic_load(&idgen_backend(MyProc)->lowest_id)) != IDGEN_NO_ID)
+		idgen_claim_for_prepared(id);
+}
+
+/*
+ * Drop the claim with the transaction's locks.  Its parallel workers have then
+ * stopped, and its commit is visible.  Unlike at XACT_EVENT_COMMIT, readers can
+ * also learn of a partition that it attached.  Listeners are notified later.
+ *
+ * A rollback to a savepoint keeps the claim, since the client still has the ID.
+ */
+static void
+on_resource_release(ResourceReleasePhase phase, bool is_commit,
+					bool is_top_level, void *argument)
+{
+	if (phase != RESOURCE_RELEASE_LOCKS ||
+		CurrentResourceOwner != TopTransactionResourceOwner)
 		return;
 
-	if (event == XACT_EVENT_PRE_PREPARE)
-		idgen_claim_for_prepared(id);
-	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
-			 event == XACT_EVENT_PREPARE)
-	{
-		idgen_my_lowest_id = IDGEN_NO_ID;
-		atomic_store_explicit(lowest_id, IDGEN_NO_ID, memory_order_release);
-	}
+	idgen_my_lowest_id = IDGEN_NO_ID;
+	atomic_store_explicit(&idgen_backend(MyProc)->lowest_id, IDGEN_NO_ID,
+						  memory_order_release);
 }
 
 /* Every backend needs this: its parallel workers may draw when it does not. */
@@ -110,6 +119,7 @@ void
 idgen_track_transactions(void)
 {
 	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterResourceReleaseCallback(on_resource_release, NULL);
 }
 
 /* Add a process's claim to the list, if it has one in our database. */
@@ -173,5 +183,9 @@ idgen_read_horizon(void)
 	foreach(cell, holders)
 		horizon = Min(horizon, ((IdgenHolder *) lfirst(cell))->lowest_id);
 	list_free_deep(holders);
-	return idgen_min(horizon, idgen_lowest_prepared_id());
+	horizon = idgen_min(horizon, idgen_lowest_prepared_id());
+
+	/* Else a cached plan whose locks we hold would miss new partitions. */
+	AcceptInvalidationMessages();
+	return horizon;
 }

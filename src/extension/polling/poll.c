@@ -11,6 +11,7 @@
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
+#include "tcop/pquery.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -33,29 +34,37 @@ typedef struct Poll
 } Poll;
 
 /*
- * Read these columns of the poll's rows.  A read-only query keeps the caller's
- * snapshot, and any other takes a new one.
+ * Lock what the poll reads, and start a query for these columns of its rows.  A
+ * read-only query keeps the caller's snapshot, and any other takes a new one.
  */
-static void
-select_rows(const Poll *poll, const char *columns, SPIExecuteOptions options)
+static Portal
+open_query(const Poll *poll, const char *columns, bool read_only)
 {
 	int64 values[] = {poll->after, poll->below, poll->max_rows};
 	char *query = psprintf(
 		"SELECT %s FROM %s WHERE %s OPERATOR(pg_catalog.>) $1 AND %s OPERATOR(pg_catalog.<) $2 "
 		"ORDER BY %s FETCH FIRST ($3) ROWS WITH TIES",
 		columns, poll->table, poll->key, poll->key, poll->key);
-	int result;
+	SPIParseOpenOptions options = {.params = makeParamList(lengthof(values)),
+								   .cursorOptions = CURSOR_OPT_NO_SCROLL,
+								   .read_only = read_only};
 
-	options.params = makeParamList(lengthof(values));
 	for (size_t i = 0; i < lengthof(values); i++)
 		options.params->params[i] =
 			(ParamExternData){.value = Int64GetDatum(values[i]),
 							  .pflags = PARAM_FLAG_CONST,
 							  .ptype = INT8OID};
-	result = SPI_execute_extended(query, &options);
-	if (result < 0)
-		elog(ERROR, "could not run \"%s\": %s", query,
-			 SPI_result_code_string(result));
+	return SPI_cursor_parse_open(NULL, query, &options);
+}
+
+static SPITupleTable *
+read_ids(const Poll *poll, bool read_only)
+{
+	Portal query = open_query(poll, poll->key, read_only);
+
+	SPI_cursor_fetch(query, true, FETCH_ALL);
+	SPI_cursor_close(query);
+	return SPI_tuptable;
 }
 
 static int64
@@ -89,35 +98,47 @@ snapshot_is_stale(void)
 	return false;
 }
 
-/*
- * End the poll before the first row that the calling statement cannot see.
- *
- * The horizon holds only for a new snapshot.  But the caller may join our rows
- * to others under its old one, and would drop a row whose partner it cannot
- * see.
- */
-static void
-stop_at_first_unseen(Poll *poll)
+/* Return the poll's first ID that the calling statement cannot see, if any. */
+static int64
+first_unseen(const Poll *poll)
 {
-	SPITupleTable *seen;
+	SPITupleTable *seen = read_ids(poll, true);
+	SPITupleTable *committed = read_ids(poll, false);
 	uint64 match = 0;
 
-	select_rows(poll, poll->key, (SPIExecuteOptions){.read_only = true});
-	seen = SPI_tuptable;
-	select_rows(poll, poll->key, (SPIExecuteOptions){.read_only = false});
-
-	for (uint64 row = 0; row < SPI_tuptable->numvals; row++)
+	for (uint64 row = 0; row < committed->numvals; row++)
 	{
-		int64 id = id_at(SPI_tuptable, row);
+		int64 id = id_at(committed, row);
 
 		while (id_at(seen, match) < id)
 			match++;
 		if (id_at(seen, match) != id)
-		{
-			poll->below = id;
-			return;
-		}
+			return id;
 	}
+	return IDGEN_NO_ID;
+}
+
+/*
+ * Start the query for the rows to return.
+ *
+ * The horizon holds only for a new snapshot.  But the caller may join our rows
+ * to others under its old one, and would drop a row whose partner it cannot
+ * see.  So we keep the old one, and end before the first row that it lacks.
+ *
+ * The locks come first: whoever we wait for may rewrite a partition, which then
+ * looks empty to the old snapshot.
+ */
+static Portal
+open_rows(Poll poll)
+{
+	Portal rows = open_query(&poll, "*", true);
+
+	if (!snapshot_is_stale() ||
+		(poll.below = first_unseen(&poll)) == IDGEN_NO_ID)
+		return rows;
+
+	SPI_cursor_close(rows);
+	return open_query(&poll, "*", true);
 }
 
 /* Refuse a position that new IDs are below, since it would skip their rows. */
@@ -180,17 +201,16 @@ Datum
 idgen_poll(PG_FUNCTION_ARGS)
 {
 	Poll poll;
+	Portal rows;
 
 	idgen_check_can_poll();
 	SPI_connect();
 	poll = read_arguments(fcinfo);
 
 	poll.below = idgen_read_horizon();
-	if (snapshot_is_stale())
-		stop_at_first_unseen(&poll);
-	select_rows(
-		&poll, "*",
-		(SPIExecuteOptions){.read_only = true, .dest = open_result(fcinfo)});
+	rows = open_rows(poll);
+	PortalRunFetch(rows, FETCH_FORWARD, FETCH_ALL, open_result(fcinfo));
+	SPI_cursor_close(rows);
 
 	SPI_finish();
 	return (Datum) 0;

@@ -1,0 +1,94 @@
+# Readers beside changes to the table that they read, in both editions.
+use strict;
+use warnings FATAL => 'all';
+
+use Cwd qw(abs_path);
+use Idgen::Example qw(example);
+use Idgen::Polling qw(in_each_edition);
+use Test::More;
+
+my ($node, $reader, $writer);
+my $poll = q{SELECT string_agg(topic, ' ') FROM idgen_poll(NULL::outbox, 0)};
+my $attach = q{CREATE TABLE outbox_b (LIKE outbox); ALTER TABLE outbox ATTACH PARTITION outbox_b FOR VALUES IN ('b');
+               INSERT INTO outbox (topic) VALUES ('b')};
+my $insert = q{INSERT INTO outbox (topic) VALUES ('a')};
+
+sub create_outbox
+{
+	my ($scheme) = @_;
+
+	return $node->sql("DROP TABLE IF EXISTS outbox; CREATE TABLE outbox (id bigint DEFAULT idgen_next(), topic text) PARTITION BY $scheme");
+}
+
+sub create_outbox_by_topic
+{
+	create_outbox('LIST (topic)');
+	return $node->sql(q{CREATE TABLE outbox_a PARTITION OF outbox FOR VALUES IN ('a')});
+}
+
+# The reader waits for the change's lock, with a snapshot that cannot see the rows as they then are.
+sub rewritten_partition
+{
+	my %changes = (
+		'a rewrite' => 'ALTER TABLE older SET UNLOGGED',
+		'a reload' => 'CREATE TEMP TABLE kept ON COMMIT DROP AS TABLE older; TRUNCATE older; INSERT INTO outbox TABLE kept',
+		'a move out of the default partition' => 'CREATE TEMP TABLE kept ON COMMIT DROP AS TABLE older; DELETE FROM older;
+			CREATE TABLE moved PARTITION OF outbox FOR VALUES FROM (0) TO (:cut); INSERT INTO outbox TABLE kept');
+
+	for my $name (sort keys %changes)
+	{
+		create_outbox('RANGE (id)');
+		$node->sql("CREATE TABLE older PARTITION OF outbox DEFAULT; $insert");
+		my $cut = $node->next_id;
+		$node->sql("CREATE TABLE newer PARTITION OF outbox FOR VALUES FROM ($cut) TO (MAXVALUE); INSERT INTO outbox (topic) VALUES ('b')");
+
+		$reader->query_safe($poll);
+		$writer->query_safe("\\set cut $cut\nBEGIN; $changes{$name}");
+		$reader->query_until(qr/sent/, "\\echo sent\n$poll;\n");
+		$node->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted)');
+		$writer->query_safe('COMMIT');
+		is($reader->query_safe(''), '', "a poll that waited for $name skips no row");
+		is($reader->query_safe($poll), 'a b', 'and the next gets them all');
+	}
+	return;
+}
+
+# A transaction that already has the table's lock does not hear of a new partition by itself.
+sub rollup_in_one_transaction
+{
+	create_outbox_by_topic();
+	$node->sql(example('polling', 'sql', qr/CREATE PROCEDURE/) . $insert);
+	$reader->query_safe('BEGIN; CALL roll_up(); CALL roll_up()');
+	$node->sql("$attach; $insert");
+	$reader->query_safe('CALL roll_up(); COMMIT');
+	return is($node->sql(q{SELECT string_agg(topic || messages, ' ' ORDER BY topic) FROM topic_totals}),
+		'a2 b1', 'a rollup counts the rows of a partition that is newer than its transaction');
+}
+
+sub stalled_commit
+{
+	create_outbox_by_topic();
+	$reader->query_safe($poll);
+	my $module = abs_path('build/stalled_commit.so');
+	my $xid = $writer->query_safe("BEGIN; LOAD '$module'; $attach; SELECT pg_current_xact_id()");
+	$node->sql($insert);
+
+	$writer->query_until(qr/sent/, "\\echo sent\nCOMMIT;\n");
+	$node->wait_until("pg_visible_in_snapshot('$xid', pg_current_snapshot())");
+	is($reader->query_safe($poll), '', 'a commit holds the poll back until readers can see its new partition');
+	$node->reload;
+	$writer->query_safe('');
+	return is($reader->query_safe($poll), 'b a', 'and no longer');
+}
+
+in_each_edition(
+	sub {
+		($node) = @_;
+		($reader, $writer) = map { $node->background_psql('postgres') } 1 .. 2;
+		rewritten_partition();
+		rollup_in_one_transaction();
+		stalled_commit();
+		$_->quit for $reader, $writer;
+	});
+
+done_testing();
