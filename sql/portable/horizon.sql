@@ -137,9 +137,15 @@ CREATE OR REPLACE FUNCTION idgen_internal.settle(bound bigint) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pending bigint;
-    holders text[] := idgen_internal.counter_holders();
+    holders text[];
     settled bigint;
 BEGIN
+    -- Listing the holders locks and copies the whole lock table, so do it only if IDs have been made.
+    IF bound = pg_sequence_last_value('idgen_internal.settled_bound') THEN
+        RETURN bound;
+    END IF;
+
+    holders := idgen_internal.counter_holders();
     IF holders <> '{}' THEN
         -- Only a list that is made after the note is read has all the note's holders.
         pending := idgen_internal.read_note('idgen_internal.pending_bound');
