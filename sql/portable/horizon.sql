@@ -27,7 +27,7 @@ COMMENT ON VIEW idgen_internal.last_horizon_lock IS 'locked by the session that 
 
 -- Sequence functions would take the lock of a holder, so this reads the sequences as tables, and rolls
 -- back to release even that lock.  After a crash the counter is lost, and the next ID comes after the
--- mark, unless a session has just set the mark and is about to set the counter.
+-- mark, unless a session has just set the mark and is about to set the counter.  Then there is no telling.
 CREATE OR REPLACE FUNCTION idgen_internal.lowest_next_id() RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -37,16 +37,19 @@ BEGIN
     value := (SELECT last_value FROM idgen_internal.counter);
     IF value >> 22 = 0 THEN
         mark := (SELECT last_value FROM idgen_internal.high_water_mark);
-        IF NOT EXISTS (SELECT FROM pg_locks WHERE relation = 'idgen_internal.counter_lock'::regclass AND mode = 'ShareUpdateExclusiveLock') THEN
+        IF NOT EXISTS (SELECT FROM pg_locks WHERE relation = 'idgen_internal.counter_lock'::regclass AND mode = 'ShareUpdateExclusiveLock'
+                         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) THEN
             value := (SELECT CASE WHEN last_value >> 22 = 0 THEN mark | 4194303 ELSE last_value END FROM idgen_internal.counter);
+        ELSE
+            value := NULL;
         END IF;
     END IF;
     RAISE SQLSTATE 'ID000';
 EXCEPTION WHEN SQLSTATE 'ID000' THEN
-    RETURN least(value, 9223372036854775806) + 1;
+    RETURN value + (value < 9223372036854775807)::int;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.lowest_next_id() IS 'a bound below which no more IDs will be made';
+COMMENT ON FUNCTION idgen_internal.lowest_next_id() IS 'a bound below which no more IDs will be made, or null';
 
 -- A read-only transaction cannot set a sequence, so it keeps notes for its own session.
 -- idgen_accept_clock() gives the counter a new file, and so voids them.
@@ -134,7 +137,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.await_holders(text[]) IS 'waits briefly for these to end, unless one is the caller; returns the rest';
 
 CREATE OR REPLACE FUNCTION idgen_internal.settle(bound bigint) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pending bigint;
     holders text[];

@@ -142,10 +142,11 @@ BEGIN
     END IF;
 
     -- New IDs come after the latest on record.  Another bank's were made on another machine,
-    -- whose clock may have been a little ahead, so we follow those only as far as the lead allows.
+    -- whose clock may have been a little ahead, and which went on after its last record.  So
+    -- we start 2 s after those, but only as far as the lead allows.
     IF NOT accept_clock THEN
-        SELECT greatest(0, last_ms, max(least(seen_ms, free_by_ms)) FILTER (WHERE seen_ms IS NOT NULL),
-                        max(seen_ms - CASE WHEN bank @> worker_id THEN 0 ELSE idgen_registry.max_skew_ms() END))
+        SELECT greatest(0, last_ms, max(seen_ms) FILTER (WHERE bank @> worker_id), max(seen_ms) - idgen_registry.max_skew_ms(),
+                        max(least(seen_ms + 2000, free_by_ms)) FILTER (WHERE NOT bank @> worker_id AND seen_ms IS NOT NULL))
         INTO after_ms FROM idgen_registry.workers;
     END IF;
     IF after_ms > clock_ms + lead_ms THEN

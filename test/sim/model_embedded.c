@@ -53,9 +53,10 @@ time_on_record_ms(const Model *model, const IdgenRequest *request, int first,
 		if (seen_ms == MODEL_NULL)
 			continue;
 		if (i < first || i >= first + size)
-			seen_ms = idgen_max(
-				seen_ms - MODEL_MAX_SKEW_MS,
-				idgen_min(seen_ms, request->clock_ms + request->max_lead_ms));
+			seen_ms =
+				idgen_max(seen_ms - MODEL_MAX_SKEW_MS,
+						  idgen_min(seen_ms + 2000,
+									request->clock_ms + request->max_lead_ms));
 		after_ms = idgen_max(after_ms, seen_ms);
 	}
 	return after_ms;

@@ -93,7 +93,7 @@ subtest 'a standby of a primary whose IDs lead the clock' => sub {
 
 	$old->wait_until('max(seen_ms) >= (SELECT id >> 22 FROM t) FROM idgen_registry.workers');
 	$set_back->($old);
-	$old->sql('INSERT INTO t SELECT idgen_next()');
+	$old->sql('INSERT INTO t SELECT unnest(idgen_next_batch(20000))');
 	$old->wait_for_catchup($new);
 	$old->crash;
 

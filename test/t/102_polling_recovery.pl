@@ -73,6 +73,28 @@ sub position_survives
 	return $node;
 }
 
+# After a crash, the portable edition's first writer holds a lock while it sets the counter again.
+sub counter_being_set
+{
+	my ($node) = @_;
+	my $lock = 'BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE';
+
+	$node->sql('CREATE DATABASE twin TEMPLATE postgres');
+	$node->crash;
+	$node->start;
+	my ($twin, $writer) = map { $node->background_psql($_) } qw(twin postgres);
+
+	$writer->query_safe($lock);
+	like($node->error_of('CALL idgen_horizon(NULL)'), qr/55P03: could not find the horizon/, 'no horizon is given while the counter is being set');
+	is(poll($node), '', 'and a poll returns nothing');
+	$writer->query_safe('COMMIT');
+
+	$twin->query_safe($lock);
+	horizon_does_not_fall($node, "beside another database's writer");
+	$_->quit for $twin, $writer;
+	return;
+}
+
 sub promoted
 {
 	my ($primary, $standby, $offset) = @_;
@@ -142,6 +164,7 @@ in_each_edition(
 		prepared_survives($node, 'a restart', sub { $node->restart; $node });
 		prepared_survives($node, 'a crash', sub { $node->crash; $node->start; $node });
 		position_survives($node, 'a crash', sub { $node->crash; $node->set_clock(@_); $node->start; $node });
+		counter_being_set($node) if $node->name eq 'portable';
 		$node->set_clock(0);
 
 		my $standby = standby_of($node, 'standby');
