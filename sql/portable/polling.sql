@@ -5,13 +5,13 @@
 -- its row security may rely.  So they qualify every name.
 --
 
--- A table has the name of its row type.
+-- A table has the name of its row type.  A cast to text would not qualify a temporary one.
 CREATE OR REPLACE FUNCTION idgen_internal.poll_query(row_type regtype, key name, columns text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('SELECT %s FROM %s WHERE %3$I OPERATOR(pg_catalog.>) $1 AND %3$I OPERATOR(pg_catalog.<) $2 '
                   'ORDER BY %3$I FETCH FIRST ($3) ROWS WITH TIES',
-                  columns, row_type, key);
+                  columns, (pg_identify_object('pg_type'::regclass, row_type, 0)).identity, key);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.poll_query(regtype, name, text) IS 'the query for $3 rows with IDs above $1 and below $2';

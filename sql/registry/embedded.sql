@@ -141,13 +141,14 @@ BEGIN
         RETURN idgen_registry.answer(s, 'mismatch', mismatch);
     END IF;
 
-    -- New IDs come after the latest on record.  Another bank's were made on another machine,
-    -- whose clock may have been a little ahead, and which went on after its last record.  So
-    -- we start 2 s after those, but only as far as the lead allows.
+    -- New IDs come after the latest on record.  If that is another bank's, it is from another
+    -- machine, whose clock may have been a little ahead, and which went on after its last
+    -- record.  So we start 2 s after it, but only as far as the lead allows.
     IF NOT accept_clock THEN
-        SELECT greatest(0, last_ms, max(seen_ms) FILTER (WHERE bank @> worker_id), max(seen_ms) - idgen_registry.max_skew_ms(),
-                        max(least(seen_ms + 2000, free_by_ms)) FILTER (WHERE NOT bank @> worker_id AND seen_ms IS NOT NULL))
-        INTO after_ms FROM idgen_registry.workers;
+        SELECT greatest(0, last_ms, CASE WHEN own_ms IS NOT DISTINCT FROM latest_ms THEN own_ms ELSE
+                        greatest(own_ms, latest_ms - idgen_registry.max_skew_ms(), least(latest_ms + 2000, free_by_ms)) END)
+        INTO after_ms
+        FROM (SELECT max(seen_ms) FILTER (WHERE bank @> worker_id), max(seen_ms) FROM idgen_registry.workers) seen (own_ms, latest_ms);
     END IF;
     IF after_ms > clock_ms + lead_ms THEN
         RETURN idgen_registry.answer(s, 'clock_behind', 'the clock is behind the latest time on record',

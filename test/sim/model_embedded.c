@@ -45,21 +45,24 @@ time_on_record_ms(const Model *model, const IdgenRequest *request, int first,
 				  int size)
 {
 	int64_t after_ms = idgen_max(0, request->last_id_ms);
+	int64_t own_ms = INT64_MIN;
+	int64_t other_ms = INT64_MIN;
 
 	for (int i = 0; i < model->row_count; i++)
 	{
-		int64_t seen_ms = model->rows[i].seen_ms;
+		int64_t *seen_ms = i >= first && i < first + size ? &own_ms : &other_ms;
 
-		if (seen_ms == MODEL_NULL)
-			continue;
-		if (i < first || i >= first + size)
-			seen_ms =
-				idgen_max(seen_ms - MODEL_MAX_SKEW_MS,
-						  idgen_min(seen_ms + 2000,
-									request->clock_ms + request->max_lead_ms));
-		after_ms = idgen_max(after_ms, seen_ms);
+		if (model->rows[i].seen_ms != MODEL_NULL)
+			*seen_ms = idgen_max(*seen_ms, model->rows[i].seen_ms);
 	}
-	return after_ms;
+	if (other_ms > own_ms)
+	{
+		after_ms = idgen_max(after_ms, other_ms - MODEL_MAX_SKEW_MS);
+		after_ms = idgen_max(
+			after_ms, idgen_min(other_ms + 2000,
+								request->clock_ms + request->max_lead_ms));
+	}
+	return idgen_max(after_ms, own_ms);
 }
 
 /* Return a row's place by ceiling, from 1.  The preferred is last in a tie. */

@@ -103,6 +103,16 @@ subtest 'a standby of a primary whose IDs lead the clock' => sub {
 	$new->stop;
 };
 
+subtest 'a server that finds its own record in another bank' => sub {
+	my $node = Idgen::Node->create('resized', conf => 'idgen.sequence_bits = 16');
+
+	$node->next_id;
+	$node->append_conf('postgresql.conf', 'idgen.sequence_bits = 12');
+	$node->restart;
+	is($node->sql(q{SELECT idgen_timestamp(idgen_next()) < clock_timestamp() + '100 ms'}), 't', 'does not start ahead of its clock');
+	$node->stop;
+};
+
 subtest 'two copies of a server, on one worker ID and one clock' => sub {
 	my $original = Idgen::Node->create('original', fake_clock => 1, conf => 'idgen.sequence_bits = 15');
 	my $copy = $original->copy('copy');

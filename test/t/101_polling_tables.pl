@@ -69,6 +69,8 @@ sub columns
 	refuses('NULL::lines, 0', qr/22023: .*key_column/s, 'a column with no default, unless it is named');
 	is(notes(q{NULL::lines, 0, 1, key_column => 'order_id'}), 'x x', 'rows that share an ID come together');
 	refuses('NULL::seen, 0', qr/42809: /, 'a view');
+	is(notes('NULL::pg_temp.plain, 0', q{CREATE TEMP TABLE plain (LIKE plain INCLUDING DEFAULTS); INSERT INTO plain (note) VALUES ('temporary');
+	                                     SET search_path = public, pg_temp}), 'temporary', 'a temporary table that the search path hides');
 
 	my $count = 'SELECT count(*) FROM idgen_poll(NULL::twice, 0)';
 	like($node->error_of("ALTER TABLE twice DROP other; $count; ALTER TABLE twice RENAME id TO renamed; $count; ALTER TABLE twice ALTER renamed SET DEFAULT 1; $count"),

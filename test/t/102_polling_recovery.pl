@@ -125,6 +125,7 @@ sub accepted_clock
 	$node->sql('CALL idgen_horizon(NULL)');
 	my $idle = $node->background_psql('postgres');
 	$idle->query_safe('SET client_min_messages = error; SET default_transaction_read_only = on');
+	$node->next_id;
 	$idle->query_safe('SELECT FROM idgen_poll(NULL::outbox, 0)');
 
 	# The portable edition accepts no clock while a transaction that has drawn is open.

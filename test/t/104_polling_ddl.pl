@@ -26,7 +26,30 @@ sub create_outbox_by_topic
 	return $node->sql(q{CREATE TABLE outbox_a PARTITION OF outbox FOR VALUES IN ('a')});
 }
 
-# The reader waits for the change's lock, with a snapshot that cannot see the rows as they then are.
+# Returns the bound between the default partition, which has one row, and a newer one.
+sub create_outbox_by_id
+{
+	create_outbox('RANGE (id)');
+	$node->sql("CREATE TABLE older PARTITION OF outbox DEFAULT; $insert");
+	my $cut = $node->next_id;
+	$node->sql("CREATE TABLE newer PARTITION OF outbox FOR VALUES FROM ($cut) TO (MAXVALUE); INSERT INTO outbox (topic) VALUES ('b')");
+	return $cut;
+}
+
+# The result of a poll that waits for the change's locks.
+sub poll_behind
+{
+	my ($change) = @_;
+	my $pid = $reader->query_safe("$poll \\gset\nSELECT pg_backend_pid()");
+
+	$writer->query_safe("BEGIN; $change");
+	$reader->query_until(qr/sent/, "\\echo sent\n$poll;\n");
+	$node->wait_until("pg_blocking_pids($pid) <> '{}'");
+	$writer->query_safe('COMMIT');
+	return $reader->query_safe('');
+}
+
+# The reader's snapshot cannot see the rows where they then are.
 sub rewritten_partition
 {
 	my %changes = (
@@ -37,20 +60,21 @@ sub rewritten_partition
 
 	for my $name (sort keys %changes)
 	{
-		create_outbox('RANGE (id)');
-		$node->sql("CREATE TABLE older PARTITION OF outbox DEFAULT; $insert");
-		my $cut = $node->next_id;
-		$node->sql("CREATE TABLE newer PARTITION OF outbox FOR VALUES FROM ($cut) TO (MAXVALUE); INSERT INTO outbox (topic) VALUES ('b')");
-
-		$reader->query_safe($poll);
-		$writer->query_safe("\\set cut $cut\nBEGIN; $changes{$name}");
-		$reader->query_until(qr/sent/, "\\echo sent\n$poll;\n");
-		$node->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted)');
-		$writer->query_safe('COMMIT');
-		is($reader->query_safe(''), '', "a poll that waited for $name skips no row");
+		$writer->query_safe('\set cut ' . create_outbox_by_id());
+		is(poll_behind($changes{$name}), '', "a poll that waited for $name skips no row");
 		is($reader->query_safe($poll), 'a b', 'and the next gets them all');
 	}
 	return;
+}
+
+# The reader's snapshot sees the rows, but it listed the partitions before it waited.
+sub attached_partition
+{
+	my $cut = create_outbox_by_id();
+
+	$node->sql('CREATE TABLE copied AS TABLE older');
+	return is(poll_behind("TRUNCATE older; ALTER TABLE outbox ATTACH PARTITION copied FOR VALUES FROM (0) TO ($cut)"),
+		'a b', 'a poll reads a partition that was attached while it waited');
 }
 
 # A transaction that already has the table's lock does not hear of a new partition by itself.
@@ -86,6 +110,7 @@ in_each_edition(
 		($node) = @_;
 		($reader, $writer) = map { $node->background_psql('postgres') } 1 .. 2;
 		rewritten_partition();
+		attached_partition();
 		rollup_in_one_transaction();
 		stalled_commit();
 		$_->quit for $reader, $writer;

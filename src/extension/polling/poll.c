@@ -98,7 +98,7 @@ snapshot_is_stale(void)
 	return false;
 }
 
-/* Return the poll's first ID that the calling statement cannot see, if any. */
+/* Return the poll's first ID that the caller cannot see, or else its bound. */
 static int64
 first_unseen(const Poll *poll)
 {
@@ -115,7 +115,7 @@ first_unseen(const Poll *poll)
 		if (id_at(seen, match) != id)
 			return id;
 	}
-	return IDGEN_NO_ID;
+	return poll->below;
 }
 
 /*
@@ -125,19 +125,20 @@ first_unseen(const Poll *poll)
  * to others under its old one, and would drop a row whose partner it cannot
  * see.  So we keep the old one, and end before the first row that it lacks.
  *
- * The locks come first: whoever we wait for may rewrite a partition, which then
- * looks empty to the old snapshot.
+ * The locks come first.  Whoever we wait for may rewrite a partition, which
+ * then looks empty to the old snapshot, or attach one that the first plan
+ * lacks.
  */
 static Portal
 open_rows(Poll poll)
 {
 	Portal rows = open_query(&poll, "*", true);
 
-	if (!snapshot_is_stale() ||
-		(poll.below = first_unseen(&poll)) == IDGEN_NO_ID)
+	if (!snapshot_is_stale())
 		return rows;
 
 	SPI_cursor_close(rows);
+	poll.below = first_unseen(&poll);
 	return open_query(&poll, "*", true);
 }
 
