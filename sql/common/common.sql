@@ -11,6 +11,7 @@
 \ir owner.sql
 \ir access.sql
 \ir locks.sql
+\ir run/steps.sql
 \ir foreign_keys.sql
 \ir partitions/partitions.sql
 \ir migration/migration.sql

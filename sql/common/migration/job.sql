@@ -65,7 +65,7 @@ COMMENT ON FUNCTION idgen_internal.wait_for_snapshots IS 'fails as for a lock wh
 
 -- Flushing as it goes keeps a copy from piling up in the kernel, behind which commits would wait.
 -- The other settings fix the text in which definitions are read and written again.
-CREATE OR REPLACE FUNCTION idgen_internal.take_step(j idgen_internal.job, step text, retry_for interval) RETURNS idgen_internal.job
+CREATE OR REPLACE FUNCTION idgen_internal.take_job_step(j idgen_internal.job, step text, retry_for interval) RETURNS idgen_internal.job
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET jit = off SET backend_flush_after = '512kB'
 SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3 SET standard_conforming_strings = on AS $$
 DECLARE
@@ -101,7 +101,7 @@ BEGIN
     RETURN j;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.take_step IS 'evaluates a step, whose $1 is the job; one that lacks its locks is left for the next time';
+COMMENT ON FUNCTION idgen_internal.take_job_step IS 'evaluates a step, whose $1 is the job; one that lacks its locks is left for the next time';
 
 -- A procedure that commits can have no SET clause, so every name here is qualified.
 CREATE OR REPLACE PROCEDURE idgen_internal.run_job(rel regclass, key_column name, step text, lock_wait interval, retry_for interval, pause interval DEFAULT '0')
@@ -113,7 +113,7 @@ BEGIN
     WHILE j.report IS NOT NULL LOOP
         COMMIT AND CHAIN;
         PERFORM pg_catalog.pg_sleep_for(pause) WHERE j.was_batch;
-        j := idgen_internal.take_step(j, step, retry_for);
+        j := idgen_internal.take_job_step(j, step, retry_for);
     END LOOP;
 END
 $$;
