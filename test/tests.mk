@@ -59,7 +59,7 @@ test-installcheck: ## run "make installcheck" against a throwaway server
 	@$(NEED) $(TAP_PACKAGES)
 	@$(SANDBOX) "" $(RUN_TESTS) test/systems/postgres/installcheck.pl
 
-RELEASE_COMMITS = 1.0:ab6581a 1.1:db16ba9
+RELEASE_COMMITS = 1.0:ab6581a 1.1:db16ba9 1.2:9c9c90c
 
 test-upgrade: ## upgrade from each release, built from the git history
 	@$(NEED) $(TAP_PACKAGES) git

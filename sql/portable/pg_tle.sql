@@ -12,7 +12,10 @@ DECLARE
 \ir extension.sql
 $script$;
     update_from_1_1 constant pg_catalog.text := $script$
-\ir idgen--1.1--1.2.sql
+\ir idgen--1.1--1.3.sql
+$script$;
+    update_from_1_2 constant pg_catalog.text := $script$
+\ir idgen--1.2--1.3.sql
 $script$;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
@@ -43,6 +46,7 @@ BEGIN
     ELSE
         PERFORM pgtle.install_extension_version_sql('idgen', '@VERSION@', script);
         PERFORM pgtle.install_update_path('idgen', '1.1', '@VERSION@', update_from_1_1);
+        PERFORM pgtle.install_update_path('idgen', '1.2', '@VERSION@', update_from_1_2);
         PERFORM pgtle.set_default_version('idgen', '@VERSION@');
     END IF;
 

@@ -19,6 +19,12 @@ DECLARE
 \ir ../upgrade/1.2-before.sql
 \ir ../upgrade/1.2-portable.sql
 $script$;
+    check_1_2_is_idle constant pg_catalog.text := $script$
+\ir ../upgrade/1.3-unfinished.sql
+$script$;
+    before_1_3 constant pg_catalog.text := $script$
+\ir ../upgrade/1.3-before.sql
+$script$;
     script pg_catalog.text := $script$
 \ir edition.sql
 $script$;
@@ -82,7 +88,9 @@ BEGIN
                     DETAIL = format('The database''s epoch is %s, and the file''s is @EPOCH_MS@.', stored_epoch_ms),
                     HINT = format('Build the file with "make portable EPOCH_MS=%s".', stored_epoch_ms);
             ELSIF idgen_portable.version() = '1.1' THEN
-                script := before_1_2 || script || after_1_2;
+                script := before_1_2 || before_1_3 || script || after_1_2;
+            ELSIF idgen_portable.version() = '1.2' THEN
+                script := check_1_2_is_idle || before_1_3 || script;
             END IF;
         END IF;
 

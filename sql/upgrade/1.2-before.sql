@@ -1,4 +1,4 @@
--- From 1.1, in both editions: what must go before the script of 1.2 runs
+-- From 1.1, in both editions: what must go before the current script runs
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 

@@ -1,4 +1,4 @@
--- From 1.1, in the portable edition alone, before the script of 1.2 runs
+-- From 1.1, in the portable edition alone, before the current script runs
 
 -- This waits for the transactions that have made IDs, and new ones wait behind it.
 SET LOCAL lock_timeout = '1s';

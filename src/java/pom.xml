@@ -4,7 +4,7 @@
 
   <groupId>idgen</groupId>
   <artifactId>idgen</artifactId>
-  <version>1.2.0</version>
+  <version>1.3.0</version>
   <description>64-bit, time-ordered, fleet-wide unique IDs, from libidgen</description>
 
   <properties>

@@ -1,4 +1,4 @@
-# Upgrading from the real releases, whose sources are 1.0.tar and 1.1.tar in the
+# Upgrading from the real releases, whose sources are 1.0.tar and so on in the
 # directory RELEASE_ARCHIVES.  Each is installed over the last, as on a user's
 # machine.  A server that is running keeps the library that it started with.
 use strict;
@@ -13,7 +13,7 @@ use Test::More;
 
 my ($bindir, $libdir, $sharedir) = split /\n/, (run_command([qw(pg_config --bindir --pkglibdir --sharedir)]))[0];
 my ($current) = slurp_file('idgen.control') =~ /^default_version = '(.*)'/m;
-my %source = map { $_ => PostgreSQL::Test::Utils::tempdir() } qw(1.0 1.1);
+my %source = map { $_ => PostgreSQL::Test::Utils::tempdir() } qw(1.0 1.1 1.2);
 my $versions = q{SELECT string_agg(extversion, ' ' ORDER BY extname) FROM pg_extension WHERE extname LIKE 'idgen%'};
 my $policy = 'SELECT parent, step, ahead, retain FROM idgen_partitioning';
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
@@ -147,6 +147,10 @@ make_application('1.1', q{SELECT idgen_set_partitioning('events', '1 day', ahead
 my $second = add_old_registry('1.1', 'second', 3);
 my $older = Idgen::Node->create('older', registries => [$second]);
 
+install_release('1.2');
+make_application('1.2', q{SELECT idgen_set_partitioning('events', '1 day', ahead => '4 days', retain => '30 days')});
+my $previous = Idgen::Node->create('previous', registries => [$second]);
+
 install('.');
 
 for my $release (sort keys %single)
@@ -170,23 +174,23 @@ for my $release (sort keys %single)
 	};
 }
 
-subtest 'generators of 1.1 and of this release share a registry' => sub {
+subtest 'generators of 1.1, 1.2 and this release share a registry' => sub {
 	my $newer = Idgen::Node->create('newer', registries => [$second]);
-	my @loads = map { Idgen::Load->start($_) } $older, $newer;
+	my @loads = map { Idgen::Load->start($_) } $older, $previous, $newer;
 
-	wait_for_renewals($older, $newer);
+	wait_for_renewals($older, $previous, $newer);
 	upgrade_registry('second');
-	wait_for_renewals($older, $newer);
+	wait_for_renewals($older, $previous, $newer);
 	$_->stop for @loads;
 	push @fleet_ids, map { $_->ids } @loads;
 	is_deeply([ map { $_->errors } @loads ], [], 'with no failed call');
-	is($_->status('claims, registry_failures'), '1|0', $_->name . ' keeps its lease') for $older, $newer;
+	is($_->status('claims, registry_failures'), '1|0', $_->name . ' keeps its lease') for $older, $previous, $newer;
 
 	$older->write_registries($registry);
 	$older->reload;
 	$older->wait_for_status('datacenter = 1');
 	push @fleet_ids, $older->ids(100);
-	$_->stop for $older, $newer;
+	$_->stop for $older, $previous, $newer;
 	is($registry->operate('SELECT count(token_hash), count(released_token_hash) FROM idgen_registry.workers'),
 		'0|1', '1.1 claims from a new registry, and releases');
 };
@@ -215,8 +219,12 @@ subtest 'an old library on an upgraded embedded registry' => sub {
 	start_with_library_of('1.0', $node);
 	like($node->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, '1.0 is refused');
 	$node->stop;
-	start_with_library_of('1.1', $node);
-	ok(ascending($node->sql('SELECT max(id) FROM events'), $node->ids(100)), '1.1 goes on after the stored IDs');
+	for my $release (qw(1.1 1.2))
+	{
+		start_with_library_of($release, $node);
+		ok(ascending($node->sql('SELECT max(id) FROM events'), $node->ids(100)), "$release goes on after the stored IDs");
+		$node->stop;
+	}
 };
 
 is(duplicates(@fleet_ids), 0, 'no duplicate in the fleet');

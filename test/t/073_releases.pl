@@ -20,6 +20,10 @@ my $application = q{
 	INSERT INTO events DEFAULT VALUES;
 	CALL idgen_maintain();
 	CREATE VIEW policies AS SELECT parent, step, retain FROM idgen_partitioning};
+my $uses_of_migration = q{
+	CREATE VIEW migrations AS SELECT * FROM idgen_migrations;
+	GRANT SELECT ON idgen_migrations, idgen_partitioning TO pg_monitor;
+	GRANT EXECUTE ON PROCEDURE idgen_migrate, idgen_maintain TO pg_monitor};
 
 sub unpacked
 {
@@ -38,41 +42,62 @@ sub definitions
 }
 
 # Leaves the release's own script beside the new ones, as an earlier "make install" does.
+# A version that is still current gets another name, and an update that does nothing.
 sub leave_behind
 {
 	my ($server, $script) = @_;
 	my ($extension, $version) = basename($script) =~ /(\w+)--(.*)[.]sql[.]gz$/;
+	my $stem = $server->config_data('--sharedir') . "/extension/$extension";
 
-	append_to_file($server->config_data('--sharedir') . "/extension/$extension--$version.sql", unpacked($script));
+	if (-e "$stem--$version.sql")
+	{
+		append_to_file("$stem--released_$version--$version.sql", '');
+		$version = "released_$version";
+	}
+	append_to_file("$stem--$version.sql", unpacked($script));
 	return ($extension, $version);
+}
+
+sub repairs_what_1_1_left
+{
+	my ($server, $name, $messages) = @_;
+	my ($statements) = $messages =~ /more open than their tables: public[.]events_\d.*To close them all now, run: ([^\n]*)/s;
+
+	ok($statements, "$name: the upgrade names the open partitions");
+	is($server->safe_psql('upgraded', "$statements SELECT bool_and(relrowsecurity) FROM pg_class WHERE relkind = 'r' AND relname ~ '^events_'"),
+		't', "$name: the hint closes the open partitions");
+	like($messages, qr/policies of these tables are confirmed: public[.]events/, "$name: the upgrade asks for the policy to be confirmed");
+	return $server->safe_psql('upgraded', 'CALL idgen_maintain(); SELECT unnest(remedies) FROM idgen_partitioning \gexec');
 }
 
 # Upgrades a database that has a table, and a policy if the release has them.
 sub upgrades_to_equal_fresh
 {
 	my ($server, $name, $install_old, $upgrade, $install_new) = @_;
-	my $has_policies = $name =~ /idgen\b/ && $name !~ /1[.]0/;
+	my $has_policies = $name =~ m{/(?:portable-)?idgen\b} && $name !~ /^1[.]0/;
+	my $has_migrations = $has_policies && $name !~ /^1[.]1/;
 
 	$server->sql("DROP DATABASE IF EXISTS $_; CREATE DATABASE $_") for qw(fresh upgraded);
 	$server->safe_psql('fresh', $install_new);
 	$server->safe_psql('upgraded', $install_old);
 	$server->safe_psql('upgraded', $application) if $has_policies;
+	$server->safe_psql($_, $uses_of_migration) for $has_migrations ? qw(fresh upgraded) : ();
 
 	my (undef, undef, $messages) = $server->psql('upgraded', $upgrade, on_error_die => 1);
+	if ($has_migrations)
+	{
+		is($messages, '', "$name: the upgrade asks for nothing");
+		is($server->safe_psql('upgraded', 'SELECT last_run IS NOT NULL FROM idgen_partitioning'), 't', "$name: the last run stays on record");
+	}
+	elsif ($has_policies)
+	{
+		repairs_what_1_1_left($server, $name, $messages);
+	}
 	if ($has_policies)
 	{
-		my ($statements) = $messages =~ /more open than their tables: public[.]events_\d.*To close them all now, run: ([^\n]*)/s;
-
-		ok($statements, "$name: the upgrade names the open partitions");
-		is($server->safe_psql('upgraded', "$statements SELECT bool_and(relrowsecurity) FROM pg_class WHERE relkind = 'r' AND relname ~ '^events_'"),
-			't', 'and its hint closes them');
 		is($server->safe_psql('upgraded', 'CALL idgen_maintain(); INSERT INTO events DEFAULT VALUES; SELECT *, (SELECT count(*) FROM events) FROM policies'),
-			'events|1 day|30 days|2', 'rows, the policy and a view on it come through');
-		like($messages, qr/policies of these tables are confirmed: public[.]events/, 'it asks for the policy to be confirmed');
-		is( $server->safe_psql(
-				'upgraded', 'SELECT unnest(remedies) FROM idgen_partitioning \gexec
-				CALL idgen_maintain(); SELECT retain, kept IS NULL FROM idgen_partitioning'),
-			'30 days|t', 'which the statement in the view does');
+			'events|1 day|30 days|2', "$name: rows, the policy and a view on it come through");
+		is($server->safe_psql('upgraded', 'SELECT retain, kept IS NULL FROM idgen_partitioning'), '30 days|t', "$name: retention is not paused");
 		$server->safe_psql('upgraded', 'DROP VIEW policies; DROP TABLE events');
 	}
 	return is_deeply(definitions($server, 'upgraded'), definitions($server, 'fresh'), "$name equals a fresh install");
@@ -88,10 +113,10 @@ sub scripts_upgrade
 		my $server = basename($script) =~ /^portable/ ? $stock : $node;
 		my ($extension, $version) = leave_behind($server, $script);
 
-		upgrades_to_equal_fresh($server, basename($script), "CREATE EXTENSION $extension VERSION '$version'",
+		upgrades_to_equal_fresh($server, $script =~ s{^test/releases/}{}r, "CREATE EXTENSION $extension VERSION '$version'",
 			"ALTER EXTENSION $extension UPDATE", "CREATE EXTENSION $extension");
 	}
-	upgrades_to_equal_fresh($stock, basename($_), unpacked($_), $new_script, $new_script) for grep { -e } "$release/idgen-portable.sql.gz";
+	upgrades_to_equal_fresh($stock, s{^test/releases/}{}r, unpacked($_), $new_script, $new_script) for grep { -e } "$release/idgen-portable.sql.gz";
 	return;
 }
 
@@ -130,6 +155,61 @@ sub application_opens
 		'stored IDs decode as they did, and sort before new ones');
 }
 
+# Runs a call of 1.2 in a new database, until a DDL command makes the condition true.
+sub interrupt_1_2
+{
+	my ($server, $install, $call, $condition) = @_;
+
+	$server->sql('DROP DATABASE IF EXISTS busy; CREATE DATABASE busy');
+	$server->safe_psql('busy', <<"SQL");
+$install;
+CREATE TABLE orders (id serial PRIMARY KEY);
+CREATE TABLE lines (order_id int REFERENCES orders);
+CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next());
+INSERT INTO orders SELECT FROM generate_series(1, 100);
+INSERT INTO lines SELECT id FROM orders;
+CREATE FUNCTION interrupt() RETURNS event_trigger LANGUAGE plpgsql AS \$\$
+BEGIN IF EXISTS (SELECT FROM $condition) THEN RAISE 'interrupted'; END IF; END \$\$;
+CREATE EVENT TRIGGER interrupt ON ddl_command_end EXECUTE FUNCTION interrupt();
+SQL
+	$server->error_of($call, 'busy') =~ /interrupted/ or die "$call was not interrupted";
+	return $server->safe_psql('busy', 'DROP FUNCTION interrupt CASCADE');
+}
+
+sub unfinished_migrations_stop_the_update
+{
+	my ($server, $install, $update) = @_;
+	my $migrate = q{CALL idgen_migrate('orders', 'id')};
+	my $has_copied = q{public.idgen_migrations WHERE stage = 'copying' AND percent_copied > 0 OR stage = 'ready'};
+	my $refusal = qr/55000: cannot update idgen while a migration is unfinished/;
+	my $remains = q{SELECT count(*), (SELECT count(*) FROM pg_class WHERE relname ~ '^idgen_(shadow|log)_'),
+		(SELECT count(*) FROM pg_trigger WHERE tgname = 'idgen_migration') FROM orders JOIN lines ON order_id = id};
+
+	for (
+		[ 'copying', $migrate, $has_copied, q{CALL idgen_undo_migration('orders')} ],
+		[ 'validating', $migrate, q{pg_constraint WHERE contype = 'f' AND convalidated AND conpfeqop = ARRAY['=(int8,int8)'::regoperator::oid]
+			AND confrelid = to_regclass('public.orders') AND EXISTS (SELECT FROM public.idgen_migrations WHERE stage = 'validating')}, $migrate ],
+		[ 'partitioning', q{CALL idgen_partition_table('events', '1 month')},
+			q{pg_constraint WHERE conname = 'idgen_first_partition' AND convalidated}, q{CALL idgen_undo_migration('events')} ])
+	{
+		my ($stage, $call, $condition, $cure) = @$_;
+
+		interrupt_1_2($server, $install, $call, $condition);
+		is($server->safe_psql('busy', 'SELECT DISTINCT stage FROM idgen_migrations'), $stage, "1.2 is interrupted while $stage");
+		like($server->error_of($update, 'busy'), qr/$refusal.*public[.](?:lines|events).*repeating its call.*idgen_undo_migration/s,
+			"$stage stops the update, with the cure");
+		is($server->error_of("$cure;\n$update", 'busy'), '', "after $stage, the cure lets the update through");
+	}
+
+	interrupt_1_2($server, $install, $migrate, $has_copied);
+	$server->safe_psql('busy', q{SELECT format('COMMENT ON TABLE %s IS NULL', log) FROM idgen_internal.shadows \gexec});
+	is($server->safe_psql('busy', 'SELECT count(*) FROM idgen_migrations'), 0, 'without their comments, 1.2 does not see its working tables');
+	my ($cure) = $server->error_of($update, 'busy') =~ /$refusal.*idgen_shadow_\d+.*update again: ([^\n]*)/s;
+	ok($cure, 'working tables without comments stop the update');
+	is($server->error_of("$cure\n$update;\n$migrate", 'busy'), '', 'after the statements in the hint, the update and a new migration succeed');
+	return is($server->safe_psql('busy', $remains), '100|0|0', 'the rows stay, and no working table or trigger does');
+}
+
 ok(scalar @releases, 'there is a release to test');
 for my $release (@releases)
 {
@@ -140,6 +220,12 @@ for my $release (@releases)
 	};
 }
 
+my @extension_1_2 = (q{CREATE EXTENSION idgen VERSION '1.2'}, 'ALTER EXTENSION idgen UPDATE');
+subtest 'unfinished migrations, C edition' => \&unfinished_migrations_stop_the_update, $node, @extension_1_2;
+subtest 'unfinished migrations, portable extension' => \&unfinished_migrations_stop_the_update, $stock, @extension_1_2;
+subtest 'unfinished migrations, portable script' => \&unfinished_migrations_stop_the_update, $stock,
+  unpacked('test/releases/1.2.0/idgen-portable.sql.gz'), slurp_file(Idgen::Portable::script());
+
 $stock->sql(
 	q{CREATE EXTENSION idgen VERSION '1.1';
 	  ALTER SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump MINVALUE 5 MAXVALUE 6 START 5 RESTART});
@@ -147,7 +233,7 @@ like($stock->error_of('ALTER EXTENSION idgen UPDATE'), qr/55000: .*another epoch
 
 $node->sql('CREATE ROLE tenant; CREATE DATABASE tenant OWNER tenant');
 like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create $_")
-  for qw(1.0 1.1);
+  for qw(1.0 1.1 1.2);
 is($node->error_of('SET ROLE tenant; CREATE EXTENSION idgen', 'tenant'), '', 'but can the current version');
 
 done_testing();

@@ -11,6 +11,11 @@ my $script = slurp_file('build/idgen-pg_tle.sql');
 my $epoch_ms = slurp_file('build/epoch_ms') + 0;
 my $node = Idgen::Portable->create_empty('managed', conf => q{shared_preload_libraries = 'pg_tle'});
 my $version = q{SELECT extversion FROM pg_extension WHERE extname = 'idgen'};
+my $members = <<'SQL';
+SELECT pg_describe_object(classid, objid, 0),
+       md5(CASE classid WHEN 'pg_proc'::regclass THEN pg_get_functiondef(objid) WHEN 'pg_class'::regclass THEN pg_get_viewdef(objid) END)
+FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'idgen') ORDER BY 1
+SQL
 my $application = <<'SQL';
 CREATE EXTENSION idgen;
 CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
@@ -63,15 +68,15 @@ sub restores
 	return works("${database}_restored", $rows);
 }
 
-sub register_release_1_1
+sub register_release
 {
-	my ($database, $epoch) = @_;
-	my ($old) = run_command([qw(gzip -dc test/releases/1.1.0/portable-idgen--1.1.sql.gz)]);
+	my ($release, $database, $epoch) = @_;
+	my ($old) = run_command([ qw(gzip -dc), "test/releases/$release.0/portable-idgen--$release.sql.gz" ]);
 
 	$old =~ s/^\\echo.*//m;
 	$old =~ s/\b1577836800000\b/$epoch/g;
 	create_database($database);
-	return $node->as_owner("SELECT pgtle.install_extension('idgen', '1.1', '', \$old\$$old\$old\$); $application", $database);
+	return $node->as_owner("SELECT pgtle.install_extension('idgen', '$release', '', \$old\$$old\$old\$); $application", $database);
 }
 
 subtest 'installing' => sub {
@@ -105,18 +110,24 @@ subtest 'dumps' => sub {
 	is($node->error_of("SET ROLE owner; $script RESET ROLE; $schema", 'from_schema'), '', 'it loads where the file has run');
 };
 
-subtest 'updating' => sub {
-	register_release_1_1('old', $epoch_ms);
-	is(owner_error($script, 'old'), '', "the file runs, time $_") for 1, 2;
-	is($node->as_owner($version, 'old'), '1.1', 'and leaves the extension as it was');
-	$node->as_owner('ALTER EXTENSION idgen UPDATE', 'old');
-	is($node->as_owner($version, 'old'), $node->as_owner($version, 'fresh'), 'ALTER EXTENSION updates it');
-	works('old', 101);
-	restores('old', 102);
+for my $release (qw(1.1 1.2))
+{
+	my $old = "release_$release" =~ tr/./_/r;
 
-	register_release_1_1('other_epoch', $epoch_ms - 1000);
-	like(owner_error("$script ALTER EXTENSION idgen UPDATE", 'other_epoch'), qr/epoch/, 'but not to another epoch');
-};
+	subtest "updating from $release" => sub {
+		register_release($release, $old, $epoch_ms);
+		is(owner_error($script, $old), '', "the file runs, time $_") for 1, 2;
+		is($node->as_owner($version, $old), $release, 'and leaves the extension as it was');
+		$node->as_owner('ALTER EXTENSION idgen UPDATE', $old);
+		is($node->as_owner($version, $old), $node->as_owner($version, 'fresh'), 'ALTER EXTENSION updates it');
+		is($node->as_owner($members, $old), $node->as_owner($members, 'fresh'), 'the updated extension equals a fresh one');
+		works($old, 101);
+		restores($old, 102);
+
+		register_release($release, "${old}_other_epoch", $epoch_ms - 1000);
+		like(owner_error("$script ALTER EXTENSION idgen UPDATE", "${old}_other_epoch"), qr/epoch/, 'but not to another epoch');
+	};
+}
 
 subtest 'removing' => sub {
 	is(owner_error(q{DROP TABLE events; DROP EXTENSION idgen; SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');

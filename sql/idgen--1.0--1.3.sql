@@ -1,4 +1,4 @@
--- Straight to 1.2, so that no update passes through 1.1.
+-- Straight to 1.3, so that no update passes through an older release.
 
 \ir upgrade/1.1-planner.sql
 \ir upgrade/1.1-partitions.sql
