@@ -143,7 +143,12 @@ release-snapshot: ## keep this release's scripts and data, for the tests of late
 	@$(SANDBOX) "" perl test/releases/snapshot.pl $(IDGEN_VERSION)
 	cp -r build/results/$(IDGEN_VERSION) test/releases/
 
-lint:
+lint-sql: ## check the SQL of test/lint/sql_files.txt for width, and with plpgsql_check; needs Debian's PostgreSQL
+	@$(NEED) $(TAP_PACKAGES)
+	@$(NEED) $(call extension_package,plpgsql-check)
+	@PG_MAJOR= $(SANDBOX) "" $(RUN_TESTS) test/lint/sql.pl
+
+lint: lint-sql
 	@$(NEED) $(LINT_PACKAGES)
 	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest -Isrc/lib \
 		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"
@@ -151,4 +156,4 @@ lint:
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint format
+.PHONY: polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format

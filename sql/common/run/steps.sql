@@ -23,8 +23,8 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    quiet_wait CONSTANT interval := '1 second';
-    retry_pause CONSTANT interval := '50 ms';
+    quiet_wait CONSTANT interval := interval '1 second';
+    retry_pause CONSTANT interval := interval '50 ms';
     started CONSTANT timestamptz := clock_timestamp();
     state record := job;
     last_report CONSTANT text := state.report;
