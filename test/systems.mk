@@ -95,12 +95,17 @@ bench-partitions: ## measure partition maintenance, beside pg_partman; needs Deb
 	@rm -f build/results/partitions.tsv
 	@PG_MAJOR= $(SANDBOX) "build/bench/probes.so build/fake_clock.so" perl test/bench/partitions.pl
 
-MIGRATION_MILLIONS = 2 20
+# test/bench/migration.pl explains these.
+export MIGRATION_PARTS = ways copy lock swap referrers
+export MIGRATION_MILLIONS = 2 20
+export MIGRATION_UPDATE_MILLIONS = $(MIGRATION_MILLIONS)
+export MIGRATION_ROUNDS = 3
+export MIGRATION_REFERRERS = 10 30 100
 
 bench-migration: ## measure idgen_migrate on MIGRATION_MILLIONS of rows, beside pg_rewrite if it is installed; needs 30 GB of disk
 	@$(NEED) $(TAP_PACKAGES)
 	@rm -f build/results/migration.tsv
-	@MIGRATION_MILLIONS='$(MIGRATION_MILLIONS)' TEST_TIMEOUT=1800 $(SANDBOX) build/bench/probes.so perl test/bench/migration.pl
+	@TEST_TIMEOUT=3600 $(SANDBOX) build/bench/probes.so perl test/bench/migration.pl
 
 test-schemas: ## migrate and partition every table of the SQL files in SCHEMAS, such as Pagila and Chinook
 	@$(NEED) $(TAP_PACKAGES)
