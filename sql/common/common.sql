@@ -14,5 +14,6 @@
 \ir run/steps.sql
 \ir foreign_keys.sql
 \ir partitions/partitions.sql
+\ir adopt/adopt.sql
 \ir migration/migration.sql
 \ir backfill.sql

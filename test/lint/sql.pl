@@ -14,6 +14,7 @@ my $mistakes = 'test/lint/mistakes.sql';
 
 # Warnings that cannot be avoided, each with its reason.  They are printed, and do not fail.
 my @excuses = (
+	[ qr/(?:citus|timescaledb)_\w+: .*(?:does not exist|unused|never read)/, 'it reads the catalog of an extension that is not installed' ],
 	[ qr/take_step: .*result of dynamic SQL/, 'it calls the step function that it is given' ],
 	[ qr/take_step: .*composite OUT variable/, 'it returns the job beside the time since which it is blocked' ]);
 

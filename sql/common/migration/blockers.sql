@@ -2,41 +2,6 @@
 -- Moving a key to idgen_next(): what prevents the move
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_key_blockers(key_table regclass, key_column name)
-RETURNS TABLE (blocker text, hint text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    WITH col AS (SELECT * FROM idgen_internal.migration_columns(key_table, key_column)),
-    identity AS (SELECT seq FROM idgen_internal.migration_sequences(key_table, key_column) WHERE tie = 'i')
-
-    SELECT format('Column %s is inherited.', label), 'Migrate the topmost table that has the column.'
-    FROM col WHERE is_key AND rel = key_table AND inherited
-    UNION ALL
-    SELECT format('Column %s is generated from other columns.', label),
-           'Make it an ordinary column with ALTER COLUMN ... DROP EXPRESSION.'
-    FROM col JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, col.attnum)
-    WHERE is_key AND a.attgenerated <> ''
-    UNION ALL
-    SELECT format('Column %s takes its values from table %s.', label, c.confrelid::regclass),
-           'Migrate the key that it refers to.'
-    FROM col k JOIN pg_constraint c ON (c.conrelid, c.contype, c.conparentid) = (k.rel, 'f', 0)
-    WHERE k.is_key AND k.attnum = ANY (c.conkey)
-      AND (c.confrelid, c.confkey[array_position(c.conkey, k.attnum)]) NOT IN (SELECT rel, attnum FROM col)
-    UNION ALL
-    SELECT format('Table %s belongs to role %s.', rel, c.relowner::regrole),
-           'Use a role that is a member of every owner.'
-    FROM col JOIN pg_class c ON c.oid = rel WHERE (is_key OR narrow) AND NOT pg_has_role(c.relowner, 'USAGE')
-    UNION ALL
-    SELECT format('Identity sequence %s would be dropped, but %s uses it.', seq, use.name),
-           'Make what uses an identity sequence call idgen_next() instead.'
-    FROM identity, LATERAL (
-        SELECT pg_describe_object(classid, objid, objsubid) FROM pg_depend
-        WHERE (refclassid, refobjid) = ('pg_class'::regclass, seq)
-        UNION
-        SELECT 'function ' || f FROM idgen_internal.migration_functions_naming(seq) f
-    ) use (name)
-$$;
-COMMENT ON FUNCTION idgen_internal.migration_key_blockers IS 'why a key''s default cannot be replaced';
-
 CREATE OR REPLACE FUNCTION idgen_internal.migration_widening_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -165,65 +130,6 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp A
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_view_blockers IS 'why a view cannot be dropped and restored';
 
--- Making an ID would change idgen_last().  So one is asked for only when it
--- will be refused, to learn the cause and the cure.
-CREATE OR REPLACE FUNCTION idgen_internal.migration_generator_blockers()
-RETURNS TABLE (blocker text, hint text)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    state text;
-BEGIN
-    state := idgen_internal.current_state();
-    IF state NOT IN ('ready', 'standby') THEN
-        PERFORM idgen_internal.next_id();
-    END IF;
-EXCEPTION
-    WHEN SQLSTATE 'ID000' OR object_not_in_prerequisite_state THEN
-        GET STACKED DIAGNOSTICS blocker = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-        blocker := rtrim(format('This server makes no IDs (%s). %s', SQLERRM, blocker));
-        RETURN NEXT;
-    WHEN insufficient_privilege OR read_only_sql_transaction THEN
-        RETURN QUERY SELECT format('This server makes no IDs: its state is %s.', state), 'Call idgen_next() to see the cause.';
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.migration_generator_blockers IS 'why this server cannot make IDs';
-
-CREATE OR REPLACE FUNCTION idgen_internal.migration_value_blockers(key_table regclass, key_column name)
-RETURNS TABLE (blocker text, hint text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    new_id CONSTANT bigint := idgen_internal.first_id_at(clock_timestamp() + interval '1 millisecond');
-    highest bigint;
-BEGIN
-    -- Row security would hide rows, so the plan lifts it and then checks again.
-    IF NOT has_column_privilege(key_table, key_column, 'SELECT') THEN
-        RETURN QUERY SELECT format('The current role may not read column %s.%I.', key_table, key_column),
-                            'Have the SELECT privilege granted to it.';
-    ELSIF idgen_internal.can_read_as_owner(key_table) THEN
-        highest := idgen_internal.as_owner(key_table, format('SELECT max(%I) FROM %s', key_column, key_table));
-        RETURN QUERY SELECT format('Column %s.%I holds %s, above the IDs of today, so a later ID could repeat a value.',
-                                   key_table, key_column, highest),
-                            'If the keys are IDs with an earlier epoch, build idgen with that epoch as EPOCH_MS. '
-                            'Otherwise give those rows lower values, as with idgen_backfill_id().'
-                     WHERE highest >= new_id;
-    END IF;
-
-    RETURN QUERY
-    SELECT format('Table %s has no partition for the IDs of today.', c.rel),
-           'Add partitions with idgen_create_partitions(), or a default partition.'
-    FROM idgen_internal.migration_columns(key_table, key_column) c
-         JOIN pg_partitioned_table p ON (p.partrelid, p.partnatts, p.partattrs[0]) = (c.rel, 1, c.attnum)
-    WHERE NOT c.narrow AND p.partstrat <> 'h' AND p.partdefid = 0
-      -- A partition that is itself a range of IDs may be meant for other days.
-      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.rel) up
-                           JOIN pg_partitioned_table q ON q.partrelid = up.relid AND q.partstrat <> 'h'
-                           JOIN pg_attribute a ON (a.attrelid, a.attnum) = (q.partrelid, q.partattrs[0])
-                      WHERE up.relid <> c.rel AND a.attname = c.attname)
-      AND NOT idgen_internal.partition_coverage(c.rel) @> new_id;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.migration_value_blockers IS 'why new IDs would not fit into a table';
-
 CREATE OR REPLACE FUNCTION idgen_internal.migration_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -238,14 +144,3 @@ LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_te
     UNION ALL SELECT * FROM idgen_internal.migration_value_blockers(key_table, key_column)
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_blockers IS 'all that prevents a migration by either method';
-
-CREATE OR REPLACE FUNCTION idgen_internal.refuse(message text, blockers text[], hints text[]) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RAISE object_not_in_prerequisite_state USING
-        MESSAGE = message,
-        DETAIL = array_to_string(ARRAY(SELECT DISTINCT unnest(blockers) COLLATE "C" ORDER BY 1), E'\n'),
-        HINT = array_to_string(ARRAY(SELECT DISTINCT string_to_table(unnest(hints), E'\n') COLLATE "C" ORDER BY 1), E'\n');
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.refuse IS 'raises one error for all of these causes, unless they are null';

@@ -5,12 +5,9 @@
 -- after the checks in partition_review.sql.
 
 \ir scope.sql
-\ir extensions.sql
 \ir blockers.sql
-\ir warnings.sql
 \ir definition.sql
 \ir swap.sql
-\ir rehearsal.sql
 \ir review.sql
 \ir plan.sql
 \ir job.sql

@@ -91,7 +91,8 @@ DECLARE
     kept CONSTANT oid[] := ARRAY(SELECT oid FROM idgen_internal.keys_around(ARRAY[rel]) WHERE confrelid <> rel);
 BEGIN
     PERFORM idgen_internal.refuse(format('cannot partition table %s', rel), array_agg(blocker), array_agg(hint))
-    FROM idgen_internal.partitioning_blockers(rel, key_column);
+    FROM (SELECT * FROM idgen_internal.partitioning_blockers(rel, key_column)
+          UNION ALL SELECT * FROM idgen_internal.replacement_blockers(rel)) b;
     IF clock_timestamp() >= idgen_internal.lapse_time(bound) OR idgen_internal.highest_key(rel, key_column) >= bound THEN
         PERFORM idgen_internal.execute_as_owner(rel, format('ALTER TABLE %s DROP CONSTRAINT idgen_first_partition', rel));
         RETURN;

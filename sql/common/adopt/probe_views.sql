@@ -1,0 +1,141 @@
+--
+-- Probes: views and materialized views
+--
+-- A view's query is made to read the twins, and the views below it become WITH queries.
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.relations_read_by(view regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 2
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT d.refobjid
+    FROM pg_rewrite w
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid
+    WHERE w.ev_class = view
+      AND w.rulename = '_RETURN'
+      AND d.refclassid = 'pg_class'::regclass
+      AND d.refobjid <> view
+$$;
+COMMENT ON FUNCTION idgen_internal.relations_read_by IS 'the relations that a view''s query names';
+
+-- Reading a view runs the code of every relation below it.  So it is read as that one among
+-- their owners whose rights all the others have.  If there is none, reader is null.
+CREATE OR REPLACE FUNCTION idgen_internal.view_probe_setting(
+    view regclass,
+    OUT reader regclass,
+    OUT schemas text[])
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE below (rel) AS (
+        SELECT view
+        UNION
+        SELECT idgen_internal.relations_read_by(below.rel) FROM below
+    ), relation AS (
+        SELECT c.oid, c.relowner
+        FROM below
+        JOIN pg_class c ON c.oid = below.rel
+    ), author AS (
+        SELECT DISTINCT r.relowner FROM relation r
+    ), least_privileged AS (
+        SELECT r.oid
+        FROM relation r
+        WHERE (SELECT bool_and(idgen_internal.has_rights_of(a.relowner, r.relowner)) FROM author a)
+        ORDER BY r.oid = view DESC, r.oid DESC
+        LIMIT 1
+    )
+    SELECT (SELECT r.oid FROM least_privileged r),
+           ARRAY(SELECT DISTINCT unnest(idgen_internal.probe_schemas('pg_rewrite', w.oid))
+                 FROM below
+                 JOIN pg_rewrite w ON w.ev_class = below.rel
+                 WHERE w.rulename = '_RETURN')
+$$;
+COMMENT ON FUNCTION idgen_internal.view_probe_setting IS
+    'the relation as whose owner a view is probed, and the schemas of the operators involved';
+
+CREATE OR REPLACE FUNCTION idgen_internal.replace_relation(query text, rel regclass, stand_in text)
+RETURNS text
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT regexp_replace(
+        query,
+        format('(?<![[:alnum:]_"])%s(?![[:alnum:]_$"])',
+               idgen_internal.migration_pattern(rel::text)),
+        replace(stand_in, E'\\', E'\\\\'),
+        'g')
+$$;
+COMMENT ON FUNCTION idgen_internal.replace_relation IS
+    'a query with another name in place of a relation''s qualified name';
+
+-- twins and lower_queries are objects whose keys are the names of relations.
+CREATE OR REPLACE FUNCTION idgen_internal.query_on_twins(
+    view regclass,
+    twins jsonb,
+    lower_queries jsonb)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL RESTRICTED
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    query text := rtrim(pg_get_viewdef(view), ';');
+    with_queries text[];
+    source record;
+BEGIN
+    FOR source IN
+        SELECT rel,
+               quote_ident(c.relname) AS alias,
+               twins ->> rel::text AS twin,
+               lower_queries ->> rel::text AS query
+        FROM idgen_internal.relations_read_by(view) rel
+        JOIN pg_class c ON c.oid = rel
+    LOOP
+        IF source.twin IS NOT NULL THEN
+            query := idgen_internal.replace_relation(query, source.rel, source.twin);
+        ELSIF source.query IS NOT NULL THEN
+            query := idgen_internal.replace_relation(query, source.rel, source.alias);
+            with_queries := with_queries || format('%s AS (%s)', source.alias, source.query);
+        END IF;
+    END LOOP;
+    RETURN format('%s SELECT * FROM (%s) v', 'WITH ' || array_to_string(with_queries, ', '), query);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.query_on_twins IS
+    'the query of a view, reading the twins in place of their tables';
+
+CREATE OR REPLACE FUNCTION idgen_internal.view_probes(key_table regclass, key_column name)
+RETURNS TABLE (rel regclass, subject text, statement text, schemas text[], obstacle text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL RESTRICTED ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    twins jsonb;
+    queries jsonb := jsonb_build_object();
+    view record;
+    query text;
+BEGIN
+    SELECT coalesce(jsonb_object_agg(t.rel::text, t.twin), '{}') INTO twins
+    FROM idgen_internal.probe_twins(key_table, key_column) t;
+
+    FOR view IN
+        SELECT r.rel, c.relowner
+        FROM idgen_internal.migration_readers(key_table, key_column) r
+        JOIN pg_class c ON c.oid = r.rel
+        GROUP BY r.rel, c.relowner
+        ORDER BY max(r.depth)
+    LOOP
+        query := idgen_internal.query_on_twins(view.rel, twins, queries);
+        queries := queries || jsonb_build_object(view.rel::text, query);
+        CONTINUE WHEN NOT pg_has_role(view.relowner, 'USAGE');
+
+        SELECT s.reader, s.schemas INTO rel, schemas
+        FROM idgen_internal.view_probe_setting(view.rel) s;
+        subject := format('View %s', view.rel);
+        statement := format('SELECT pg_catalog.count((v.*)::text) FROM (%s) v', query);
+        obstacle := CASE WHEN rel IS NULL THEN 'it reads another role''s table or view' END;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.view_probes IS
+    'SQL that computes every column of each view of a key from the twins';
