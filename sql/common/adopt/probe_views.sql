@@ -4,7 +4,7 @@
 -- A view's query is made to read the twins, and the views below it become WITH queries.
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.relations_read_by(view regclass) RETURNS SETOF regclass
+CREATE OR REPLACE FUNCTION idgen_internal.relations_named_in(view regclass) RETURNS SETOF regclass
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 2
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -16,7 +16,8 @@ AS $$
       AND d.refclassid = 'pg_class'::regclass
       AND d.refobjid <> view
 $$;
-COMMENT ON FUNCTION idgen_internal.relations_read_by IS 'the relations that a view''s query names';
+COMMENT ON FUNCTION idgen_internal.relations_named_in IS
+    'the relations that a view''s query names';
 
 -- Reading a view runs the code of every relation below it.  So it is read as that one among
 -- their owners whose rights all the others have.  If there is none, reader is null.
@@ -30,7 +31,7 @@ AS $$
     WITH RECURSIVE below (rel) AS (
         SELECT view
         UNION
-        SELECT idgen_internal.relations_read_by(below.rel) FROM below
+        SELECT idgen_internal.relations_named_in(below.rel) FROM below
     ), relation AS (
         SELECT c.oid, c.relowner
         FROM below
@@ -87,7 +88,7 @@ BEGIN
                quote_ident(c.relname) AS alias,
                twins ->> rel::text AS twin,
                lower_queries ->> rel::text AS query
-        FROM idgen_internal.relations_read_by(view) rel
+        FROM idgen_internal.relations_named_in(view) rel
         JOIN pg_class c ON c.oid = rel
     LOOP
         IF source.twin IS NOT NULL THEN
