@@ -7,12 +7,12 @@
 \ir json.sql
 \ir ids.sql
 \ir citus.sql
-\ir dependents.sql
-\ir owner.sql
-\ir access.sql
-\ir locks.sql
+\ir catalog/dependents.sql
+\ir run/owner.sql
+\ir catalog/access.sql
+\ir run/locks.sql
 \ir run/steps.sql
-\ir foreign_keys.sql
+\ir run/foreign_keys.sql
 \ir partitions/partitions.sql
 \ir adopt/adopt.sql
 \ir migration/migration.sql

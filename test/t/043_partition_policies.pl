@@ -188,7 +188,7 @@ sub closing
 		q{GRANT SELECT ON opened, opened_default TO web; GRANT ALL ON opened_2040_06_15 TO web;
 		  ALTER TABLE opened ENABLE ROW LEVEL SECURITY});
 	like(messages_of($node, q{CALL idgen_maintain('opened')}), qr/opened_default is no longer more open/, 'a run says that it closes partitions');
-	is($node->sql('SET ROLE web; SELECT count(*) FROM opened_2040_06_15'), 0, 'row security that came later reaches them');
+	like($node->error_of('SET ROLE web; TABLE opened_2040_06_15'), qr/42501: cannot use a partition directly/, 'row security that came later reaches them');
 	like($node->error_of('SET ROLE web; TRUNCATE opened_2040_06_15'), qr/42501/, 'and a privilege that the table lacks is gone');
 
 	as_owner(
@@ -231,7 +231,7 @@ sub referenced_tables
 	create_table($node, 'of_tenant', columns => 'tenant int REFERENCES tenants');
 
 	is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_kind', '1 day'); TABLE of_kind_2040_06_15}), '', "their owner's code is not run");
-	like($node->error_of(q{SELECT idgen_set_partitioning('of_superuser', '1 day')}), qr/kinds, which belongs to role lender/, 'or else they are refused');
+	is($node->error_of(q{SELECT idgen_set_partitioning('of_superuser', '1 day')}), '', 'nor for the table of a superuser');
 	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
 }
 
@@ -256,7 +256,7 @@ sub opened_partitions
 		$node,
 		q{GRANT SELECT ON handed, handed_2040_06_15 TO visitor; CREATE POLICY everything ON handed_2040_06_15 USING (true);
 		  ALTER TABLE handed ENABLE ROW LEVEL SECURITY; CALL idgen_maintain('handed'); CALL idgen_maintain('handed')});
-	is($node->sql($read), 0, 'a policy of its own is no way round the table\'s');
+	like($node->error_of($read), qr/cannot use a partition directly/, 'a policy of its own is no way round the table\'s');
 
 	as_owner($node, 'ALTER TABLE handed OWNER TO heir; REVOKE ALL ON handed FROM visitor');
 	like(maintain($node, q{'handed'}), qr/42501: .*handed_2040_06_15 is kept, because it has another owner/s, 'one that another role must close fails the run');

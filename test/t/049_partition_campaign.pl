@@ -26,7 +26,7 @@ my @mistakes = (
 	[ 1, ['archive'], 'expired_partitions', 'WHEN p.strangers && s.ids', 'WHEN false' ],
 	[ 2, ['outage'], 'swap_default', 'FOREACH statement IN', q{EXECUTE format('UPDATE %s SET id = id', source); FOREACH statement IN} ],
 	[ 3, [qw(quiet jump)], 'expired_partitions', 'WHEN idgen_internal.first_id_at(p.jumped_to) > cutoff_id', 'WHEN false' ],
-	[ 4, [], 'closing_statements', 'WHERE p.oid IS DISTINCT FROM model', 'WHERE false' ],
+	[ 4, [], 'revoking_statements', 'WHERE p.rel IS DISTINCT FROM model', 'WHERE false' ],
 	[ 5, ['outage'], 'repair', 'PERFORM idgen_internal.with_locks(',
 		q{EXECUTE format('LOCK %s', parent); PERFORM pg_sleep(0.3); LOCK public.accounts, public.notes; PERFORM idgen_internal.with_locks(} ]);
 

@@ -70,7 +70,7 @@ sub closed_partitions
 
 	for my $state (qw(new detached))
 	{
-		is(as_role($node, $_, 'SELECT count(*) FROM private_2040_06_15'), 0, "a $state partition shows $_ no more") for qw(web reader);
+		like($node->error_of("SET ROLE $_; TABLE private_2040_06_15"), qr/42501/, "a $state partition shows $_ nothing") for qw(web reader);
 		like($node->error_of("SET ROLE web; $_ private_2040_06_15"), qr/42501/, "and refuses $_") for 'DELETE FROM', 'TRUNCATE';
 		last if $state eq 'detached';
 		set_day($node, 2);

@@ -38,7 +38,12 @@ sub same_as_the_plan
 		my ($key, $role, $forced) = @$case;
 		my $db = new_database($node, "\\set KEY '$key'\n\\i test/support/data/adoption.sql");
 
-		$db->sql('ALTER TABLE orders FORCE ROW LEVEL SECURITY; ALTER TABLE "Sales".lines ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY') if $forced;
+		if ($forced)
+		{
+			$db->sql('ALTER TABLE orders FORCE ROW LEVEL SECURITY');
+			like($db->error_of($migrate), qr/55000: .*cannot be validated, since forced row security/s, 'foreign keys under forced row security are refused');
+			$db->sql('ALTER TABLE orders NO FORCE ROW LEVEL SECURITY');
+		}
 		my ($planned, $rows) = ($db->copy, $db->rows(@tables));
 
 		$planned->run_plan('orders');

@@ -20,7 +20,10 @@ sub carries_over
 		my @tables = qw(orders "Sales".lines invoices visits fired);
 		my $file = $db->sql(q{SELECT pg_relation_filenode('orders')});
 
-		$db->sql('ALTER TABLE orders FORCE ROW LEVEL SECURITY; CREATE SCHEMA parts') if $role eq 'sql';
+		$db->sql('CREATE SCHEMA parts; ALTER TABLE orders FORCE ROW LEVEL SECURITY');
+		like($db->error_of(q{CALL idgen_partition_table('orders', '1 day')}), qr/55000: .*cannot be validated, since forced row security/s,
+			'foreign keys under forced row security are refused');
+		$db->sql('ALTER TABLE orders NO FORCE ROW LEVEL SECURITY');
 		my ($before, $rows) = ($db->schema, $db->rows(@tables));
 		my $schema = $role eq 'sql' ? 'parts' : 'public';
 
@@ -37,9 +40,9 @@ sub carries_over
 		is( $db->as_superuser(
 				q{SET ROLE web; INSERT INTO orders (customer_id, parent_id) VALUES (1, 2) RETURNING tableoid::regclass::text ~ 'orders_20', number, ticket;
 				  SELECT count(*) FROM orders; RESET ROLE; SELECT order_count(), count(*) FROM summary; TABLE fired}),
-			$role eq 'sql' ? "t|900|401\n201\n401|0\neach_row" : "t|900|401\n201\n401|401\neach_row",
+			"t|900|401\n201\n401|401\neach_row",
 			'new rows go to a new partition, under the same policies and triggers');
-		like($db->as_superuser('SET ROLE web; SELECT count(*) FROM orders_old'), qr/^0$/, 'the old partition is no way round row security') if $schema eq 'public';
+		like($node->error_of('SET ROLE web; TABLE orders_old', $db->name), qr/42501/, 'the old partition is no way round row security') if $schema eq 'public';
 		like($db->error_of('INSERT INTO invoices VALUES (5000)'), qr/23503/, 'foreign keys to the table hold');
 		is($db->as_superuser('UPDATE orders SET parent_id = NULL; TRUNCATE invoices; DELETE FROM customers WHERE id = 1; SELECT count(*) FROM "Sales".lines'),
 			400, 'and so do those from it, with their cascades');

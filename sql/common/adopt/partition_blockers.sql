@@ -228,31 +228,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.partitioning_trigger_blockers IS
     'the triggers that keep a table from being partitioned';
 
-CREATE OR REPLACE FUNCTION idgen_internal.partitioning_stream_blockers(rel regclass)
-RETURNS TABLE (blocker text, hint text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH publishing (oid) AS (
-        SELECT r.prpubid
-        FROM pg_publication_rel r
-        WHERE r.prrelid = rel
-        UNION
-        SELECT n.pnpubid
-        FROM pg_publication_namespace n
-        JOIN pg_class c ON c.relnamespace = n.pnnspid
-        WHERE c.oid = rel
-    )
-    SELECT format('Publication %I would send the rows under the names of the partitions.',
-                  p.pubname),
-           format('Run ALTER PUBLICATION %I SET (publish_via_partition_root = true).', p.pubname)
-    FROM pg_publication p
-    WHERE NOT p.pubviaroot
-      AND (p.puballtables OR p.oid IN (SELECT publishing.oid FROM publishing))
-$$;
-COMMENT ON FUNCTION idgen_internal.partitioning_stream_blockers IS
-    'the publications whose subscribers would lose track of a table if it were partitioned';
-
 CREATE OR REPLACE FUNCTION idgen_internal.partitioning_blockers(rel regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED

@@ -11,6 +11,8 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
     FROM idgen_internal.narrow_tables(key_table, key_column) tables, LATERAL (
         SELECT * FROM idgen_internal.swap_blockers(tables)
         UNION ALL
+        SELECT v.* FROM idgen_internal.keys_around(tables) k, idgen_internal.validation_blockers(k) v WHERE k.convalidated AND k.confrelid <> ALL (tables)
+        UNION ALL
         SELECT format('Publication %I would send the copies of the tables to its subscribers.', name), 'Make the publication list its tables by name.'
         FROM idgen_internal.publications_of(tables) WHERE NOT by_name
         UNION ALL

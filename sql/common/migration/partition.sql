@@ -63,22 +63,13 @@ COMMENT ON FUNCTION idgen_internal.demotion_statements IS 'the statements that t
 CREATE OR REPLACE FUNCTION idgen_internal.attach_first_partition(p idgen_internal.policy, rel regclass, bound bigint) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM idgen_internal.store_policy(idgen_internal.new_policy(p.parent, p.step, coalesce(p.ahead, 4 * p.step), p.retain, p.time_zone, p.detach,
-                                                                  to_regnamespace(quote_ident(p.partition_schema))), '{}', true);
+    PERFORM idgen_internal.prepare_parent(p);
     PERFORM set_config('idgen_internal.attaching', 'on', true);
     EXECUTE format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (MINVALUE) TO (%L)', p.parent::regclass, rel, bound);
     EXECUTE format('ALTER TABLE %s DROP CONSTRAINT idgen_first_partition', rel);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.attach_first_partition IS 'gives a new parent its policy and its first partition; runs as the owner';
-
--- With a default partition, no insert fails before maintenance is scheduled.
-CREATE OR REPLACE FUNCTION idgen_internal.add_default_partition(parent regclass, model regclass) RETURNS void
-LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT idgen_internal.attach(parent, idgen_internal.build_partition(parent, model, idgen_internal.free_name(parent, relnamespace, 'default')), NULL)
-    FROM pg_class WHERE oid = parent
-$$;
-COMMENT ON FUNCTION idgen_internal.add_default_partition IS 'creates the default partition of a table; runs as the owner';
 
 -- The table keeps its foreign keys to others, which the parent adopts without reading a row.
 CREATE OR REPLACE FUNCTION idgen_internal.swap_in_parent(p idgen_internal.policy, key_column name, bound bigint) RETURNS void
@@ -115,7 +106,7 @@ BEGIN
             UNION ALL
             SELECT 43, c.relowner, format('SELECT idgen_internal.attach_first_partition(%L, %L, %L)', p, c.oid, bound)
             UNION ALL
-            SELECT 53, c.relowner, format('SELECT idgen_internal.add_default_partition(%L, %L)', p.parent, c.oid)
+            SELECT 53, c.relowner, format('SELECT idgen_internal.finish_parent(%L, %L)', p.parent, c.oid)
         ) s (phase, owner, sql)));
 END
 $$;

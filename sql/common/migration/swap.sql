@@ -60,6 +60,22 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.execute_phases IS 'runs the statements of a swap';
 
+CREATE OR REPLACE FUNCTION idgen_internal.table_users(tables regclass[]) RETURNS TABLE (classid oid, objid oid, uses_type boolean)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT d.classid, d.objid, bool_or(d.refclassid = 'pg_type'::regclass)
+    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype,
+         LATERAL (VALUES (c.tableoid, c.oid), (t.tableoid, t.oid), (t.tableoid, t.typarray)
+                  UNION ALL
+                  SELECT c.tableoid, s.objid FROM pg_depend s JOIN pg_sequence ON seqrelid = s.objid
+                  WHERE (s.classid, s.refclassid, s.refobjid, s.deptype) = (c.tableoid, c.tableoid, c.oid, 'i')) used (class, id)
+         JOIN pg_depend d ON (d.refclassid, d.refobjid) = (used.class, used.id) AND d.deptype <> 'i'
+    WHERE c.oid = ANY (tables) GROUP BY 1, 2;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.table_users IS 'the objects that depend on some tables, their row types or their identities';
+
 CREATE OR REPLACE FUNCTION idgen_internal.keys_around(tables regclass[]) RETURNS SETOF pg_constraint
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -174,10 +190,7 @@ LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_
            'Have that privilege granted to the current role.'
     FROM idgen_internal.keys_around(tables), unnest(confkey) referenced WHERE NOT has_column_privilege(confrelid, referenced, 'REFERENCES')
     UNION ALL
-    SELECT format('Foreign key %I of table %s could not be validated safely, since table %s belongs to a role with fewer rights.',
-                  conname, conrelid::regclass, confrelid::regclass), 'Give both tables one owner.'
-    FROM idgen_internal.keys_around(tables) JOIN pg_class f ON f.oid = conrelid JOIN pg_class p ON p.oid = confrelid
-    WHERE NOT pg_has_role(p.relowner, f.relowner, 'USAGE') AND (SELECT rolsuper FROM pg_roles WHERE oid = f.relowner)
+    SELECT b.* FROM idgen_internal.keys_around(tables) k, idgen_internal.validation_blockers(k) b WHERE k.convalidated AND k.confrelid = ANY (tables)
     UNION ALL
     SELECT format('Table %s cannot be replaced, because %s.', c.oid::regclass, reason), hint FROM pg_class c, LATERAL (
         SELECT 'it is temporary, foreign or typed', 'Make it an ordinary table.' WHERE relpersistence = 't' OR relkind = 'f' OR reloftype <> 0

@@ -3,8 +3,8 @@
 --
 
 -- One fence for all ranges saves a scan of the default partition for each.
-CREATE OR REPLACE FUNCTION idgen_internal.attach_all(parent regclass, children regclass[], ranges int8range[], has_locks boolean) RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.attach_all(parent regclass, model oid, names text[], children oid[], ranges int8range[], has_locks boolean) RETURNS oid[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     bytes CONSTANT bigint := idgen_internal.default_bytes(parent);
     is_fenced CONSTANT boolean := cardinality(ranges) > 1 AND bytes > 0;
@@ -25,9 +25,10 @@ BEGIN
                 MESSAGE = format('could not attach %s partitions to table %s without holding up other sessions', cardinality(ranges), parent),
                 HINT = format('Create at most %s in one transaction, or leave them to idgen_maintain().', greatest(1, i / 2));
         END IF;
-        PERFORM idgen_internal.attach(parent, children[i], ranges[i]);
+        children[i] := idgen_internal.add_partition(parent, model, names[i], children[i], ranges[i]);
     END LOOP;
     PERFORM idgen_internal.set_fence(parent, NULL) WHERE is_fenced;
+    RETURN children;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.attach_all IS 'attaches a table for each range; needs the locks';
@@ -51,8 +52,8 @@ BEGIN
             HINT = 'Give the table a policy with idgen_set_partitioning(), and idgen_maintain() will give them a partition.';
     END IF;
     children := ARRAY(SELECT idgen_internal.build_partition(parent, model, name) FROM unnest(names) name);
-    PERFORM idgen_internal.with_locks(exclusive, shared, format('idgen_internal.attach_all(%L, %L, %L, %L)',
-                                                                parent::oid, children, ranges, exclusive || shared <> '{}'));
+    children := idgen_internal.with_locks(exclusive, shared, format('idgen_internal.attach_all(%L, %L, %L, %L, %L, %L)',
+                                                                parent::oid, model::oid, names, children, ranges, exclusive || shared <> '{}'));
     RETURN children;
 END
 $$;

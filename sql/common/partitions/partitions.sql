@@ -14,6 +14,8 @@
 \ir references.sql
 \ir policy.sql
 \ir seal.sql
+\ir close.sql
+\ir streams.sql
 \ir create.sql
 \ir fence.sql
 \ir repair.sql
@@ -23,3 +25,4 @@
 \ir maintain.sql
 \ir declare.sql
 \ir by_hand.sql
+\ir new_parent.sql

@@ -176,11 +176,11 @@ BEGIN
            array_agg(oid) FILTER (WHERE relowner <> parent.relowner), bool_or(pg_stat_get_live_tuples(oid) > 0) AND NOT bool_or(relkind = 'f')
     INTO own, elsewhere, others, has_rows FROM pg_class WHERE oid = ANY (tree);
 
-    RETURN QUERY SELECT s.* FROM (SELECT DISTINCT rel FROM idgen_internal.closing_statements(own, p.parent)) o, idgen_internal.new_step('close', p.parent, rel) s;
+    RETURN QUERY SELECT s.* FROM (SELECT DISTINCT rel FROM idgen_internal.partition_closing_statements(own, p.parent)) o, idgen_internal.new_step('close', p.parent, rel) s;
     IF others IS NOT NULL THEN  -- ALTER TABLE ... OWNER TO leaves the partitions out
         RETURN QUERY SELECT s.* FROM unnest(others) o, idgen_internal.keep(
             idgen_internal.new_step('close', p.parent, o), 'it has another owner than its table', format('ALTER TABLE %s OWNER TO %s', o, parent.relowner::regrole),
-            (SELECT min('42501') FROM idgen_internal.closing_statements(ARRAY[o], p.parent))) s;
+            (SELECT min('42501') FROM idgen_internal.partition_closing_statements(ARRAY[o], p.parent))) s;
     END IF;
     IF elsewhere IS NOT NULL THEN
         RETURN QUERY SELECT s.* FROM unnest(elsewhere) rel, idgen_internal.new_step('set schema', p.parent, rel, schema => schema) s;

@@ -80,12 +80,12 @@ $$;
 COMMENT ON FUNCTION idgen_internal.keep_for_dependents IS 'the report that other objects are bound to the default partition, or null';
 
 -- A partition that rows refer to cannot be detached, so the foreign keys to the table go for a moment.
-CREATE OR REPLACE FUNCTION idgen_internal.swap_default(s idgen_internal.step, successor regclass) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.swap_default(s idgen_internal.step, name text, successor regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parent CONSTANT regclass := s.parent;
     source CONSTANT regclass := s.partition;
-    names CONSTANT name[] := ARRAY(SELECT relname FROM pg_class WHERE oid IN (source, successor) ORDER BY oid = successor);
+    old_name CONSTANT name := (SELECT relname FROM pg_class WHERE oid = source);
     k pg_constraint;
     undo text[] := '{}';
     obstacle CONSTANT text := (idgen_internal.keep_for_dependents(s)).note;  -- it may have come since the plan
@@ -95,19 +95,21 @@ BEGIN
         RAISE dependent_objects_still_exist USING MESSAGE = obstacle;
     END IF;
     FOR k IN SELECT * FROM idgen_internal.foreign_keys_to(parent) WHERE confrelid IN (SELECT relid FROM pg_partition_ancestors(parent)) ORDER BY oid LOOP
-        undo := undo || idgen_internal.add_statement(k);
+        undo := undo || CASE WHEN NOT EXISTS (SELECT FROM idgen_internal.validation_blockers(k)) THEN idgen_internal.add_statement(k) ELSE
+            format('SELECT idgen_internal.without_row_security(ARRAY(SELECT idgen_internal.partition_tree(%L) UNION SELECT idgen_internal.partition_tree(%L)), %L)', s.parent, k.conrelid,
+                   format('idgen_internal.create_key(%L, %L, %L, %L)', k.conrelid, k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'))) END;
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', k.conrelid::regclass, k.conname);
     END LOOP;
     EXECUTE format('ALTER TABLE %s DETACH PARTITION %s', parent, source);
     PERFORM idgen_internal.attach(parent, source, s.ids);
-    PERFORM idgen_internal.attach(parent, successor, NULL);
+    successor := idgen_internal.add_partition(parent, source, name, successor, NULL);
     IF s.fence IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', source, idgen_internal.fence_name(s.fence));
     END IF;
 
     statement := idgen_internal.free_name(parent, (SELECT relnamespace FROM pg_class WHERE oid = source), s.label);
     EXECUTE format('ALTER TABLE %s RENAME TO %I', source, (parse_ident(statement))[2]);
-    EXECUTE format('ALTER TABLE %s RENAME TO %I', successor, names[1]);
+    EXECUTE format('ALTER TABLE %s RENAME TO %I', successor, old_name);
     FOREACH statement IN ARRAY undo LOOP
         EXECUTE statement;
     END LOOP;
@@ -123,6 +125,7 @@ DECLARE
     -- Each pair of a table that holds a key and a partition that it refers to gets a constraint and two triggers.
     pause CONSTANT interval := (SELECT count(*) FROM idgen_internal.foreign_keys_to(parent), idgen_internal.key_holders(conrelid))
                                * (SELECT count(*) FROM idgen_internal.partition_tree(parent)) * interval '0.3 ms';
+    name CONSTANT text := idgen_internal.free_name(parent, (SELECT relnamespace FROM pg_class WHERE oid = s.partition), 'default');
     successor regclass;
 BEGIN
     IF s.partition IS DISTINCT FROM idgen_internal.partition_default(parent) OR NOT idgen_internal.is_fenced(parent, s.fence)
@@ -133,15 +136,14 @@ BEGIN
                                    format('CALL %s(%L, lock_wait => %L)', idgen_internal.public_name('idgen_maintain'), parent, pause / 5));
     END IF;
     PERFORM idgen_internal.check_trusted(t) FROM unnest(referrers) t;
-    successor := idgen_internal.build_partition(
-        parent, s.partition, idgen_internal.free_name(parent, (SELECT relnamespace FROM pg_class WHERE oid = s.partition), 'default'));
+    successor := idgen_internal.build_partition(parent, s.partition, name);
     PERFORM idgen_internal.remember_partition(parent, s.ids);
 
     -- Dropping a foreign key locks every partition at both of its ends.
     PERFORM idgen_internal.with_locks(
         ARRAY[parent, s.partition] || idgen_internal.referenced_tables(parent) || referrers
             || ARRAY(SELECT idgen_internal.partition_tree(parent) WHERE referrers <> '{}'),
-        '{}', format('idgen_internal.swap_default(%L, %L)', s, successor::oid), lock_wait, retry_for);
+        '{}', format('idgen_internal.swap_default(%L, %L, %L)', s, name, successor::oid), lock_wait, retry_for);
     RAISE NOTICE 'the rows that were stranded in the default partition of % are now partition %', parent, s.partition::regclass;
     RETURN NULL;
 END

@@ -107,7 +107,7 @@ BEGIN
     LOOP
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', partition, key);
     END LOOP;
-    PERFORM idgen_internal.close_table(partition, s.parent);
+    PERFORM idgen_internal.close_detached(partition, s.parent);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.take_out IS 'drops or detaches a partition; needs the locks';

@@ -33,6 +33,32 @@ BEGIN
         error_code text
     );
     COMMENT ON TYPE idgen_internal.step IS 'one transaction of maintenance, or the reason why there is none';
+
+    CREATE TYPE idgen_internal.maintenance_phase AS ENUM (
+        'tidy', 'create', 'repair', 'validate', 'retire', 'care', 'record');
+    COMMENT ON TYPE idgen_internal.maintenance_phase IS 'the parts of a run, in their order';
+
+    CREATE TYPE idgen_internal.maintenance_task AS (
+        parent oid,
+        phase idgen_internal.maintenance_phase);
+    COMMENT ON TYPE idgen_internal.maintenance_task IS 'one phase of one table';
+
+    CREATE TYPE idgen_internal.maintenance_job AS (
+        -- For run_steps
+        is_done boolean,
+        report text,
+        pause interval,
+
+        -- The caller's arguments
+        lock_wait interval,
+        retry_for interval,
+        trust_clock boolean,
+
+        tasks idgen_internal.maintenance_task[],
+        tasks_done int,
+        steps idgen_internal.step[],  -- what is left of the last task's plan
+        reports idgen_internal.step[]);
+    COMMENT ON TYPE idgen_internal.maintenance_job IS 'a run of maintenance, and how far it is';
 END
 $$;
 
