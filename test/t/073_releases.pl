@@ -196,7 +196,7 @@ sub unfinished_migrations_stop_the_update
 
 		interrupt_1_2($server, $install, $call, $condition);
 		is($server->safe_psql('busy', 'SELECT DISTINCT stage FROM idgen_migrations'), $stage, "1.2 is interrupted while $stage");
-		like($server->error_of($update, 'busy'), qr/$refusal.*public[.](?:lines|events).*repeating its call.*idgen_undo_migration/s,
+		like($server->error_of($update, 'busy'), qr/$refusal.*public[.](?:lines|events).*HINT: [^\n]*repeating its call[^\n]*idgen_undo_migration/s,
 			"$stage stops the update, with the cure");
 		is($server->error_of("$cure;\n$update", 'busy'), '', "after $stage, the cure lets the update through");
 	}
@@ -204,7 +204,7 @@ sub unfinished_migrations_stop_the_update
 	interrupt_1_2($server, $install, $migrate, $has_copied);
 	$server->safe_psql('busy', q{SELECT format('COMMENT ON TABLE %s IS NULL', log) FROM idgen_internal.shadows \gexec});
 	is($server->safe_psql('busy', 'SELECT count(*) FROM idgen_migrations'), 0, 'without their comments, 1.2 does not see its working tables');
-	my ($cure) = $server->error_of($update, 'busy') =~ /$refusal.*idgen_shadow_\d+.*update again: ([^\n]*)/s;
+	my ($cure) = $server->error_of($update, 'busy') =~ /$refusal.*idgen_shadow_\d+.*HINT: +Remove them, and then update again: ([^\n]*)/s;
 	ok($cure, 'working tables without comments stop the update');
 	is($server->error_of("$cure\n$update;\n$migrate", 'busy'), '', 'after the statements in the hint, the update and a new migration succeed');
 	return is($server->safe_psql('busy', $remains), '100|0|0', 'the rows stay, and no working table or trigger does');
