@@ -1,12 +1,17 @@
 --
 -- Moving a key to idgen_next(): what the move touches
 --
+-- A migration asks these often, so they are in PL/pgSQL, which plans a query only once.
+--
 
 CREATE OR REPLACE FUNCTION idgen_internal.columns_tied_to(source_table oid, source_column name)
 RETURNS TABLE (rel oid, attname name)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 2
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 2
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
+BEGIN
+    RETURN QUERY
     WITH source AS (
         SELECT a.attnum, a.attlen < 8 AS narrow
         FROM pg_attribute a
@@ -36,7 +41,8 @@ AS $$
       AND d.refobjid = source_table
       AND d.refobjsubid = (SELECT source.attnum FROM source)
       AND d.classid = 'pg_constraint'::regclass
-      AND k.confrelid = source_table
+      AND k.confrelid = source_table;
+END
 $$;
 COMMENT ON FUNCTION idgen_internal.columns_tied_to IS
     'the columns that must follow a column, because they inherit it or refer to it';
@@ -50,9 +56,12 @@ RETURNS TABLE (
     is_key boolean,     -- the key itself, or its copy in a partition or child
     narrow boolean,     -- must be widened
     inherited boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE reached (rel, attname) AS (
         SELECT key_table::oid, key_column
         UNION
@@ -61,7 +70,7 @@ AS $$
         JOIN pg_attribute a ON a.attrelid = r.rel AND a.attname = r.attname
         CROSS JOIN idgen_internal.columns_tied_to(a.attrelid, a.attname) tied
     )
-    SELECT r.rel,
+    SELECT r.rel::regclass,
            a.attnum,
            a.attname,
            format('%s.%I', r.rel::regclass, a.attname),
@@ -69,7 +78,8 @@ AS $$
            a.attlen < 8,
            a.attinhcount > 0
     FROM reached r
-    JOIN pg_attribute a ON a.attrelid = r.rel AND a.attname = r.attname
+    JOIN pg_attribute a ON a.attrelid = r.rel AND a.attname = r.attname;
+END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_columns IS
     'a key and the columns that will hold its values';
@@ -123,15 +133,18 @@ RETURNS TABLE (
     seq regclass,
     rel regclass,
     tie "char")         -- i: identity; a: OWNED BY; n: named in the default
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
+BEGIN
+    RETURN QUERY
     WITH key AS (
         SELECT col.rel, col.attnum
         FROM idgen_internal.migration_columns(key_table, key_column) col
         WHERE col.is_key
     )
-    SELECT s.seqrelid, key.rel, d.deptype
+    SELECT s.seqrelid::regclass, key.rel, d.deptype
     FROM key
     JOIN pg_depend d ON d.refobjid = key.rel AND d.refobjsubid = key.attnum
     JOIN pg_sequence s ON s.seqrelid = d.objid
@@ -139,13 +152,14 @@ AS $$
       AND d.classid = 'pg_class'::regclass
 
     UNION ALL
-    SELECT s.seqrelid, key.rel, d.deptype
+    SELECT s.seqrelid::regclass, key.rel, d.deptype
     FROM key
     JOIN pg_attrdef e ON e.adrelid = key.rel AND e.adnum = key.attnum
     JOIN pg_depend d ON d.objid = e.oid
     JOIN pg_sequence s ON s.seqrelid = d.refobjid
     WHERE d.classid = 'pg_attrdef'::regclass
-      AND d.refclassid = 'pg_class'::regclass
+      AND d.refclassid = 'pg_class'::regclass;
+END
 $$;
 COMMENT ON FUNCTION idgen_internal.migration_sequences IS 'the sequences behind a key';
 
