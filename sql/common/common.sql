@@ -13,7 +13,11 @@
 \ir run/locks.sql
 \ir run/steps.sql
 \ir run/foreign_keys.sql
+\ir catalog/objects.sql
+\ir catalog/affected.sql
+\ir catalog/meaning.sql
 \ir partitions/partitions.sql
+\ir swap/swap.sql
+\ir widen/widen.sql
 \ir adopt/adopt.sql
-\ir migration/migration.sql
 \ir backfill.sql

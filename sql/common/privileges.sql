@@ -47,7 +47,8 @@ GRANT USAGE ON SCHEMA idgen_internal TO PUBLIC;
 GRANT EXECUTE ON ROUTINE
     @extschema@.idgen_timestamp(bigint), @extschema@.idgen_bound(timestamptz),
     @extschema@.idgen_parts(bigint, int), @extschema@.idgen_make(timestamptz, int, int, int),
-    @extschema@.idgen_migration_recheck(regclass, name, text)
+    @extschema@.idgen_migration_recheck(regclass, name, text), @extschema@.idgen_migration_compare(),
+    @extschema@.idgen_migration_run_as(regrole, regnamespace, text, text)
 TO PUBLIC;
 
 GRANT EXECUTE ON FUNCTION @extschema@.idgen_read_status() TO pg_monitor;
@@ -63,7 +64,12 @@ GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_
 
 -- A privilege to write a whole table or view would also allow locking it against everybody.
 GRANT SELECT ON @extschema@.idgen_partitioning, idgen_internal.policy_triggers, idgen_internal.own_runs,
-                @extschema@.idgen_migrations, idgen_internal.shadows TO PUBLIC;
+                @extschema@.idgen_migrations, idgen_internal.copies, idgen_internal.successor_views,
+                idgen_internal.progress, idgen_internal.own_progress TO PUBLIC;
+GRANT INSERT (copy) ON idgen_internal.new_progress TO PUBLIC;
+GRANT INSERT (is_wanted) ON idgen_internal.progress_cleanup TO PUBLIC;
+GRANT UPDATE (stage, done_pages, total_pages, file, mark, steps, replays, differences)
+    ON idgen_internal.own_progress TO PUBLIC;
 GRANT INSERT (policy_id, table_id) ON idgen_internal.new_runs TO PUBLIC;
 GRANT UPDATE (last_run, last_error, kept, remedies, was_canceled) ON idgen_internal.own_runs TO PUBLIC;
 GRANT SELECT ON idgen_internal.maintenance_runs TO pg_monitor;

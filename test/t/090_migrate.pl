@@ -38,16 +38,18 @@ sub same_as_the_plan
 		my ($key, $role, $forced) = @$case;
 		my $db = new_database($node, "\\set KEY '$key'\n\\i test/support/data/adoption.sql");
 
-		if ($forced)
-		{
-			$db->sql('ALTER TABLE orders FORCE ROW LEVEL SECURITY');
-			like($db->error_of($migrate), qr/55000: .*cannot be validated, since forced row security/s, 'foreign keys under forced row security are refused');
-			$db->sql('ALTER TABLE orders NO FORCE ROW LEVEL SECURITY');
-		}
+		$db->sql('ALTER TABLE orders FORCE ROW LEVEL SECURITY; ALTER TABLE "Sales".lines ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY') if $forced;
 		my ($planned, $rows) = ($db->copy, $db->rows(@tables));
 
 		$planned->run_plan('orders');
+		if ($forced)
+		{
+			like($db->error_of($migrate), qr/55000: .*Row security is forced on the owner of table public.orders.*BYPASSRLS/s,
+				'row security that binds the owner is refused, with the cure');
+			$node->sql('ALTER ROLE owner BYPASSRLS');
+		}
 		$db->$role("SET DateStyle = 'SQL, DMY'; SET search_path = '';\nCALL public.idgen_migrate('public.orders', 'id', batch_rows => 300)");
+		$node->sql('ALTER ROLE owner NOBYPASSRLS');
 		is_deeply($db->schema, $planned->schema, "a key that is $key gets the plan's schema");
 		is($db->rows(@tables) . $db->leftovers, $rows, 'with the same rows, no trigger fired and nothing left over');
 		is($db->as_superuser('SET ROLE web; INSERT INTO orders (customer_id) VALUES (1) RETURNING id > 2^60, number, ticket; SELECT count(*) FROM orders'),
@@ -96,9 +98,9 @@ sub slips
 	}
 	is_deeply($db->schema, $before, 'none of them changes anything');
 
-	$db->sql('CREATE MATERIALIZED VIEW m AS SELECT note FROM orders; CREATE TABLE heir () INHERITS (lines)');
+	$db->sql('CREATE TABLE history (old orders); CREATE TABLE heir () INHERITS (lines)');
 	$db->as_superuser('CREATE PUBLICATION everything FOR ALL TABLES');
-	return like($db->error_of($migrate), qr/55000: .*materialized view public.m.*Publication everything.*inheritance.*idgen_migration_plan/s,
+	return like($db->error_of($migrate), qr/55000: .*Publication everything.*inheritance.*column old of table public.history.*idgen_migration_plan/s,
 		'one error names all that a swap cannot carry over');
 }
 
@@ -147,13 +149,13 @@ sub standby_snapshots
 	$old->quit;
 	is($call->finish, 0, 'the swap follows');
 
-	# Waiting for the standby leaves time for such a write before every swap.
+	# Waiting for the standby leaves time for many such writes before the swap.
 	$db = new_database($node, 'CREATE TABLE orders (id serial PRIMARY KEY, position int UNIQUE DEFERRABLE); INSERT INTO orders VALUES (1, 1), (2, 2)');
 	my $traffic = Idgen::Traffic->start($node, ['UPDATE orders SET position = 3 - position;'], clients => 1, rate => 500, database => $db->name);
 	$node->poll_query_until($db->name, 'SELECT position = 2 FROM orders WHERE id = 1');
-	like($db->error_of(q{CALL idgen_migrate('orders', 'id', retry_for => '5 s')}), qr/writes that its copy cannot follow/,
-		'writes that postpone the swap each time end the call');
-	is(join('', grep { /ERROR/ } $traffic->stop), '', 'and none of them fails');
+	is($db->error_of(q{CALL idgen_migrate('orders', 'id', retry_for => '1 minute')}), '',
+		'exchanges under a deferrable constraint do not postpone a swap that waits for a standby');
+	is(join('', grep { /ERROR/ } $traffic->stop), '', 'none of those exchanges fails');
 	$standby->stop;
 	return $node->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
 }
@@ -216,13 +218,6 @@ sub nested_writes
 			  UPDATE orders SET position = 3 - position}),
 		'', 'the copy fails no commit');
 	$db->sql('DELETE FROM orders WHERE position IS NOT NULL');
-	my $early = $db->begin('SELECT 1', 'REPEATABLE READ');
-	$reader->query_safe('COMMIT');
-	wait_for_output($call, qr/catching up.*waiting: Process \d+ has a snapshot/s);
-	$reader->query_safe('BEGIN; SELECT FROM orders LIMIT 0');
-	$early->quit;
-	wait_for_output($call, qr/catching up.*waiting: Table public.orders is in use/s);
-
 	$db->sql('INSERT INTO orders (note) VALUES (NULL), (NULL); DELETE FROM orders WHERE id = 5');
 	my $late = $db->begin('SELECT 1', 'REPEATABLE READ');
 	$reader->query_safe('COMMIT');
@@ -238,20 +233,29 @@ sub stale_rows
 	my $db = new_database(
 		$node, q{
 		CREATE FUNCTION rate() RETURNS int IMMUTABLE RETURN 19;
-		CREATE FUNCTION is_set(int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN rate() > 0; END';
+		CREATE FUNCTION is_set(bigint) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN rate() > 0; END';
 		CREATE TABLE orders (id serial PRIMARY KEY, net int CONSTRAINT fair CHECK (net > rate()), tax int GENERATED ALWAYS AS (net * rate()) STORED);
 		CREATE TABLE lines (order_id int REFERENCES orders CONSTRAINT known CHECK (is_set(order_id)));
 		INSERT INTO orders (net) VALUES (20); INSERT INTO lines VALUES (1);
 		CREATE OR REPLACE FUNCTION rate() RETURNS int IMMUTABLE RETURN 21});
 
 	like($db->error_of($migrate), qr/55000: .*\Q$_\E/s, "refused: $_")
-	  for 'no longer agree with check constraint fair', 'no longer agree with generated column tax', 'known of table public.lines relies on the search_path';
+	  for 'no longer agree with check constraint fair', 'no longer agree with generated column tax', 'known of table public.lines fails on the widened rows: function rate() does not exist';
 
 	$db = new_database($node, $small);
 	$db->as_superuser('SET session_replication_role = replica; INSERT INTO lines VALUES (-7)');
-	like($db->error_of($migrate), qr/23503: .*-7.*HINT: +The migration has taken effect/s, 'an orphan is named after the swap');
+	like($db->error_of($migrate), qr/55000: .*Key [(]-7[)] of table public.lines breaks foreign key/s, 'an orphan is refused beforehand');
+	$db->sql('DELETE FROM lines WHERE order_id = -7');
+
+	my $old = $db->begin('SELECT 1', 'REPEATABLE READ');
+	my $call = $db->start($migrate);
+	wait_for_output($call, qr/waiting: Process/);
+	$db->as_superuser('SET session_replication_role = replica; INSERT INTO lines VALUES (-7)');
+	$old->quit;
+	$call->finish;
+	like($call->output, qr/-7.*HINT: +The migration has taken effect/s, 'an orphan that is written meanwhile is named after the swap');
 	$db->sql("DELETE FROM lines WHERE order_id = -7; $migrate");
-	is($db->leftovers, '', 'and the same call finishes without it');
+	is($db->leftovers, '', 'without the orphan, the same call finishes');
 
 	$db->sql('CREATE VIEW totals AS SELECT id, note, count(*) FROM orders JOIN lines ON order_id = id GROUP BY id');
 	like($db->error_of(q{CALL idgen_partition_table('orders', '1')}), qr/22023: step was read as 00:00:01/, 'a step with no unit is refused');
@@ -264,8 +268,8 @@ sub closed_copies
 		ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON orders USING (id < 5); REVOKE ALL ON lines FROM web});
 
 	interrupt($db);
-	my %copy = map { split /\|/ } split /\n/, $db->sql('SELECT rel, shadow FROM idgen_internal.shadows');
-	my $log = $copy{orders} =~ s/shadow/log/r;
+	my %copy = map { split /\|/ } split /\n/, $db->sql('SELECT rel, copy FROM idgen_internal.copies');
+	my $log = $copy{orders} =~ s/copy/log/r;
 	my $as_web = 'RESET SESSION AUTHORIZATION; SET ROLE web;';
 
 	is($db->sql("$as_web UPDATE orders SET note = 'mine' RETURNING 1"), "1\n1\n1\n1", 'a role under row security writes the table');

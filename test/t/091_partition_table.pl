@@ -142,7 +142,7 @@ sub reports_and_retention
 	my $log_start = $node->log_size;
 	$db->as_superuser('ALTER DATABASE ' . $db->name . ' SET log_min_messages = debug1');
 	like($db->messages_of($partition), qr/rows until \S+ 00:00:00\+00 are in partition public.events_old; .* how to remove it from/, 'the user is told of the old partition');
-	is($node->count_in_log(qr/partition constraint for table "events_old" is implied/, $log_start), 1, 'the swap reads no row');
+	is($node->count_in_log(qr/partition constraint for table "idgen_old_\d+" is implied/, $log_start), 1, 'the swap reads no row');
 	$before = $db->schema;
 	like($db->messages_of($partition), qr/partitioned already.*created 0 partitions/s, 'a second call finds nothing to do');
 	is_deeply($db->schema, $before, 'and changes nothing');
@@ -175,7 +175,7 @@ sub refusals
 		ALTER TABLE unindexed ALTER id SET NOT NULL});
 	my $before = $db->schema;
 
-	like($db->error_of($partition), qr/55000: .*materialized view.*ID of the future.*NO INHERIT.*Publication feed.*whole row.*exclusion constraint.*Unique index/s,
+	like($db->error_of($partition), qr/55000: .*ID of the future.*NO INHERIT.*Publication feed.*whole row.*exclusion constraint.*Unique index/s,
 		'one error names every cause');
 	for my $case (
 		[ q{'plain', '1 day'}, qr/no column with DEFAULT idgen_next.*idgen_migrate/s ],
@@ -187,7 +187,7 @@ sub refusals
 		[ q{'twice', NULL}, qr/22004/ ],
 		[ q{'hashed', '1 day'}, qr/not partitioned by a range of IDs/ ],
 		[ q{'counted', '1 day'}, qr/is not a table/ ],
-		[ q{'unindexed', '1 day', key_column => 'id'}, qr/55000: .* holds IDs of the future/ ])
+		[ q{'unindexed', '1 day', key_column => 'id'}, qr/55000: .* is an ID of the future/s ])
 	{
 		like($db->error_of("CALL idgen_partition_table($case->[0])"), $case->[1], "($case->[0]) is refused");
 	}

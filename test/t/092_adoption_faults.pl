@@ -13,13 +13,14 @@ my $tables = q{
 	CREATE TABLE lines (order_id int REFERENCES orders ON DELETE CASCADE);
 	INSERT INTO orders SELECT generate_series(-300, -1); INSERT INTO lines SELECT id FROM orders};
 
-# Every step runs DDL.  A session's second step stops in it, for a lock or for lack of space.  The rehearsal is no step.
+# A step runs DDL or records its progress.  A session's second step stops there, for good or for lack of space.  The checks
+# before the first step are rolled back, and do not count.  A crash loses what was compared, so one comes only while copying.
 my $trap = q{
-	CREATE FUNCTION trap() RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+	CREATE FUNCTION trap() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 	BEGIN
-		IF current_setting('test.fault', true) IS NULL OR EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()) THEN
+		IF current_setting('test.fault', true) IS NULL THEN
 			RETURN;
-		ELSIF current_setting('test.first', true) IS NULL THEN
+		ELSIF coalesce(current_setting('test.first', true), '') = '' THEN
 			PERFORM set_config('test.first', pg_current_xact_id()::text, false);
 		ELSIF current_setting('test.first') = pg_current_xact_id()::text THEN
 			RETURN;
@@ -30,7 +31,12 @@ my $trap = q{
 			PERFORM pg_sleep(3600);
 		END IF;
 	END $$;
-	CREATE EVENT TRIGGER trap ON ddl_command_end EXECUTE FUNCTION trap()};
+	CREATE FUNCTION trap_ddl() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM public.trap(); END';
+	CREATE EVENT TRIGGER trap ON ddl_command_end EXECUTE FUNCTION trap_ddl();
+	CREATE FUNCTION trap_progress() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM public.trap(); RETURN NULL; END';
+	CREATE TRIGGER trap AFTER UPDATE ON idgen_internal.progress FOR EACH ROW
+	WHEN (NEW.done_pages > OLD.done_pages AND (NEW.stage = 'copying' OR current_setting('test.fault', true) IN ('full disk', 'cancel')))
+	EXECUTE FUNCTION trap_progress()};
 
 # Returns the database as it is after the fault, or nothing if the call had ended before.
 sub suffer

@@ -60,7 +60,7 @@ in_each_edition(
 		isnt(
 			adopt(
 				$node, q{
-				SELECT replace(pg_get_functiondef('idgen_internal.start_logging'::regproc), 'AFTER INSERT OR UPDATE OR DELETE', 'AFTER INSERT OR DELETE') \gexec}),
-			'', 'the ledger shows it if updates are not logged') if $edition eq 'C';
+				SELECT replace(pg_get_functiondef('idgen_internal.start_logging'::regproc), 'INSERT OR UPDATE OR DELETE', 'INSERT OR DELETE') \gexec}),
+			'', 'a migration that does not log updates is caught') if $edition eq 'C';
 	});
 done_testing();

@@ -1,4 +1,5 @@
--- The checks that come before a table is widened or partitioned.
+-- Adopting existing tables: the checks that come first, and the public calls.  A key moves to
+-- idgen_next() while its table is in use (migrate.sql), or by a plan that locks it (plan.sql).
 
 \ir source_text.sql
 \ir scope.sql
@@ -13,3 +14,12 @@
 \ir probes.sql
 \ir partition_blockers.sql
 \ir first_bound.sql
+\ir switch.sql
+\ir review.sql
+\ir rehearsal.sql
+\ir migrate.sql
+\ir plan.sql
+\ir plan_checks.sql
+\ir first_partition.sql
+\ir partition.sql
+\ir unfinished.sql

@@ -1,0 +1,449 @@
+--
+-- Building the relation that will take another's place
+--
+-- A successor gets what decides how rows are stored and planned for: columns, valid checks,
+-- indexes and statistics.  Defaults, triggers, policies and privileges follow in the swap.
+--
+
+-- Newer minor releases keep a column's version among its options, which must not be copied.
+CREATE OR REPLACE FUNCTION idgen_internal.option_list(options text[], prefix text DEFAULT '')
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT string_agg(format('%s%I = %L', prefix, o.option_name, o.option_value), ', ')
+            FROM pg_options_to_table(options) o
+            WHERE o.option_name <> 'pg_attver');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.option_list IS 'stored options as a list for SET or WITH';
+
+CREATE OR REPLACE FUNCTION idgen_internal.storage_clauses(rel regclass)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    method name;
+    options text;
+BEGIN
+    SELECT m.amname,
+           concat_ws(', ', idgen_internal.option_list(c.reloptions),
+                     idgen_internal.option_list(toast.reloptions, 'toast.'))
+    INTO method, options
+    FROM pg_class c
+    LEFT JOIN pg_class toast ON toast.oid = c.reltoastrelid
+    LEFT JOIN pg_am m ON m.oid = c.relam
+    WHERE c.oid = rel;
+
+    RETURN concat(' USING ' || quote_ident(method), ' WITH (' || nullif(options, '') || ')');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.storage_clauses IS
+    'the USING and WITH clauses of a table or a view';
+
+-- A constraint's definition has no place for a tablespace, but this setting serves every kind.
+CREATE OR REPLACE FUNCTION idgen_internal.in_tablespace_of(rel regclass, statement text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tablespace CONSTANT name := (
+        SELECT t.spcname
+        FROM pg_class c
+        JOIN pg_tablespace t ON t.oid = c.reltablespace
+        WHERE c.oid = rel);
+BEGIN
+    IF tablespace IS NULL THEN
+        RETURN statement;
+    END IF;
+    RETURN format('SET LOCAL default_tablespace = %L; %s; SET LOCAL default_tablespace = %L',
+                  tablespace, statement, '');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.in_tablespace_of IS
+    'makes a statement create its relation in the tablespace of another';
+
+-- This is for when LIKE will not do: ALTER TABLE cannot widen what a generated column uses.
+CREATE OR REPLACE FUNCTION idgen_internal.column_definitions(
+    original idgen_internal.object,
+    widened name[])
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    a pg_attribute;
+    definitions text[] := ARRAY[]::text[];
+    type text;
+    generation text;
+    is_not_null boolean;
+BEGIN
+    FOR a IN
+        SELECT *
+        FROM pg_attribute c
+        WHERE c.attrelid = original.rel
+          AND c.attnum > 0
+          AND NOT c.attisdropped
+        ORDER BY c.attnum
+    LOOP
+        type := CASE WHEN a.attname = ANY (widened) THEN idgen_internal.wider_type(a.atttypid)::text
+                     ELSE format_type(a.atttypid, a.atttypmod) END;
+
+        SELECT format('GENERATED ALWAYS AS (%s) %s',
+                      idgen_internal.expression_text(d.adbin, d.adrelid, original.path),
+                      CASE a.attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END)
+        INTO generation
+        FROM pg_attrdef d
+        WHERE (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+          AND a.attgenerated <> '';
+
+        -- From PostgreSQL 18 on, this is a constraint, which has a name and may be NOT VALID.
+        is_not_null := a.attnotnull AND NOT EXISTS (
+            SELECT FROM pg_constraint k
+            WHERE (k.conrelid, k.contype, k.conkey[1]) = (a.attrelid, 'n', a.attnum));
+
+        definitions := definitions || concat_ws(
+            ' ', quote_ident(a.attname), type,
+            'COLLATE ' || nullif(a.attcollation, 0)::regcollation,
+            generation,
+            CASE WHEN is_not_null THEN 'NOT NULL' END);
+    END LOOP;
+    RETURN array_to_string(definitions, ', ');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.column_definitions IS
+    'the columns of a table for CREATE TABLE, with some of them widened';
+
+-- No statistics target is -1 before PostgreSQL 17, and null from then on.
+CREATE OR REPLACE FUNCTION idgen_internal.column_settings(original regclass, successor text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    actions text;
+BEGIN
+    SELECT string_agg(format('ALTER COLUMN %I %s', a.attname, s.setting), ', ' ORDER BY a.attnum)
+    INTO actions
+    FROM pg_attribute a
+    JOIN pg_type t ON t.oid = a.atttypid
+    CROSS JOIN unnest(ARRAY[
+        'SET STATISTICS ' || nullif(a.attstattarget, -1),
+        'SET (' || idgen_internal.option_list(a.attoptions) || ')',
+        'SET COMPRESSION ' || CASE a.attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,
+        'SET STORAGE ' || CASE nullif(a.attstorage, t.typstorage)
+                          WHEN 'p' THEN 'PLAIN'
+                          WHEN 'e' THEN 'EXTERNAL'
+                          WHEN 'm' THEN 'MAIN'
+                          WHEN 'x' THEN 'EXTENDED' END]) s (setting)
+    WHERE a.attrelid = original
+      AND a.attnum > 0
+      AND s.setting IS NOT NULL;
+
+    RETURN 'ALTER TABLE ONLY ' || successor || ' ' || actions;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.column_settings IS
+    'the statement that restores how columns are stored and analyzed; null if none is needed';
+
+CREATE OR REPLACE FUNCTION idgen_internal.feeds_generated_column(rel regclass, columns name[])
+RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_attribute a
+        JOIN pg_depend d
+            ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, rel, a.attnum)
+        JOIN pg_attrdef e ON (e.tableoid, e.oid) = (d.classid, d.objid)
+        WHERE a.attrelid = rel
+          AND a.attname = ANY (columns)
+          AND e.adnum <> a.attnum);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.feeds_generated_column IS
+    'whether a generated column uses any of these columns';
+
+-- LIKE copies parsed expressions, and so is exact.  But it takes a constraint that is not valid
+-- for one that is.
+CREATE OR REPLACE FUNCTION idgen_internal.actions_after_like(rel regclass, widened name[])
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('DROP CONSTRAINT IF EXISTS %I', k.conname)
+    FROM pg_constraint k
+    WHERE k.conrelid = rel
+      AND k.contype IN ('c', 'n')
+      AND (NOT k.convalidated OR k.conname = 'idgen_first_partition');
+
+    RETURN QUERY
+    SELECT format('ALTER COLUMN %I TYPE %s', a.attname, idgen_internal.wider_type(a.atttypid))
+    FROM pg_attribute a
+    WHERE a.attrelid = rel
+      AND a.attname = ANY (widened);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.actions_after_like IS
+    'the ALTER TABLE actions that finish a table that was created LIKE another';
+
+CREATE OR REPLACE FUNCTION idgen_internal.actions_after_list(rel regclass)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    path CONSTANT text := (idgen_internal.relation_object(rel)).path;
+    check_id oid;
+    k idgen_internal.object;
+BEGIN
+    FOR check_id IN
+        SELECT c.oid
+        FROM pg_constraint c
+        WHERE c.conrelid = rel
+          AND c.contype IN ('c', 'n')
+          AND c.convalidated
+    LOOP
+        k := idgen_internal.object_of('pg_constraint'::regclass, check_id);
+        k.path := path;
+        RETURN NEXT format('ADD CONSTRAINT %I %s', k.name, idgen_internal.definition(k));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.actions_after_list IS
+    'the ALTER TABLE actions that finish a table that was created from column_definitions';
+
+-- Without a partition_key, the successor is partitioned or stored as the original is.
+CREATE OR REPLACE FUNCTION idgen_internal.create_table_like(
+    rel regclass,
+    successor text,
+    widened name[],
+    partition_key text DEFAULT NULL,
+    with_indexes boolean DEFAULT false)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    original CONSTANT idgen_internal.object := idgen_internal.relation_object(rel);
+    persistence CONSTANT "char" := (SELECT c.relpersistence FROM pg_class c WHERE c.oid = rel);
+    columns text;
+    actions text[];
+    statements text[];
+BEGIN
+    IF idgen_internal.feeds_generated_column(rel, widened) THEN
+        columns := idgen_internal.column_definitions(original, widened);
+        actions := ARRAY(SELECT idgen_internal.actions_after_list(rel));
+    ELSE
+        columns := format('LIKE %s INCLUDING CONSTRAINTS INCLUDING GENERATED %s',
+                          rel, CASE WHEN with_indexes THEN 'INCLUDING INDEXES' END);
+        actions := ARRAY(SELECT idgen_internal.actions_after_like(rel, widened));
+    END IF;
+
+    partition_key := coalesce(partition_key, idgen_internal.definition(original));
+    statements := ARRAY[idgen_internal.in_tablespace_of(rel, format(
+        'CREATE %s TABLE %s (%s)%s',
+        CASE persistence WHEN 'u' THEN 'UNLOGGED' END, successor, columns,
+        coalesce(' PARTITION BY ' || partition_key, idgen_internal.storage_clauses(rel))))];
+    statements := statements
+        || ARRAY(SELECT format('ALTER TABLE %s %s', successor, unnest(actions)))
+        || idgen_internal.column_settings(rel, successor);
+
+    PERFORM idgen_internal.run_changes(ARRAY(
+        SELECT idgen_internal.owner_change('create copies', original, unnest(statements))));
+    RETURN successor::regclass;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.create_table_like IS
+    'creates an empty table with the columns and valid checks of another, as its owner';
+
+-- A partitioned table's index adopts the like ones of its partitions.
+CREATE OR REPLACE FUNCTION idgen_internal.index_statements(
+    original idgen_internal.object,
+    successor text,
+    name name)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    after_the_names CONSTANT text := '^(?:[^"]|"[^"]*")*? (USING .*)$';
+    deferral CONSTANT text := '(?: DEFERRABLE(?: INITIALLY DEFERRED)?)?$';
+    index record;
+    source idgen_internal.object := original;
+    definition text;
+    deferred text;
+    statement text;
+BEGIN
+    SELECT i.indisunique, k.oid AS constraint_id, k.contype,
+           ' WITH (' || idgen_internal.option_list(c.reloptions) || ')' AS options
+    INTO index
+    FROM pg_index i
+    JOIN pg_class c ON c.oid = i.indexrelid
+    LEFT JOIN pg_constraint k
+        ON (k.conrelid, k.conindid) = (i.indrelid, i.indexrelid) AND k.contype IN ('p', 'u', 'x')
+    WHERE i.indexrelid = original.objid;
+
+    IF index.constraint_id IS NULL THEN
+        statement := format('CREATE %sINDEX %I ON %s %s',
+                            CASE WHEN index.indisunique THEN 'UNIQUE ' END, name, successor,
+                            substring(idgen_internal.definition(original) FROM after_the_names));
+    ELSE
+        -- Only the definition of an exclusion constraint has the options of its index.
+        source.kind := 'constraint';
+        source.objid := index.constraint_id;
+        definition := idgen_internal.definition(source);
+        deferred := substring(definition FROM deferral);
+        statement := format('ALTER TABLE %s ADD CONSTRAINT %I %s%s%s',
+                            successor, name, regexp_replace(definition, deferral, ''),
+                            CASE WHEN index.contype <> 'x' THEN index.options END, deferred);
+    END IF;
+    RETURN NEXT idgen_internal.in_tablespace_of(original.objid, statement);
+
+    RETURN QUERY
+    SELECT format('ALTER INDEX %s.%I ALTER COLUMN %s SET STATISTICS %s',
+                  original.schema::regnamespace, name, a.attnum, a.attstattarget)
+    FROM pg_attribute a
+    WHERE a.attrelid = original.objid
+      AND a.attstattarget >= 0;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.index_statements IS
+    'the statements that give another relation the like of an index, or of its constraint';
+
+CREATE OR REPLACE FUNCTION idgen_internal.statistics_statements(
+    original idgen_internal.object,
+    successor text,
+    name name)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    s CONSTANT pg_statistic_ext := (SELECT x FROM pg_statistic_ext x WHERE x.oid = original.objid);
+    full_name CONSTANT text := format('%s.%I', s.stxnamespace::regnamespace, name);
+    kinds CONSTANT text := concat_ws(', ',
+                                     CASE WHEN 'd' = ANY (s.stxkind) THEN 'ndistinct' END,
+                                     CASE WHEN 'f' = ANY (s.stxkind) THEN 'dependencies' END,
+                                     CASE WHEN 'm' = ANY (s.stxkind) THEN 'mcv' END);
+BEGIN
+    RETURN NEXT format('CREATE STATISTICS %s%s ON %s FROM %s',
+                       full_name, ' (' || nullif(kinds, '') || ')',
+                       idgen_internal.definition(original), successor);
+    IF s.stxstattarget >= 0 THEN
+        RETURN NEXT format('ALTER STATISTICS %s SET STATISTICS %s', full_name, s.stxstattarget);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.statistics_statements IS
+    'the statements that give another relation the like of a statistics object';
+
+-- Indexes and statistics objects have names that are unique in their schema.  So those of a
+-- successor have an interim name until the swap.
+CREATE OR REPLACE FUNCTION idgen_internal.interim_name(o idgen_internal.object, successor regclass)
+RETURNS name
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN format('idgen_%s_%s_%s', o.kind, successor::oid, o.objid);
+COMMENT ON FUNCTION idgen_internal.interim_name IS
+    'the name of a successor''s index or statistics object';
+
+CREATE OR REPLACE FUNCTION idgen_internal.missing_indexes(rel regclass, successor regclass)
+RETURNS SETOF idgen_internal.object
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    present CONSTANT name[] := ARRAY(
+        SELECT c.relname
+        FROM pg_index i
+        JOIN pg_class c ON c.oid = i.indexrelid
+        WHERE i.indrelid = successor
+        UNION ALL
+        SELECT s.stxname
+        FROM pg_statistic_ext s
+        WHERE s.stxrelid = successor);
+BEGIN
+    RETURN QUERY
+    WITH wanted (classid, objid) AS (
+        SELECT 'pg_class'::regclass::oid, i.indexrelid
+        FROM pg_index i
+        WHERE i.indrelid = rel
+        UNION ALL
+        SELECT s.tableoid, s.oid
+        FROM pg_statistic_ext s
+        WHERE s.stxrelid = rel
+    )
+    SELECT o.*
+    FROM wanted w
+    CROSS JOIN idgen_internal.object_of(w.classid, w.objid) o
+    WHERE idgen_internal.interim_name(o, successor) <> ALL (present)
+    ORDER BY o.objid;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.missing_indexes IS
+    'the indexes and statistics objects of a relation that its successor still lacks';
+
+CREATE OR REPLACE FUNCTION idgen_internal.index_changes(
+    phase idgen_internal.phase,
+    original idgen_internal.object,
+    successor regclass,
+    name name)
+RETURNS SETOF idgen_internal.change
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    statements text[];
+BEGIN
+    IF original.kind = 'index' THEN
+        statements := ARRAY(
+            SELECT idgen_internal.index_statements(original, successor::text, name));
+    ELSE
+        statements := ARRAY(
+            SELECT idgen_internal.statistics_statements(original, successor::text, name));
+    END IF;
+
+    RETURN QUERY
+    SELECT c.*
+    FROM unnest(statements) statement
+    CROSS JOIN idgen_internal.owner_change(phase, original, statement) c;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.index_changes IS
+    'the changes that give a relation the like of an index or a statistics object';
+
+CREATE OR REPLACE FUNCTION idgen_internal.build_index(o idgen_internal.object, successor regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM idgen_internal.run_changes(ARRAY(
+        SELECT idgen_internal.index_changes('create copies', o, successor,
+                                            idgen_internal.interim_name(o, successor))));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.build_index IS
+    'gives a successor the like of one index or statistics object';
+
+CREATE OR REPLACE FUNCTION idgen_internal.build_indexes(rel regclass, successor regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    o idgen_internal.object;
+BEGIN
+    FOR o IN SELECT * FROM idgen_internal.missing_indexes(rel, successor) LOOP
+        PERFORM idgen_internal.build_index(o, successor);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.build_indexes IS
+    'gives a successor all the indexes and statistics objects of its original';
