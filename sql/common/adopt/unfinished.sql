@@ -6,7 +6,7 @@
 CREATE OR REPLACE VIEW @extschema@.idgen_migrations AS
 SELECT coalesce(key_table.oid::regclass, c.rel) AS key_table,
        c.rel AS affected_table,
-       CASE WHEN p.stage IS NOT NULL AND c.is_original THEN p.stage::text
+       CASE WHEN p.stage IS NOT NULL AND c.is_original THEN p.stage::text COLLATE "C"
             WHEN NOT pg_is_in_recovery() THEN 'interrupted' END AS stage,
        CASE WHEN p.stage = 'copying' THEN idgen_internal.percent_done(p)
             WHEN p.stage > 'recopying' THEN 100 END AS percent_copied
