@@ -59,6 +59,9 @@ DECLARE
     copies CONSTANT idgen_internal.copies[] := idgen_internal.copies_to_undo(rel);
 BEGIN
     PERFORM idgen_internal.check_owner(rel);
+    PERFORM idgen_internal.refuse(format('cannot undo the migration of table %s', rel),
+                                  array_agg(b.blocker), array_agg(b.hint))
+    FROM idgen_internal.former_owner_blockers(ARRAY[rel]) b;
 
     IF cardinality(copies) > 0 THEN
         PERFORM idgen_internal.drop_copies(copies, job.lock_wait, retry_for);

@@ -43,6 +43,24 @@ $$;
 COMMENT ON FUNCTION idgen_internal.column_blockers IS
     'why the definition of a column keeps it narrow, by any method';
 
+CREATE OR REPLACE FUNCTION idgen_internal.former_owner_blockers(tables regclass[])
+RETURNS TABLE (blocker text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('Table %s has an unfinished migration, whose copy belongs to role %s.',
+                  c.rel, c.owner::regrole),
+           'Have a member of both owners call idgen_undo_migration().'::text
+    FROM idgen_internal.copies c
+    WHERE c.rel = ANY (tables)
+      AND NOT pg_has_role(c.owner, 'USAGE');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.former_owner_blockers IS
+    'the copies that the current role cannot drop, since their tables have changed owners';
+
 CREATE OR REPLACE FUNCTION idgen_internal.copy_blockers(tables regclass[], key_table regclass)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -83,7 +101,9 @@ BEGIN
     FROM unnest(tables) rel
     CROSS JOIN idgen_internal.copy_of(rel) c
     JOIN pg_class other ON other.oid::text = c.migration
-    WHERE other.oid <> key_table;
+    WHERE other.oid <> key_table
+    UNION ALL
+    SELECT * FROM idgen_internal.former_owner_blockers(tables);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.copy_blockers IS 'why these tables cannot have copies';

@@ -65,6 +65,24 @@ $$;
 COMMENT ON FUNCTION idgen_internal.immediate_checks IS
     'the statements that make the deferrable constraints of a copy check at once';
 
+-- Mirrors read the index pages that other mirrors write to, and PostgreSQL would take that for a
+-- conflict between SERIALIZABLE transactions.  It fails none for conflicts that all run in the
+-- order of the commits, so such mirrors take turns.  One that would wait long takes the risk.
+CREATE OR REPLACE FUNCTION idgen_internal.take_turn_to_commit()
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET lock_timeout = '50ms'
+AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('idgen'), hashtext('mirror'));
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.take_turn_to_commit IS
+    'waits a moment for the commit of the SERIALIZABLE transaction that mirrored last';
+
 -- As a statement trigger, this function learns that someone else has written to a working table.
 --
 -- SET CONSTRAINTS ALL IMMEDIATE would fire the mirror for each row, so it defers itself again.
@@ -88,6 +106,8 @@ BEGIN
     SET CONSTRAINTS %8$s DEFERRED;
     IF ((idgen_internal.progress_of(%2$L::oid)).stage >= 'comparing') IS NOT TRUE THEN
         RETURN NULL;
+    ELSIF current_setting('transaction_isolation') = 'serializable' THEN
+        PERFORM idgen_internal.take_turn_to_commit();
     END IF;
 
     BEGIN
