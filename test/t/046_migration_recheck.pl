@@ -33,7 +33,7 @@ $node->sql(
 	q{BEGIN;
 	  INSERT INTO items OVERRIDING SYSTEM VALUE VALUES (idgen_bound(now() + '1 day'));
 	  PREPARE TRANSACTION 'writer'});
-fails_whole(qr/lock timeout/, 'a writer holds on');
+fails_whole(qr/could not get the locks/, 'a writer holds on');
 
 my $errors = '';
 my $migration = IPC::Run::start([ 'psql', '-Xq', '-c', $plan, $node->connstr('postgres') ], '>&', \$errors);

@@ -19,6 +19,7 @@
 \ir rehearsal.sql
 \ir migrate.sql
 \ir plan.sql
+\ir plan_blockers.sql
 \ir plan_checks.sql
 \ir first_partition.sql
 \ir partition.sql

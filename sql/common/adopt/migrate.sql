@@ -123,6 +123,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET IntervalStyle = postgres
 SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     -- The copies have a column and an index more, and are built beside the tables.
@@ -197,6 +198,7 @@ BEGIN
     job := idgen_internal.swap_copies(job);
     IF job.task = 'finish' THEN
         PERFORM idgen_internal.switch_key(job.key_table, job.key_column);
+        PERFORM idgen_internal.discard_cached_plans(job.tables[1]);
         job.tables := NULL;
         job.report := format('column %s.%I now takes its values from idgen_next()',
                              job.key_table, job.key_column);
@@ -207,10 +209,12 @@ $$;
 COMMENT ON FUNCTION idgen_internal.swap_and_switch IS
     'the step that puts the copies in place, and gives the key its default';
 
+-- Planning a query on the catalogs costs more than running it, so each is planned once.
 CREATE OR REPLACE FUNCTION idgen_internal.migration_step(job idgen_internal.migration)
 RETURNS idgen_internal.migration
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = job.key_table) THEN

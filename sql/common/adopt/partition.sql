@@ -184,6 +184,7 @@ SET search_path = pg_catalog, pg_temp
 SET IntervalStyle = postgres
 SET DateStyle = ISO
 SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     rel CONSTANT regclass := (job.policy).parent;
@@ -276,6 +277,7 @@ BEGIN
     END IF;
 
     job.policy.parent := idgen_internal.swap_in_parent(job.policy, job.key_column, rel, bound);
+    PERFORM idgen_internal.discard_cached_plans(rel);
     job.report := concat(
         format('table %s is partitioned, and its rows until %s are in partition %s',
                (job.policy).parent::regclass, end_time, rel),
@@ -321,6 +323,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.partitioning_step(job idgen_internal.p
 RETURNS idgen_internal.partitioning
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     retry_for CONSTANT interval := idgen_internal.step_retry_for(job.retry_for);

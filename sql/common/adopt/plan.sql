@@ -175,23 +175,15 @@ DECLARE
     none CONSTANT text[] := ARRAY[]::text[];
     changes CONSTANT idgen_internal.change[] := idgen_internal.plan_changes(key_table, key_column);
     forced CONSTANT regclass[] := idgen_internal.forced_tables(key_table, key_column);
-    tables text;
     analyzed text;
     change idgen_internal.change;
 BEGIN
-    WITH changed AS (
-        SELECT c.rel,
-               bool_or(c.narrow) AND NOT idgen_internal.has_foreign_part(c.rel) AS is_analyzed
-        FROM idgen_internal.migration_columns(key_table, key_column) c
-        WHERE (c.is_key OR c.narrow)
-          AND NOT c.inherited
-        GROUP BY c.rel
-    )
-    SELECT string_agg(t.rel::text, ', ' ORDER BY t.rel <> key_table, t.rel::text COLLATE "C"),
-           string_agg(t.rel::text, ', ' ORDER BY t.rel::text COLLATE "C")
-               FILTER (WHERE t.is_analyzed)
-    INTO tables, analyzed
-    FROM changed t;
+    SELECT string_agg(DISTINCT c.rel::text COLLATE "C", ', ')
+    INTO analyzed
+    FROM idgen_internal.migration_columns(key_table, key_column) c
+    WHERE c.narrow
+      AND NOT c.inherited
+      AND NOT idgen_internal.has_foreign_part(c.rel);
 
     -- This fails in a caller's transaction whose snapshot is fixed, where the recheck could
     -- miss rows.
@@ -199,9 +191,10 @@ BEGIN
         ('BEGIN ISOLATION LEVEL READ COMMITTED', NULL, false,
          ARRAY['Keep psql''s ON_ERROR_ROLLBACK off, or it will skip a step that fails and commit '
                'the rest.']),
-        ('SET LOCAL lock_timeout = ''5s''', NULL, false, none),
         ('SET LOCAL search_path = pg_catalog, pg_temp', NULL, false, none),
-        (format('LOCK TABLE %s IN %s MODE', tables, exclusive), exclusive, false, none);
+        (format('CALL %s(%L::regclass, %L::name)',
+                idgen_internal.public_name('idgen_migration_lock'), key_table, key_column),
+         exclusive, false, none);
 
     RETURN QUERY
     SELECT format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', rel), exclusive, false, none
@@ -250,6 +243,7 @@ RETURNS TABLE (step int, statement text, lock text, rewrites boolean, warnings t
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     findings text[];

@@ -12,7 +12,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.direct_dependents(class oid, id oid)
 RETURNS TABLE (classid oid, objid oid, objsubid int, used_column name, uses_type boolean)
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     rel CONSTANT oid := CASE WHEN class = 'pg_class'::regclass THEN id END;

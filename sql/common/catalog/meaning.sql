@@ -82,7 +82,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.relation_facts(rel regclass)
 RETURNS SETOF text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     c CONSTANT pg_class := (SELECT r FROM pg_class r WHERE r.oid = rel);
@@ -178,7 +177,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.object_facts(class oid, id oid)
 RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     facts text[];

@@ -49,6 +49,7 @@ LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    operators oid[];
     schemas text[];
 BEGIN
     WITH users (classid, objid) AS (
@@ -60,12 +61,22 @@ BEGIN
           AND part.refobjid = ANY (objects)
           AND part.deptype IN ('a', 'i')
     )
-    SELECT array_agg(DISTINCT o.oprnamespace::regnamespace::text COLLATE "C")
-    INTO schemas
+    SELECT array_agg(operator)
+    INTO operators
     FROM users u
-    JOIN pg_depend d ON (d.classid, d.objid) = (u.classid, u.objid)
-    JOIN pg_operator o ON (o.tableoid, o.oid) = (d.refclassid, d.refobjid)
-    WHERE o.oprnamespace <> 'pg_catalog'::regnamespace;
+    CROSS JOIN unnest(ARRAY(
+        SELECT d.refobjid
+        FROM pg_depend d
+        WHERE (d.classid, d.objid) = (u.classid, u.objid)
+          AND d.refclassid = 'pg_operator'::regclass)) operator;
+
+    IF operators IS NOT NULL THEN
+        SELECT array_agg(DISTINCT o.oprnamespace::regnamespace::text COLLATE "C")
+        INTO schemas
+        FROM pg_operator o
+        WHERE o.oid = ANY (operators)
+          AND o.oprnamespace <> 'pg_catalog'::regnamespace;
+    END IF;
 
     RETURN concat_ws(', ', 'pg_catalog', array_to_string(schemas, ', '), 'pg_temp');
 END
@@ -79,7 +90,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.object_of(class oid, id oid)
 RETURNS idgen_internal.object
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     o idgen_internal.object;

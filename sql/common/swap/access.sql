@@ -107,7 +107,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.access_statements(o idgen_internal.obj
 RETURNS SETOF text
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 2
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     routine CONSTANT text := 'ROUTINE ' || o.objid::regprocedure;

@@ -37,7 +37,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.recreation_blockers(o idgen_internal.o
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
     RETURN QUERY
@@ -115,7 +114,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.table_blockers(rel regclass)
 RETURNS TABLE (blocker text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL RESTRICTED ROWS 1
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     whole_row CONSTANT smallint := 0;

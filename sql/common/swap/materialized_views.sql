@@ -197,6 +197,9 @@ BEGIN
     PERFORM idgen_internal.lock_for_swap(idgen_internal.swap_locks(ARRAY[view.original], widened),
                                          lock_wait, retry_for);
     PERFORM idgen_internal.replace_relations(ARRAY[view.original], ARRAY[view.successor], widened);
+    IF with_data THEN
+        PERFORM idgen_internal.discard_cached_plans(view.successor);
+    END IF;
     RETURN report;
 END
 $$;

@@ -95,22 +95,33 @@ COMMENT ON FUNCTION idgen_internal.foreign_key_changes IS
     'the changes that move foreign keys to new tables, and leave their validation for later';
 
 -- A cached plan may hold an old row type, as in NULL::orders, and only a change of operators
--- discards every plan.  A session keeps the meaning of %TYPE until its function is altered.
-CREATE OR REPLACE FUNCTION idgen_internal.cache_changes(relations regclass[])
+-- discards every plan.  That goes for this session's too, so a swap does this last.
+CREATE OR REPLACE FUNCTION idgen_internal.discard_cached_plans(rel regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    schema CONSTANT regnamespace := (SELECT c.relnamespace FROM pg_class c WHERE c.oid = rel);
+BEGIN
+    EXECUTE format('CREATE OPERATOR %1$s.#@#@# '
+                   '(FUNCTION = booleq, LEFTARG = bool, RIGHTARG = bool); '
+                   'DROP OPERATOR %1$s.#@#@# (bool, bool)', schema);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.discard_cached_plans IS
+    'makes every session plan anew once the swap of a relation commits';
+
+-- A session keeps the meaning of %TYPE until its function is altered.
+CREATE OR REPLACE FUNCTION idgen_internal.recompile_changes(relations regclass[])
 RETURNS SETOF idgen_internal.change
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     o CONSTANT idgen_internal.object := idgen_internal.relation_object(relations[1]);
-    operator_name CONSTANT text := o.schema::regnamespace || '.#@#@#';
     f record;
 BEGIN
-    RETURN NEXT idgen_internal.caller_change('restore settings', o, format(
-        'CREATE OPERATOR %s (FUNCTION = booleq, LEFTARG = bool, RIGHTARG = bool)', operator_name));
-    RETURN NEXT idgen_internal.caller_change('restore settings', o, format(
-        'DROP OPERATOR %s (bool, bool)', operator_name));
-
     FOR f IN
         SELECT p.oid::regprocedure AS name, p.prosecdef
         FROM pg_proc p
@@ -128,8 +139,8 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.cache_changes IS
-    'the changes that make open sessions forget the old types';
+COMMENT ON FUNCTION idgen_internal.recompile_changes IS
+    'the changes that make open sessions compile the functions that name these relations anew';
 
 CREATE OR REPLACE FUNCTION idgen_internal.swap_changes(
     relations regclass[],
@@ -161,7 +172,7 @@ BEGIN
     FOR i IN 1 .. cardinality(relations) LOOP
         RETURN QUERY SELECT * FROM idgen_internal.handover_changes(relations[i], successors[i]);
     END LOOP;
-    RETURN QUERY SELECT * FROM idgen_internal.cache_changes(relations);
+    RETURN QUERY SELECT * FROM idgen_internal.recompile_changes(relations);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.swap_changes IS 'what every swap does, but for the foreign keys';

@@ -91,7 +91,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.safeguard_mark(c idgen_internal.copies
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     working_tables CONSTANT oid[] := ARRAY[c.copy, c.log, c.pending];

@@ -24,6 +24,7 @@ SELECT t.tgrelid::regclass AS rel,
        f.proowner AS owner,
        f.pronamespace::regnamespace AS schema,
        name.number,
+       f.oid AS function_id,
        t.oid AS trigger_id,
        name.number = t.tgrelid::text AS is_original,
        argument.parts[1] AS migration,
@@ -41,27 +42,30 @@ LEFT JOIN pg_class pending
      = (('idgen_pending_' || name.number)::name, f.pronamespace, f.proowner, 'r')
 LEFT JOIN pg_trigger t ON (t.tgfoid, t.tgname) = (f.oid, 'idgen_migration')
 LEFT JOIN regexp_match(encode(t.tgargs, 'escape'), '^([0-9]+) ([0-9a-f]+)') argument (parts) ON true
-WHERE f.proname ~ '^idgen_log_[0-9]+$'
-  AND f.pronargs = 0;
+WHERE f.prorettype = 'trigger'::regtype
+  AND f.proname = 'idgen_log_' || name.number;
 COMMENT ON VIEW idgen_internal.copies IS 'the working objects of each table that is being widened';
 
 CREATE OR REPLACE FUNCTION idgen_internal.copy_of(rel regclass)
 RETURNS idgen_internal.copies
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-    result idgen_internal.copies;
+    log_function CONSTANT oid :=
+        (SELECT t.tgfoid FROM pg_trigger t WHERE (t.tgrelid, t.tgname) = (rel, 'idgen_migration'));
+    owner CONSTANT oid := (SELECT t.relowner FROM pg_class t WHERE t.oid = rel);
+    c idgen_internal.copies;
 BEGIN
-    SELECT c.*
-    INTO result
-    FROM idgen_internal.copies c
-    JOIN pg_class t ON (t.oid, t.relowner) = (copy_of.rel, c.owner)
-    WHERE c.rel = copy_of.rel
-      AND c.is_original
-      AND num_nulls(c.copy, c.log, c.pending) = 0;
-    RETURN result;
+    SELECT *
+    INTO c
+    FROM idgen_internal.copies each_copy
+    WHERE (each_copy.function_id, each_copy.rel) = (log_function, copy_of.rel);
+
+    IF c.is_original AND c.owner = owner AND num_nulls(c.copy, c.log, c.pending) = 0 THEN
+        RETURN c;
+    END IF;
+    RETURN NULL;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.copy_of IS
@@ -99,7 +103,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.definition_digest(rel regclass, widene
 RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     definition text;
