@@ -37,7 +37,7 @@ fails_whole(qr/could not get the locks/, 'a writer holds on');
 
 my $errors = '';
 my $migration = IPC::Run::start([ 'psql', '-Xq', '-c', $plan, $node->connstr('postgres') ], '>&', \$errors);
-$node->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted)');
+$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event IN ('relation', 'PgSleep'))});
 $node->sql(q{COMMIT PREPARED 'writer'});
 $migration->finish;
 like($errors, qr/above the IDs of today/, 'a high value that is committed during the wait is seen');

@@ -149,6 +149,8 @@ BEGIN
                                      job.retry_for) b;
     END IF;
 
+    warnings := warnings || ARRAY(
+        SELECT idgen_internal.swap_warnings(idgen_internal.tables_of(job.widened), job.widened));
     FOREACH line IN ARRAY warnings LOOP
         RAISE WARNING '%', line;
     END LOOP;
@@ -196,10 +198,9 @@ BEGIN
     END IF;
 
     job := idgen_internal.swap_copies(job);
-    IF job.task = 'finish' THEN
+    IF job.task > 'swap' THEN
         PERFORM idgen_internal.switch_key(job.key_table, job.key_column);
         PERFORM idgen_internal.discard_cached_plans(job.tables[1]);
-        job.tables := NULL;
         job.report := format('column %s.%I now takes its values from idgen_next()',
                              job.key_table, job.key_column);
     END IF;
@@ -221,20 +222,28 @@ BEGIN
         PERFORM idgen_internal.raise_altered(job.key_table);
     END IF;
 
-    IF job.task < 'swap' THEN
-        RETURN idgen_internal.widening_step(job);
-    ELSIF job.task = 'swap' AND NOT idgen_internal.is_migrated(job.key_table, job.key_column) THEN
-        RETURN idgen_internal.swap_and_switch(job);
-    ELSIF job.task = 'swap' AND cardinality(job.widened) > 0 THEN
-        PERFORM idgen_internal.raise_altered(job.key_table);
-    END IF;
-
-    IF job.task = 'swap' OR job.tables IS NULL THEN
-        job.task := 'finish';
+    CASE job.task
+    WHEN 'start', 'build copies', 'verify copies' THEN
+        job := idgen_internal.widening_step(job);
+    WHEN 'swap' THEN
+        IF NOT idgen_internal.is_migrated(job.key_table, job.key_column) THEN
+            job := idgen_internal.swap_and_switch(job);
+        ELSIF cardinality(job.widened) > 0 THEN
+            PERFORM idgen_internal.raise_altered(job.key_table);
+        ELSE
+            job.task := 'drop logs';
+        END IF;
+    WHEN 'drop logs' THEN
+        PERFORM idgen_internal.drop_copies(
+            ARRAY(SELECT c FROM unnest(idgen_internal.copies_around(job.tables)) c
+                  WHERE c.rel IS NULL),
+            job.lock_wait, idgen_internal.step_retry_for(job.retry_for));
         job.tables := idgen_internal.linked_by_keys(job.key_table);
-    END IF;
-    job.report := idgen_internal.finish_swap(job.tables, job.lock_wait, job.retry_for);
-    job.is_done := job.report IS NULL;
+        job.task := 'finish';
+    WHEN 'finish' THEN
+        job.report := idgen_internal.finish_swap(job.tables, job.lock_wait, job.retry_for);
+        job.is_done := job.report IS NULL;
+    END CASE;
     RETURN job;
 END
 $$;

@@ -112,6 +112,7 @@ BEGIN
       AND t.tgtype & for_each_row <> 0
       AND f.prosrc ~* 'tg_(table_name|relname|relid)';
 
+    RETURN QUERY SELECT idgen_internal.swap_warnings(ARRAY[rel], '{}');
     RETURN NEXT format('Your applications must not use ONLY, ctid or RETURNING xmax on table %s '
                        'once it is partitioned.', rel);
 END

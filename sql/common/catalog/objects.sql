@@ -85,7 +85,7 @@ COMMENT ON FUNCTION idgen_internal.operator_path IS
     'a search_path that finds the operators of some objects and of their parts';
 
 -- Returns null for what PostgreSQL makes and drops together with another object, and for
--- the trigger and the check of a migration.
+-- what a migration itself has hung on a relation.
 CREATE OR REPLACE FUNCTION idgen_internal.object_of(class oid, id oid)
 RETURNS idgen_internal.object
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -130,7 +130,8 @@ BEGIN
         SELECT 'statistics', s.stxrelid, s.stxname
         INTO kind, o.rel, o.name
         FROM pg_statistic_ext s
-        WHERE s.oid = id;
+        WHERE s.oid = id
+          AND s.stxname !~ '^idgen_copy_[0-9]+$';
     WHEN 'pg_policy'::regclass THEN
         SELECT 'policy', p.polrelid, p.polname
         INTO kind, o.rel, o.name

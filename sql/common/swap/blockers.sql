@@ -212,3 +212,22 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.swap_blockers IS 'what a swap of these tables cannot carry over';
+
+-- A query takes no lock on a function or a row type, so the swap cannot make it wait in time.
+CREATE OR REPLACE FUNCTION idgen_internal.swap_warnings(
+    tables regclass[],
+    widened idgen_internal.table_column[])
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('A call that is under way at the swap may fail once, for these functions: %s.',
+                  string_agg(o.objid::regprocedure::text, ', '))
+    FROM unnest(idgen_internal.affected_objects(tables, widened, is_swap => true)) o
+    WHERE o.kind = 'function'
+    HAVING count(*) > 0;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.swap_warnings IS 'what the application may notice of a swap';

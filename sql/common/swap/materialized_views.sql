@@ -6,24 +6,17 @@
 -- one.  The successor is filled afterwards, and takes its name in a swap of its own.
 --
 
--- The name alone ties the two together, so that the tie survives a dump.
-CREATE OR REPLACE FUNCTION idgen_internal.successor_view_name(view_name name)
-RETURNS name
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN 'idgen_copy_' || left(encode(sha256(convert_to(view_name::text, 'UTF8')), 'hex'), 32);
-COMMENT ON FUNCTION idgen_internal.successor_view_name IS
-    'the name of the successor of a materialized view, in the same schema';
-
+-- The tie is a statistics object on the view that has the successor's name.  It follows a rename,
+-- survives a dump, and goes if the view is dropped.
 CREATE OR REPLACE VIEW idgen_internal.successor_views AS
 SELECT original.oid::regclass AS original,
        successor.oid::regclass AS successor
-FROM pg_class original
+FROM pg_statistic_ext tie
+JOIN pg_class original ON (original.oid, original.relkind) = (tie.stxrelid, 'm')
 JOIN pg_class successor
-    ON successor.relname = idgen_internal.successor_view_name(original.relname)
-   AND successor.relnamespace = original.relnamespace
-   AND successor.relowner = original.relowner
-WHERE original.relkind = 'm'
-  AND successor.relkind = 'm';
+    ON (successor.relname, successor.relnamespace, successor.relowner, successor.relkind)
+     = (tie.stxname, tie.stxnamespace, original.relowner, 'm')
+WHERE tie.stxname ~ '^idgen_copy_[0-9]+$';
 COMMENT ON VIEW idgen_internal.successor_views IS 'the materialized views that await their rebuild';
 
 -- A successor from an earlier swap has no data, so this swap recreates it like any view.
@@ -33,17 +26,18 @@ LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    successor CONSTANT text :=
-        format('%s.%I', o.schema::regnamespace, idgen_internal.successor_view_name(o.name));
+    successor CONSTANT text := idgen_internal.working_name(o.rel, 'copy');
 BEGIN
     IF NOT EXISTS (SELECT FROM idgen_internal.successor_views s WHERE s.original = o.rel) THEN
         RETURN NEXT idgen_internal.owner_change(
             'create parts', o, idgen_internal.materialized_view_statement(o, successor));
+        RETURN NEXT idgen_internal.owner_change(
+            'create parts', o, format('CREATE STATISTICS %s ON (true) FROM %s', successor, o.rel));
     END IF;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.successor_view_changes IS
-    'the change that gives a materialized view an empty successor';
+    'the changes that give a materialized view an empty successor';
 
 CREATE OR REPLACE FUNCTION idgen_internal.expected_of_successor_view(o idgen_internal.object)
 RETURNS idgen_internal.description[]
@@ -53,7 +47,7 @@ AS $$
 BEGIN
     RETURN ARRAY(
         SELECT (o.label, 'rule',
-                ARRAY[n.nspname, idgen_internal.successor_view_name(o.name), r.rulename], '{}',
+                ARRAY[n.nspname, 'idgen_copy_' || o.objid, r.rulename], '{}',
                 idgen_internal.object_facts(r.tableoid, r.oid))::idgen_internal.description
         FROM pg_rewrite r
         JOIN pg_namespace n ON n.oid = o.schema
@@ -206,39 +200,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.rebuild_next_view IS
     'fills the successor of one materialized view of these tables, and puts it in its place';
 
-CREATE OR REPLACE FUNCTION idgen_internal.drop_old_objects()
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET lock_timeout = '100ms'
-AS $$
-DECLARE
-    old_name CONSTANT text := '^idgen_old_[0-9]+$';
-    objects idgen_internal.object[];
-BEGIN
-    WITH addresses (classid, objid) AS (
-        SELECT f.tableoid, f.oid
-        FROM pg_proc f
-        WHERE f.proname ~ old_name
-        UNION ALL
-        SELECT c.tableoid, c.oid
-        FROM pg_class c
-        WHERE c.relname ~ old_name
-          AND c.relkind IN ('r', 'p', 'v', 'm')
-          AND NOT c.relispartition
-    )
-    SELECT array_agg(o ORDER BY o.kind DESC, o.objid DESC)
-    INTO objects
-    FROM addresses a
-    CROSS JOIN idgen_internal.object_of(a.classid, a.objid) o
-    WHERE pg_has_role(o.owner, 'USAGE');
-
-    PERFORM idgen_internal.drop_unused(objects);
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.drop_old_objects IS
-    'drops the old tables, views and functions that no materialized view needs any more';
-
 -- The view's query and its unique indexes must work on today's rows, or the rebuild would fail
 -- after the swap.  The trial is rolled back, and locks nothing against the application.
 CREATE OR REPLACE FUNCTION idgen_internal.rebuild_blockers(objects idgen_internal.object[])
@@ -252,7 +213,7 @@ DECLARE
 BEGIN
     FOREACH o IN ARRAY objects LOOP
         CONTINUE WHEN o.action <> 'postpone';
-        trial := format('%s.idgen_copy_%s', o.schema::regnamespace, o.objid);
+        trial := idgen_internal.working_name(o.rel, 'copy_trial');
         BEGIN
             PERFORM idgen_internal.run_changes(ARRAY[idgen_internal.owner_change(
                 'create copies', o, idgen_internal.materialized_view_statement(o, trial))]);

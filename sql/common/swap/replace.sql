@@ -214,68 +214,6 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.expected_after_swap IS 'the facts that a swap must leave true';
 
--- PostgreSQL refuses to drop what is in use, so nothing that still has a user can be lost here.
-CREATE OR REPLACE FUNCTION idgen_internal.drop_unused(objects idgen_internal.object[])
-RETURNS text
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    o idgen_internal.object;
-    in_use idgen_internal.object[];
-    last_user text;
-BEGIN
-    LOOP
-        in_use := '{}';
-        FOREACH o IN ARRAY objects LOOP
-            BEGIN
-                EXECUTE 'DROP ' || idgen_internal.sql_name(o);
-            EXCEPTION WHEN dependent_objects_still_exist THEN
-                GET STACKED DIAGNOSTICS last_user = PG_EXCEPTION_DETAIL;
-                in_use := in_use || o;
-            END;
-        END LOOP;
-        EXIT WHEN cardinality(in_use) IN (0, cardinality(objects));
-        objects := in_use;
-    END LOOP;
-    RETURN CASE WHEN cardinality(in_use) > 0 THEN last_user END;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.drop_unused IS
-    'drops those of some objects that nothing else uses; returns the user of one that is left';
-
--- Dependents come first, and a partition goes with its parent.
-CREATE OR REPLACE FUNCTION idgen_internal.objects_set_aside(
-    relations regclass[],
-    objects idgen_internal.object[])
-RETURNS idgen_internal.object[]
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    result idgen_internal.object[] := ARRAY[]::idgen_internal.object[];
-    o idgen_internal.object;
-    rel regclass;
-BEGIN
-    FOR i IN REVERSE cardinality(objects) .. 1 LOOP
-        o := objects[i];
-        IF o.action = 'recreate' AND o.kind IN ('view', 'materialized view', 'function') THEN
-            result := result || o;
-        END IF;
-    END LOOP;
-
-    FOREACH rel IN ARRAY relations LOOP
-        o := idgen_internal.relation_object(rel);
-        IF NOT o.is_inherited THEN
-            result := result || o;
-        END IF;
-    END LOOP;
-    RETURN result;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.objects_set_aside IS
-    'the relations and functions that a swap leaves under another name, in the order to drop them';
-
 -- Needs the locks.  An old table that "other_changes" make a partition is not dropped.
 CREATE OR REPLACE FUNCTION idgen_internal.replace_relations(
     relations regclass[],
@@ -304,6 +242,9 @@ BEGIN
 
     -- A materialized view goes on reading the old objects until its successor is built.
     IF EXISTS (SELECT FROM unnest(objects) o WHERE o.action = 'postpone') THEN
+        PERFORM idgen_internal.guard_old_relation(rel)
+        FROM unnest(relations) rel
+        WHERE (pg_partition_root(rel) = ANY (successors)) IS NOT TRUE;
         RETURN;
     END IF;
 

@@ -5,6 +5,20 @@
 -- indexes and statistics.  Defaults, triggers, policies and privileges follow in the swap.
 --
 
+CREATE OR REPLACE FUNCTION idgen_internal.working_name(rel regclass, kind text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT format('%s.idgen_%s_%s', c.relnamespace::regnamespace, kind, c.oid)
+            FROM pg_class c
+            WHERE c.oid = rel);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.working_name IS
+    'the qualified name of one of a table''s working objects';
+
 -- Newer minor releases keep a column's version among its options, which must not be copied.
 CREATE OR REPLACE FUNCTION idgen_internal.option_list(options text[], prefix text DEFAULT '')
 RETURNS text
@@ -382,7 +396,8 @@ BEGIN
     SELECT o.*
     FROM wanted w
     CROSS JOIN idgen_internal.object_of(w.classid, w.objid) o
-    WHERE idgen_internal.interim_name(o, successor) <> ALL (present)
+    WHERE o.kind IS NOT NULL
+      AND idgen_internal.interim_name(o, successor) <> ALL (present)
     ORDER BY o.objid;
 END
 $$;

@@ -6,6 +6,7 @@
 \ir successor.sql
 \ir dependents.sql
 \ir handover.sql
+\ir old_objects.sql
 \ir replace.sql
 \ir materialized_views.sql
 \ir foreign_keys.sql

@@ -71,20 +71,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.copy_of IS
     'the working objects of a table; nulls if it lacks any';
 
-CREATE OR REPLACE FUNCTION idgen_internal.working_name(rel regclass, kind text)
-RETURNS text
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN (SELECT format('%s.idgen_%s_%s', c.relnamespace::regnamespace, kind, c.oid)
-            FROM pg_class c
-            WHERE c.oid = rel);
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.working_name IS
-    'the qualified name of one of a table''s working objects';
-
 CREATE OR REPLACE FUNCTION idgen_internal.columns_of(
     rel regclass,
     columns idgen_internal.table_column[])
@@ -229,7 +215,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.drop_log IS
-    'drops the working objects of a table, but for its copy; needs the table''s lock';
+    'drops the working objects of a table, but for its copy';
 
 -- This takes in the other tables of the same migrations, and their owners' copies that have
 -- lost their table.

@@ -57,7 +57,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.put_copies_in_place IS 'replaces tables with their copies';
 
 -- Needs the locks.  Nothing is replayed under them: if a copy lacks a write, or may, the job goes
--- back to verifying.  Otherwise its task is then to finish, and its tables are the new ones.
+-- back to verifying.  Otherwise its task is then to drop the logs, and its tables are new.
 CREATE OR REPLACE FUNCTION idgen_internal.swap_copies(job idgen_internal.migration)
 RETURNS idgen_internal.migration
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -88,15 +88,16 @@ BEGIN
         RETURN job;
     END IF;
 
+    -- The logs can be dropped once the locks are gone.
     FOREACH c IN ARRAY copies LOOP
-        PERFORM idgen_internal.drop_log(c);
+        EXECUTE format('DROP TRIGGER idgen_migration ON %s', c.rel);
+        EXECUTE format('DROP TRIGGER IF EXISTS idgen_guard ON %s', c.copy);
     END LOOP;
     job.tables := ARRAY(SELECT each_copy.copy FROM unnest(copies) each_copy);
     PERFORM idgen_internal.put_copies_in_place(job.widened, job.tables);
-    PERFORM idgen_internal.forget_progress();
 
     job.key_table := key_table::regclass;
-    job.task := 'finish';
+    job.task := 'drop logs';
     RETURN job;
 END
 $$;

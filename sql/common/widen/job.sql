@@ -16,6 +16,7 @@ BEGIN
         'build copies',   -- each as far as its indexes
         'verify copies',  -- each until it is compared, and has no backlog
         'swap',
+        'drop logs',
         'finish');        -- materialized views and foreign keys
     COMMENT ON TYPE idgen_internal.migration_task IS 'what a call is at, in its order';
 
@@ -35,6 +36,7 @@ BEGIN
         tables regclass[],  -- those that the task has still to see to
         behind_since timestamptz,  -- since when it has done nothing but catch up
         catch_ups int,
+        writers_turn interval,  -- the pause after the last half replay
         replays numeric,    -- of all copies, when the snapshots were noted
         snapshots text[],
         next_xid xid,
@@ -92,7 +94,7 @@ BEGIN
                             WHERE (c.rel = ANY (tables)) IS NOT TRUE);
         END IF;
         PERFORM idgen_internal.drop_copies(copies, job.lock_wait, retry_for);
-        job.report := 'dropped the copies of an earlier call, since the tables have been altered';
+        job.report := 'dropped the working tables of an earlier call, which are of no use now';
         RETURN job;
     ELSIF fitting < cardinality(tables) THEN
         PERFORM idgen_internal.create_copies(job.widened, 'copy');
@@ -148,16 +150,21 @@ RETURN CASE WHEN p.stage = 'copying' OR p.stage >= 'comparing' AND p.mark IS NOT
                         idgen_internal.percent_done(p) / 10 * 10, rel) END;
 COMMENT ON FUNCTION idgen_internal.progress_report IS 'the progress of a copy, in tenths';
 
--- Writers get a moment between replays, to mirror the rows that they keep writing.
-CREATE OR REPLACE FUNCTION idgen_internal.note_catch_up(job idgen_internal.migration, rel regclass)
+-- After a half replay, the writers must have time for a whole transaction.  Nothing says how long
+-- that is, so the pause doubles each time.
+CREATE OR REPLACE FUNCTION idgen_internal.note_catch_up(
+    job idgen_internal.migration,
+    rel regclass,
+    p idgen_internal.progress)
 RETURNS idgen_internal.migration
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    quick_catch_ups CONSTANT int := 2;
+    quiet_catch_ups CONSTANT int := 2;
     least_catch_ups CONSTANT int := 20;
-    writers_turn CONSTANT interval := interval '50 ms';
+    shortest_turn CONSTANT interval := interval '100 ms';
+    longest_turn CONSTANT interval := interval '5 minutes';
 BEGIN
     job.behind_since := coalesce(job.behind_since, clock_timestamp());
     job.catch_ups := coalesce(job.catch_ups, 0) + 1;
@@ -166,9 +173,14 @@ BEGIN
         RAISE object_in_use USING
             MESSAGE = format('could not catch up with the writes to table %s', rel),
             HINT = 'Repeat the call when there are fewer writes, or with a longer retry_for.';
-    ELSIF job.catch_ups > quick_catch_ups THEN
+    ELSIF job.catch_ups > quiet_catch_ups THEN
         job.report := format('catching up with the writes to table %s', rel);
-        job.pause := writers_turn;
+    END IF;
+
+    IF idgen_internal.is_half_replay(p) THEN
+        job.writers_turn := greatest(shortest_turn, 2 * job.writers_turn);
+        job.writers_turn := least(job.writers_turn, longest_turn);
+        job.pause := job.writers_turn;
     END IF;
     RETURN job;
 END
@@ -210,7 +222,7 @@ BEGIN
     IF after.steps IS NOT DISTINCT FROM before.steps THEN
         PERFORM idgen_internal.raise_altered(job.key_table);
     ELSIF after.replays > before.replays THEN
-        RETURN idgen_internal.note_catch_up(job, rel);
+        RETURN idgen_internal.note_catch_up(job, rel, after);
     ELSIF after.stage = 'replaying' AND NOT is_partition THEN
         -- PostgreSQL does this as the owner, and goes on to the partitions.
         EXECUTE format('ANALYZE %s', c.copy);

@@ -173,6 +173,13 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.finish_copying IS 'makes a full copy consistent';
 
+CREATE OR REPLACE FUNCTION idgen_internal.is_half_replay(p idgen_internal.progress)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN p.stage >= 'comparing' AND p.replays % 4 = 0;
+COMMENT ON FUNCTION idgen_internal.is_half_replay IS
+    'whether the latest replay is one that only removes rows, as every fourth does';
+
 -- The backlog is measured once the lock is held.  If it is long, the mirror is turned off and the
 -- lock let go, so that no commit waits for the replay.
 CREATE OR REPLACE FUNCTION idgen_internal.replay_beside_mirror(
@@ -184,16 +191,13 @@ RETURNS idgen_internal.progress
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    -- So many replays in a row have left a backlog before one stops halfway.
-    replays_per_round CONSTANT int := 4;
 BEGIN
     PERFORM idgen_internal.lock_copy(c, lock_wait, retry_for);
     p.replays := p.replays + 1;
 
     IF idgen_internal.has_long_backlog(c) THEN
         p.stage := 'replaying';
-    ELSIF p.replays % replays_per_round = 0 THEN
+    ELSIF idgen_internal.is_half_replay(p) THEN
         PERFORM idgen_internal.remove_logged_rows(c);
     ELSE
         PERFORM idgen_internal.replay_log(c);

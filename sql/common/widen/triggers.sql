@@ -86,8 +86,8 @@ COMMENT ON FUNCTION idgen_internal.take_turn_to_commit IS
 -- As a statement trigger, this function learns that someone else has written to a working table.
 --
 -- SET CONSTRAINTS ALL IMMEDIATE would fire the mirror for each row, so it defers itself again.
--- A conflict may be with a transaction that the table's own deferred check has yet to wait for,
--- so the mirror then goes to the end of the queue, once.
+-- A first try may also come too early: before its statement has logged every row, or before the
+-- table's own deferred check has waited for a rival.  It then goes to the end of the queue.
 CREATE OR REPLACE FUNCTION idgen_internal.mirror_body(c idgen_internal.copies)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -117,9 +117,11 @@ BEGIN
         IF idgen_is_complete THEN
             DELETE FROM %4$s l WHERE l.writer = pg_current_xact_id();
             DELETE FROM %5$s p WHERE p.writer = pg_current_xact_id();
+        ELSIF NOT NEW.is_retry THEN
+            RAISE no_data_found;
         END IF;
     EXCEPTION
-        WHEN unique_violation OR exclusion_violation THEN
+        WHEN unique_violation OR exclusion_violation OR no_data_found THEN
             UPDATE %5$s p
             SET is_retry = true
             WHERE p.writer = pg_current_xact_id()
