@@ -2,8 +2,8 @@
 #
 #   ways       idgen_migrate, pg_rewrite if it is installed, the locking plan, and no migration
 #   copy       an update of every row commits while idgen_migrate copies the table
-#   lock       the same while it waits for its first lock after the copy
-#   swap       the same while it waits to swap the tables
+#   lock       it begins during the copy, and commits while idgen_migrate waits for its next lock
+#   swap       it begins and commits while idgen_migrate waits to swap the tables
 #   referrers  idgen_migrate on a small table to which MIGRATION_REFERRERS others refer
 #
 # "ways" runs on tables of MIGRATION_MILLIONS of rows, and the updates on those of MIGRATION_UPDATE_MILLIONS.
@@ -279,8 +279,11 @@ sub commit_update
 {
 	my ($run) = @_;
 
-	$run->{updater}->query_safe('COMMIT');
 	$run->{stage} = progress($run, 'stage');
+	my $started = seconds_now();
+
+	$run->{updater}->query_safe('COMMIT');
+	$run->{commit_seconds} = seconds_now() - $started;
 	return $run->{updater}->quit;
 }
 
@@ -352,7 +355,8 @@ sub measure_update
 	report_targets($part, [$run]);
 	figure("$part: longest insert or read", $run->{longest_ms}, 'ms');
 	figure("$part: time of the update", $run->{update_seconds}, 's');
-	return figure("$part: time of the migration after its commit", $run->{seconds_after}, 's');
+	figure("$part: time of its commit", $run->{commit_seconds}, 's');
+	return figure("$part: time of the migration after that commit", $run->{seconds_after}, 's');
 }
 
 sub measure_referrers

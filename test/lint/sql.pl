@@ -24,7 +24,7 @@ sub listed_files
 
 	for my $pattern (grep { /^[^#]/ } split /\n/, slurp_file('test/lint/sql_files.txt'))
 	{
-		my @matches = grep { -f } glob $pattern or diag("no file matches $pattern");
+		my @matches = grep { -f } glob $pattern or die "no file matches $pattern";
 
 		push @files, @matches;
 	}
