@@ -116,6 +116,16 @@ sub takes_ids
 	return is($result, 't', "a new row of $table gets an ID");
 }
 
+sub show_differences
+{
+	my ($db, $planned) = @_;
+	my %surplus;
+
+	$surplus{$_}++ for @{ $db->schema };
+	$surplus{$_}-- for @{ $planned->schema };
+	return diag(join "\n", map { sprintf '%+d %s', $surplus{$_}, $_ } grep { $surplus{$_} } sort keys %surplus);
+}
+
 sub adopt
 {
 	my ($db, $name) = @_;
@@ -133,7 +143,7 @@ sub adopt
 	is(scalar @migrated, scalar @keys, 'every serial key is migrated');
 	answers_as_before($db, $questions, $before, $warnings, 'after the migrations');
 	is(eval { $planned->run_plan(@$_); '' } // $@, '', "the locking plan of $_->[0] runs") for @migrated;
-	is_deeply($db->schema, $planned->schema, 'the schema is the one that the plans leave');
+	is_deeply($db->schema, $planned->schema, 'the schema is the one that the plans leave') or show_differences($db, $planned);
 	is_deeply(answers($planned, $questions), answers($db, $questions), 'views and functions answer as they do after the plans');
 
 	my @partitioned = grep { succeeds($db, "CALL idgen_partition_table('$_->[0]', '1 month', key_column => '$_->[1]')", \$warnings) } @migrated;
