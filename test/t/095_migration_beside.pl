@@ -116,6 +116,54 @@ sub plan_beside_views
 	return is($call->finish, 0, 'the plan runs after that transaction');
 }
 
+sub imported_snapshot
+{
+	my $db = new_database($node, $orders);
+	my $exporter = $db->begin('SELECT 1', 'REPEATABLE READ');
+	my $snapshot = $exporter->query_safe('SELECT pg_export_snapshot()');
+	my $call = $db->start($migrate);
+
+	wait_for('the wait for the exporter', sub { $call->output =~ /waiting: Process/ });
+	my $importer = $db->begin("SET TRANSACTION SNAPSHOT '$snapshot'", 'REPEATABLE READ');
+	my $pid = $importer->query_safe('SELECT pg_backend_pid()');
+	$exporter->quit;
+	wait_for('the swap, or a wait for the importer', sub { $call->output =~ /Process $pid has|now takes its values/ });
+	is($importer->query_safe('SELECT count(*) FROM orders'), 100, 'a snapshot that was imported during the wait finds its rows');
+	$importer->quit;
+	return is($call->finish, 0, 'the swap follows the importer');
+}
+
+sub odd_sessions
+{
+	my $db = new_database($node, $orders . q{ALTER TABLE orders ADD tags text[] DEFAULT '{NULL,a}'; CREATE TABLE audit (rel regclass)});
+
+	like($db->messages_of(q{CALL idgen_migrate('orders', 'id', dry_run => true)}), qr/new OID, and column public.audit.rel/, 'a stored regclass gets a warning');
+	$db->as_superuser("SET session_replication_role = replica; SET array_nulls = off; $migrate");
+	return is($db->sql('INSERT INTO orders DEFAULT VALUES RETURNING tags[1] IS NULL') . $db->leftovers,
+		't', 'a call from a replica\'s session with array_nulls off ends, and keeps a null in a default');
+}
+
+sub refusals
+{
+	my $db = new_database(
+		$node, $orders . q{
+		CREATE FUNCTION spy() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN ASSERT current_user = ''owner''; RETURN 1; END';
+		CREATE TABLE lines (order_id int REFERENCES orders, kind int) PARTITION BY LIST ((kind + spy()));
+		CREATE TABLE lines_all PARTITION OF lines DEFAULT});
+
+	like($node->error_of($_, $db->name), qr/55000: .*partition key of table public.lines calls its owner's code/s, "a superuser does not run a partition key: $_")
+	  for $migrate, q{SELECT idgen_migration_plan('orders', 'id')};
+	$db->as_superuser('ALTER TABLE orders DISABLE TRIGGER ALL');
+	like($db->error_of($migrate), qr/55000: .*would come back enabled/s, 'a foreign key whose triggers are disabled is refused');
+	$db->as_superuser('ALTER TABLE orders ENABLE TRIGGER ALL');
+
+	$db->sql(
+		q{CREATE TABLE divisor AS SELECT 1 AS n; CREATE MATERIALIZED VIEW lower_view AS SELECT id FROM orders;
+		  CREATE MATERIALIZED VIEW upper_view AS SELECT id / n FROM lower_view, divisor; UPDATE divisor SET n = 0});
+	like($db->error_of($migrate), qr/55000: .*upper_view cannot be refreshed/s, 'a materialized view above another is tried beforehand');
+	return is($db->error_of("UPDATE divisor SET n = 1; $migrate"), '', 'the owner migrates beside that partition key and those views');
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
@@ -125,6 +173,9 @@ in_each_edition(
 		subtest 'SERIALIZABLE writers' => \&serializable_writers;
 		subtest 'a new owner' => \&new_owner;
 		subtest 'an interrupted rebuild' => \&interrupted_rebuild;
+		subtest 'an imported snapshot' => \&imported_snapshot;
+		subtest 'odd sessions' => \&odd_sessions;
+		subtest 'refusals' => \&refusals;
 		subtest 'a plan beside views' => \&plan_beside_views;
 	});
 done_testing();

@@ -183,9 +183,6 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF cardinality(job.widened) > 0 THEN
-        PERFORM idgen_internal.check_no_old_snapshot(job.key_table, job.snapshots, job.next_xid);
-    END IF;
     PERFORM idgen_internal.refuse(
         format('could not finish the migration of table %s', job.key_table),
         array_agg(b.blocker), array_agg(b.hint))
@@ -223,8 +220,6 @@ BEGIN
     END IF;
 
     CASE job.task
-    WHEN 'start', 'build copies', 'verify copies' THEN
-        job := idgen_internal.widening_step(job);
     WHEN 'swap' THEN
         IF NOT idgen_internal.is_migrated(job.key_table, job.key_column) THEN
             job := idgen_internal.swap_and_switch(job);
@@ -243,6 +238,8 @@ BEGIN
     WHEN 'finish' THEN
         job.report := idgen_internal.finish_swap(job.tables, job.lock_wait, job.retry_for);
         job.is_done := job.report IS NULL;
+    ELSE
+        job := idgen_internal.widening_step(job);
     END CASE;
     RETURN job;
 END

@@ -206,8 +206,11 @@ BEGIN
                 idgen_internal.plan_digest(changes)),
          'ACCESS SHARE', false, none);
 
-    IF EXISTS (SELECT FROM unnest(changes) c WHERE c.phase = 'create views and functions') THEN
-        RETURN QUERY VALUES ('SET LOCAL check_function_bodies = off', NULL, false, none);
+    IF EXISTS (SELECT FROM unnest(changes) c
+               WHERE c.phase IN ('create views and functions', 'create parts')) THEN
+        RETURN QUERY VALUES ('SET LOCAL check_function_bodies = off', NULL, false, none),
+                            ('SET LOCAL array_nulls = on', NULL, false, none),
+                            ('SET LOCAL xmloption = content', NULL, false, none);
     END IF;
 
     FOREACH change IN ARRAY changes LOOP

@@ -91,6 +91,8 @@ AS $$
     UNION ALL
     SELECT * FROM idgen_internal.rewrite_key_blockers(widened)
     UNION ALL
+    SELECT * FROM idgen_internal.partition_expression_blockers(idgen_internal.tables_of(widened))
+    UNION ALL
     SELECT * FROM idgen_internal.stored_row_blockers(idgen_internal.tables_of(widened))
 $$;
 COMMENT ON FUNCTION idgen_internal.rewrite_blockers IS 'why columns cannot be widened in place';

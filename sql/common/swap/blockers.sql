@@ -177,10 +177,50 @@ BEGIN
            'Have that privilege granted to the current role.'::text
     FROM unnest(k.confkey) referenced
     WHERE NOT has_column_privilege(k.confrelid, referenced, 'REFERENCES');
+
+    RETURN QUERY
+    SELECT format('Foreign key %I of table %s is disabled, and would come back enabled.',
+                  k.conname, k.conrelid::regclass),
+           format('Run ALTER TABLE %s ENABLE TRIGGER ALL, or drop the key.', t.tgrelid::regclass)
+    FROM pg_trigger t
+    WHERE t.tgconstraint = k.oid
+      AND t.tgenabled <> 'O';
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.reference_blockers IS
-    'why the current role cannot add a foreign key again';
+    'why a foreign key cannot be added again as it is';
+
+-- PostgreSQL simplifies a partition key whenever a session first needs it, as whichever role is
+-- current.  So no change of such a table, or of a foreign key to it, is safe for a mightier role.
+CREATE OR REPLACE FUNCTION idgen_internal.partition_expression_blockers(tables regclass[])
+RETURNS TABLE (blocker text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY
+    WITH linked (rel) AS (
+        SELECT unnest(tables)
+        UNION
+        SELECT unnest(ARRAY[k.conrelid, k.confrelid])
+        FROM idgen_internal.keys_around(tables) k
+    )
+    SELECT format('The partition key of table %s calls its owner''s code, which would run with the '
+                  'rights of role %I.', c.oid::regclass, current_user),
+           format('Make the call as role %s.', c.relowner::regrole)
+    FROM pg_partitioned_table p
+    JOIN pg_class c ON c.oid = p.partrelid
+    WHERE p.partexprs IS NOT NULL
+      AND pg_has_role(c.relowner, 'USAGE')
+      AND NOT pg_has_role(c.relowner, current_user, 'USAGE')
+      AND pg_partition_root(c.oid) IN (SELECT pg_partition_root(l.rel) FROM linked l)
+      AND EXISTS (SELECT FROM pg_depend d
+                  WHERE (d.classid, d.objid, d.objsubid) = (c.tableoid, c.oid, 0)
+                    AND d.refclassid = ANY ('{pg_proc, pg_operator, pg_type}'::regclass[]));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.partition_expression_blockers IS
+    'the partition keys around these tables that only their owner may safely work beside';
 
 CREATE OR REPLACE FUNCTION idgen_internal.swap_blockers(
     tables regclass[],
@@ -197,6 +237,7 @@ BEGIN
     FOREACH rel IN ARRAY tables LOOP
         RETURN QUERY SELECT * FROM idgen_internal.table_blockers(rel);
     END LOOP;
+    RETURN QUERY SELECT * FROM idgen_internal.partition_expression_blockers(tables);
 
     RETURN QUERY
     SELECT *
@@ -228,6 +269,17 @@ BEGIN
     FROM unnest(idgen_internal.affected_objects(tables, widened, is_swap => true)) o
     WHERE o.kind = 'function'
     HAVING count(*) > 0;
+
+    RETURN QUERY
+    SELECT format('A replaced table has a new OID, and column %s.%I may hold the old one.',
+                  c.oid::regclass, a.attname)
+    FROM pg_attribute a
+    JOIN pg_class c ON c.oid = a.attrelid
+    WHERE cardinality(tables) > 0
+      AND a.atttypid IN ('regclass'::regtype, 'regclass[]'::regtype)
+      AND c.relkind IN ('r', 'p')
+      AND NOT c.relispartition
+      AND c.relnamespace NOT IN ('pg_catalog'::regnamespace, 'idgen_internal'::regnamespace);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.swap_warnings IS 'what the application may notice of a swap';

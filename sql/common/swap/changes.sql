@@ -65,13 +65,15 @@ RETURN (phase, sql, o.label, o.owner, o.schema, o.path)::idgen_internal.change;
 COMMENT ON FUNCTION idgen_internal.owner_change IS
     'a statement that runs as the owner of an object, under the path that finds its operators';
 
--- The SET clauses also undo what the statement sets.
+-- The settings make constants read as they were printed, and undo what the statement sets.
 CREATE OR REPLACE FUNCTION idgen_internal.execute_under(path text, statement text)
 RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET default_tablespace = ''
 SET check_function_bodies = off
+SET array_nulls = on
+SET xmloption = content
 SET client_min_messages = warning
 AS $$
 BEGIN

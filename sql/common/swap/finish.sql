@@ -48,8 +48,7 @@ AS $$
 BEGIN
     RETURN QUERY
     SELECT format('rebuild %s, which stays readable', o.label)
-    FROM unnest(objects) o
-    WHERE o.action = 'postpone';
+    FROM idgen_internal.postponed_views(objects) o;
 
     RETURN QUERY
     SELECT format('validate foreign key %I of table %s', k.conname, k.conrelid::regclass)

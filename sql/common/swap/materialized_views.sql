@@ -125,6 +125,26 @@ $$;
 COMMENT ON FUNCTION idgen_internal.fill_view IS
     'gives the successor of a materialized view its rows, indexes and statistics';
 
+CREATE OR REPLACE FUNCTION idgen_internal.fill_successor(view idgen_internal.successor_views)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM idgen_internal.fill_view(view.original, view.successor);
+EXCEPTION
+    WHEN lock_not_available OR deadlock_detected THEN
+        RAISE;
+    WHEN OTHERS THEN  -- the user's query may raise anything
+        RAISE USING
+            ERRCODE = SQLSTATE,
+            MESSAGE = format('could not rebuild materialized view %s: %s', view.original, SQLERRM),
+            HINT = 'The migration has taken effect.  Correct the cause or drop the view, and '
+                   'repeat the call.';
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.fill_successor IS 'fill_view, with the cure in its error';
+
 CREATE OR REPLACE FUNCTION idgen_internal.changed_columns(original regclass, successor regclass)
 RETURNS idgen_internal.table_column[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -182,7 +202,7 @@ BEGIN
     report := format('rebuilt materialized view %s', view.original);
 
     IF with_data THEN
-        PERFORM idgen_internal.fill_view(view.original, view.successor);
+        PERFORM idgen_internal.fill_successor(view);
     ELSE
         PERFORM idgen_internal.build_indexes(view.original, view.successor);
     END IF;
@@ -200,6 +220,38 @@ $$;
 COMMENT ON FUNCTION idgen_internal.rebuild_next_view IS
     'fills the successor of one materialized view of these tables, and puts it in its place';
 
+-- Rebuilding one view may postpone those above it in turn.
+CREATE OR REPLACE FUNCTION idgen_internal.postponed_views(objects idgen_internal.object[])
+RETURNS SETOF idgen_internal.object
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE views (rel) AS (
+        SELECT o.rel
+        FROM unnest(objects) o
+        WHERE o.action = 'postpone'
+        UNION
+        SELECT above.rel
+        FROM views below
+        CROSS JOIN unnest(idgen_internal.affected_objects(
+            ARRAY[below.rel],
+            ARRAY(SELECT (below.rel, a.attname)::idgen_internal.table_column
+                  FROM pg_attribute a
+                  WHERE a.attrelid = below.rel
+                    AND idgen_internal.wider_type(a.atttypid) IS NOT NULL),
+            is_swap => true)) above
+        WHERE above.action = 'postpone'
+    )
+    SELECT o.*
+    FROM views v
+    CROSS JOIN idgen_internal.relation_object(v.rel) o;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.postponed_views IS
+    'the materialized views that are rebuilt after a swap';
+
 -- The view's query and its unique indexes must work on today's rows, or the rebuild would fail
 -- after the swap.  The trial is rolled back, and locks nothing against the application.
 CREATE OR REPLACE FUNCTION idgen_internal.rebuild_blockers(objects idgen_internal.object[])
@@ -211,8 +263,7 @@ DECLARE
     o idgen_internal.object;
     trial text;
 BEGIN
-    FOREACH o IN ARRAY objects LOOP
-        CONTINUE WHEN o.action <> 'postpone';
+    FOR o IN SELECT * FROM idgen_internal.postponed_views(objects) LOOP
         trial := idgen_internal.working_name(o.rel, 'copy_trial');
         BEGIN
             PERFORM idgen_internal.run_changes(ARRAY[idgen_internal.owner_change(

@@ -195,6 +195,9 @@ RETURNS boolean
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
+SET array_nulls = on
+SET xmloption = content
+SET constraint_exclusion = off
 AS $$
 DECLARE
     found_rows refcursor;

@@ -65,7 +65,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     key_table CONSTANT text := job.key_table;
-    is_ready boolean := idgen_internal.count_replays(job.tables) = job.replays;
+    is_ready boolean := idgen_internal.count_replays(job.tables) = coalesce(job.replays, 0);
     copies idgen_internal.copies[] := ARRAY[]::idgen_internal.copies[];
     c idgen_internal.copies;
     rel regclass;

@@ -15,6 +15,8 @@ BEGIN
         'start',
         'build copies',   -- each as far as its indexes
         'verify copies',  -- each until it is compared, and has no backlog
+        'await snapshots',
+        'await imported snapshots',
         'swap',
         'drop logs',
         'finish');        -- materialized views and foreign keys
@@ -112,8 +114,11 @@ BEGIN
         job.report := 'began to log the writes to ' || array_to_string(tables, ', ');
     END IF;
 
-    job.task := 'build copies';
     job.tables := tables;
+    job.task := 'build copies';
+    IF cardinality(tables) = 0 THEN
+        job.task := 'swap';
+    END IF;
     RETURN job;
 END
 $$;
@@ -266,21 +271,29 @@ AS $$
 BEGIN
     IF job.task = 'start' THEN
         RETURN idgen_internal.start_widening(job);
-    ELSIF cardinality(job.tables) > 0 THEN
+    ELSIF job.task IN ('build copies', 'verify copies') AND cardinality(job.tables) > 0 THEN
         RETURN idgen_internal.advance_next_table(job);
     END IF;
 
     job.tables := idgen_internal.tables_of(job.widened);
-    IF job.task = 'build copies' THEN
+    CASE job.task
+    WHEN 'build copies' THEN
         job.task := 'verify copies';
-        RETURN job;
-    END IF;
-
-    -- The replays are counted first, so that none of them is later than the snapshots.
-    job.task := 'swap';
-    job.replays := idgen_internal.count_replays(job.tables);
-    job.next_xid := pg_snapshot_xmax(pg_current_snapshot())::xid;
-    job.snapshots := ARRAY(SELECT h.transaction FROM idgen_internal.snapshot_holders() h);
+    WHEN 'verify copies' THEN
+        -- The replays are counted first, so that none of them is later than the snapshots.
+        job.replays := idgen_internal.count_replays(job.tables);
+        job.next_xid := pg_snapshot_xmax(pg_current_snapshot())::xid;
+        job.snapshots := ARRAY(SELECT h.transaction FROM idgen_internal.snapshot_holders() h);
+        job.task := 'await snapshots';
+    WHEN 'await snapshots' THEN
+        -- Before it ended, one of them may have passed its snapshot on.
+        PERFORM idgen_internal.check_no_old_snapshot(job.key_table, job.snapshots, job.next_xid);
+        job.snapshots := ARRAY(SELECT h.transaction FROM idgen_internal.snapshot_holders() h);
+        job.task := 'await imported snapshots';
+    WHEN 'await imported snapshots' THEN
+        PERFORM idgen_internal.check_no_old_snapshot(job.key_table, job.snapshots, job.next_xid);
+        job.task := 'swap';
+    END CASE;
     RETURN job;
 END
 $$;

@@ -65,7 +65,10 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    INSERT INTO idgen_internal.progress_cleanup VALUES (true);
+    -- Rules are off in a replica's session.  A row that stays is harmless, and goes next time.
+    IF current_setting('session_replication_role') <> 'replica' THEN
+        INSERT INTO idgen_internal.progress_cleanup VALUES (true);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.forget_progress IS

@@ -322,7 +322,9 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET backend_flush_after = '512kB'
 SET row_security = off
-SET jit = off
+SET enable_nestloop = on
+SET enable_tidscan = on
+SET enable_indexscan = on
 AS $$
 DECLARE
     c CONSTANT idgen_internal.copies := idgen_internal.copy_of(rel);

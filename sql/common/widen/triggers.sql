@@ -171,9 +171,15 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- The timeout bounds how long a commit waits for a replay.
-    mirror_settings CONSTANT text := 'SET lock_timeout = ''200ms'' SET row_security = off '
-                                     'SET enable_seqscan = off SET jit = off';
+    -- The timeout bounds how long a commit waits for a replay.  Whatever the writer's session has
+    -- set, rows are found by their ctids.
+    mirror_settings CONSTANT text := 'SET lock_timeout = ''200ms'' '
+                                     'SET row_security = off '
+                                     'SET jit = off '
+                                     'SET enable_seqscan = off '
+                                     'SET enable_nestloop = on '
+                                     'SET enable_tidscan = on '
+                                     'SET enable_indexscan = on';
     log CONSTANT text := idgen_internal.working_name(rel, 'log');
     pending CONSTANT text := idgen_internal.working_name(rel, 'pending');
     mirror CONSTANT text := idgen_internal.working_name(rel, 'mirror');
