@@ -98,9 +98,9 @@ sub slips
 	}
 	is_deeply($db->schema, $before, 'none of them changes anything');
 
-	$db->sql('CREATE TABLE history (old orders); CREATE TABLE heir () INHERITS (lines)');
+	$db->sql('CREATE TABLE heir () INHERITS (lines)');
 	$db->as_superuser('CREATE PUBLICATION everything FOR ALL TABLES');
-	return like($db->error_of($migrate), qr/55000: .*Publication everything.*inheritance.*column old of table public.history.*idgen_migration_plan/s,
+	return like($db->error_of($migrate), qr/55000: .*Publication everything.*inheritance.*idgen_migration_plan/s,
 		'one error names all that a swap cannot carry over');
 }
 
@@ -171,8 +171,7 @@ sub changes_meanwhile
 		q{RESET SESSION AUTHORIZATION; SET session_replication_role = replica; UPDATE orders SET note = 'replicated'},
 		'ALTER TABLE orders ADD extra int DEFAULT 5; CREATE INDEX ON lines (order_id)',
 		'CREATE TABLE more (order_id int REFERENCES orders); GRANT SELECT ON orders TO web',
-		'DROP TABLE lines',
-		q{SELECT statement FROM idgen_migration_plan('orders', 'id') \gexec})
+		'DROP TABLE lines')
 	{
 		my $db = new_database($node, $small);
 		my $planned = $db->copy;
@@ -190,6 +189,8 @@ sub changes_meanwhile
 	my $call = $db->start($migrate);
 
 	wait_for_output($call, qr/waiting/);
+	like($db->error_of(q{SELECT idgen_migration_plan('orders', 'id')}), qr/55000: .*part of an unfinished migration/s,
+		'the locking plan is refused beside an unfinished migration');
 	$db->sql('ALTER TABLE orders ADD extra int DEFAULT 5');
 	$old->quit;
 	$call->finish;

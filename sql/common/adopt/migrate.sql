@@ -11,20 +11,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     tables CONSTANT regclass[] := idgen_internal.tables_of(job.widened);
-    other_way CONSTANT text :=
-        'Or else try idgen_migration_plan(), which locks the tables while it rewrites them.';
 BEGIN
-    RETURN QUERY
-    WITH causes AS (
-        SELECT * FROM idgen_internal.swap_blockers(tables, job.widened)
-        UNION ALL
-        SELECT * FROM idgen_internal.copy_blockers(tables, job.key_table)
-        UNION ALL
-        SELECT * FROM idgen_internal.slot_blockers()
-        WHERE cardinality(tables) > 0 AND NOT job.force
-    )
-    SELECT c.blocker, concat_ws(E'\n', c.hint, other_way)
-    FROM causes c;
+    RETURN QUERY SELECT * FROM idgen_internal.swap_blockers(tables, job.widened);
+    RETURN QUERY SELECT * FROM idgen_internal.copy_blockers(tables, job.key_table);
+    IF cardinality(tables) > 0 AND NOT job.force THEN
+        RETURN QUERY SELECT * FROM idgen_internal.slot_blockers();
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.online_blockers IS
@@ -129,14 +121,23 @@ DECLARE
     -- The copies have a column and an index more, and are built beside the tables.
     space_factor CONSTANT numeric := 1.5;
     message CONSTANT text := format('cannot migrate column %s.%I', job.key_table, job.key_column);
+    blockers text[];
+    hints text[];
     warnings text[];
     bytes numeric;
     line text;
 BEGIN
-    SELECT idgen_internal.migration_review(job.key_table, job.key_column, job.force,
-                                           array_agg(b.blocker), array_agg(b.hint))
-    INTO warnings
+    SELECT array_agg(b.blocker), array_agg(b.hint)
+    INTO blockers, hints
     FROM idgen_internal.online_blockers(job) b;
+
+    IF blockers IS NOT NULL
+       AND NOT EXISTS (SELECT FROM idgen_internal.rewrite_blockers(job.widened)) THEN
+        hints[1] := concat_ws(E'\n', hints[1], 'You can also use idgen_migration_plan(), which '
+                                               'locks the tables while it rewrites them.');
+    END IF;
+    warnings := idgen_internal.migration_review(job.key_table, job.key_column, job.force,
+                                                blockers, hints);
 
     -- The real swap of a wide key is as quick to fail as a rehearsal.
     IF (dry_run OR cardinality(job.widened) > 0) AND idgen_internal.can_rehearse() THEN

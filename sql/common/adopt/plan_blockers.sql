@@ -89,6 +89,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT * FROM idgen_internal.object_blockers(idgen_internal.objects_of_columns(widened))
     UNION ALL
+    SELECT format('Table %s is part of an unfinished migration, and would go on logging.',
+                  c.rel),
+           'Call idgen_undo_migration() for it first.'
+    FROM idgen_internal.copies c
+    WHERE c.rel = ANY (idgen_internal.tables_of(widened))
+    UNION ALL
     SELECT * FROM idgen_internal.rewrite_key_blockers(widened)
     UNION ALL
     SELECT * FROM idgen_internal.partition_expression_blockers(idgen_internal.tables_of(widened))

@@ -88,7 +88,8 @@ BEGIN
 
     RAISE WARNING 'the swap was not rehearsed, because its locks were not free' USING
         DETAIL = coalesce(nullif(detail, ''), 'A table that is linked to this one is in use.'),
-        HINT = 'If the swap should fail, it is rolled back, and the tables stay as they were.';
+        HINT = 'Repeat a dry run when that transaction has ended.  A real call goes on, since a '
+               'swap that fails changes nothing.';
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.rehearse IS

@@ -10,7 +10,7 @@
 CREATE OR REPLACE FUNCTION idgen_internal.without_width(name text)
 RETURNS text
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN regexp_replace(name, '[[:<:]](smallint|integer|bigint)[[:>:]]|int[248]', 'integer', 'g');
+RETURN regexp_replace(name, '[[:<:]](smallint|integer|bigint)[[:>:]]|int[248]', 'bigint', 'g');
 COMMENT ON FUNCTION idgen_internal.without_width IS
     'the name of a type, a routine or an operator class, with every integer type spelled alike';
 
@@ -43,7 +43,7 @@ BEGIN
         WHERE u.id NOT IN (0, '"default"'::regcollation)
           AND NOT (u.field = 'funcid' AND u.id IN (SELECT c.castfunc FROM pg_cast c))
     )
-    SELECT format('%s use(s) of %s', count(*), idgen_internal.without_width(n.name))
+    SELECT concat(idgen_internal.without_width(n.name), ', ' || nullif(count(*), 1) || ' times')
     FROM named n
     GROUP BY idgen_internal.without_width(n.name);
 END
