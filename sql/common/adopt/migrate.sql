@@ -230,11 +230,9 @@ BEGIN
             job.task := 'drop logs';
         END IF;
     WHEN 'drop logs' THEN
-        PERFORM idgen_internal.drop_copies(
-            ARRAY(SELECT c FROM unnest(idgen_internal.copies_around(job.tables)) c
-                  WHERE c.rel IS NULL),
-            job.lock_wait, idgen_internal.step_retry_for(job.retry_for));
         job.tables := idgen_internal.linked_by_keys(job.key_table);
+        PERFORM idgen_internal.drop_copies(idgen_internal.stray_copies(job.tables), job.lock_wait,
+                                           idgen_internal.step_retry_for(job.retry_for));
         job.task := 'finish';
     WHEN 'finish' THEN
         job.report := idgen_internal.finish_swap(job.tables, job.lock_wait, job.retry_for);

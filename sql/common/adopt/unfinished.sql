@@ -43,6 +43,7 @@ AS $$
         FROM idgen_internal.foreign_keys_to(copies_to_undo.rel) k
         JOIN idgen_internal.copies c ON c.rel = k.conrelid
         WHERE NOT c.is_original))
+        || idgen_internal.stray_copies(idgen_internal.linked_by_keys(rel))
 $$;
 COMMENT ON FUNCTION idgen_internal.copies_to_undo IS
     'the copies of a table''s unfinished migration';

@@ -217,8 +217,24 @@ $$;
 COMMENT ON FUNCTION idgen_internal.drop_log IS
     'drops the working objects of a table, but for its copy';
 
--- This takes in the other tables of the same migrations, and their owners' copies that have
--- lost their table.
+-- A swap leaves these for its next step to drop.  So does dropping a table or its trigger.
+CREATE OR REPLACE FUNCTION idgen_internal.stray_copies(tables regclass[])
+RETURNS idgen_internal.copies[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT c
+        FROM idgen_internal.copies c
+        WHERE c.rel IS NULL
+          AND c.owner IN (SELECT t.relowner FROM pg_class t WHERE t.oid = ANY (tables))
+          AND pg_has_role(c.owner, 'USAGE'));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.stray_copies IS
+    'the working objects of these tables'' owners that belong to no table any more';
+
 CREATE OR REPLACE FUNCTION idgen_internal.copies_around(tables regclass[])
 RETURNS idgen_internal.copies[]
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -229,17 +245,16 @@ DECLARE
         SELECT c.migration
         FROM idgen_internal.copies c
         WHERE c.rel = ANY (tables));
-    owners CONSTANT oid[] := ARRAY(SELECT t.relowner FROM pg_class t WHERE t.oid = ANY (tables));
 BEGIN
     RETURN ARRAY(
         SELECT c
         FROM idgen_internal.copies c
-        WHERE pg_has_role(c.owner, 'USAGE')
-          AND (c.migration = ANY (migrations) OR c.rel IS NULL AND c.owner = ANY (owners)));
+        WHERE c.migration = ANY (migrations)
+          AND pg_has_role(c.owner, 'USAGE'));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.copies_around IS
-    'the copies that were made for the migration of any of these tables';
+    'all copies of the migrations that are for any of these tables, or take one in';
 
 CREATE OR REPLACE FUNCTION idgen_internal.drop_copies(
     copies idgen_internal.copies[],

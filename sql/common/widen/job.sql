@@ -68,7 +68,7 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.raise_altered IS 'stops a migration whose copies no longer fit';
 
--- The copies of an earlier call are used if they are just the right ones.
+-- The copies of an earlier call are used if each table has one that still fits.
 CREATE OR REPLACE FUNCTION idgen_internal.start_widening(job idgen_internal.migration)
 RETURNS idgen_internal.migration
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -82,19 +82,18 @@ DECLARE
     rel regclass;
 BEGIN
     PERFORM idgen_internal.take_turn(ARRAY[job.key_table] || tables, retry_for);
-    copies := idgen_internal.copies_around(tables || job.key_table);
     SELECT count(*)
     INTO fitting
     FROM unnest(tables) t
     WHERE idgen_internal.copy_fits(t, job.widened);
 
-    IF cardinality(copies) > 0 AND fitting < greatest(cardinality(copies), cardinality(tables)) THEN
-        -- Another call's stray copy must not cost this one its work.
-        IF fitting = cardinality(tables) THEN
-            copies := ARRAY(SELECT c
-                            FROM unnest(copies) c
-                            WHERE (c.rel = ANY (tables)) IS NOT TRUE);
-        END IF;
+    copies := idgen_internal.copies_around(tables || job.key_table);
+    IF fitting = cardinality(tables) THEN
+        copies := ARRAY(SELECT c FROM unnest(copies) c WHERE c.rel <> ALL (tables));
+    END IF;
+    copies := copies || idgen_internal.stray_copies(tables || job.key_table);
+
+    IF cardinality(copies) > 0 THEN
         PERFORM idgen_internal.drop_copies(copies, job.lock_wait, retry_for);
         job.report := 'dropped the working tables of an earlier call, which are of no use now';
         RETURN job;
