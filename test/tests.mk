@@ -112,6 +112,14 @@ partition-campaign: ## random histories of partitioned tables against a ledger, 
 	@CAMPAIGN_SEEDS=$(CAMPAIGN_SEEDS) CAMPAIGN_DAYS=$(CAMPAIGN_DAYS) \
 		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/049_partition_campaign.pl
 
+MIGRATION_SEEDS = 1-200
+MIGRATION_RELEASE =
+
+migration-campaign: ## migrate random schemas beside random workloads, for MIGRATION_SEEDS; with MIGRATION_RELEASE=1.2.0, catch its faults
+	@$(NEED) $(TAP_PACKAGES)
+	@MIGRATION_SEEDS=$(MIGRATION_SEEDS) MIGRATION_RELEASE=$(MIGRATION_RELEASE) \
+		$(SANDBOX) "" $(RUN_TESTS) test/t/096_migration_campaign.pl
+
 SEEDS = 1000000
 
 sim: build/sim ## simulate SEEDS fleets under faults; build/sim N replays seed N
@@ -156,4 +164,4 @@ lint: lint-sql
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format
+.PHONY: migration-campaign polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format
