@@ -56,3 +56,13 @@ DROP ROUTINE IF EXISTS
 DROP VIEW IF EXISTS
     idgen_internal.new_runs, idgen_internal.own_runs, idgen_internal.policy_triggers;
 DROP TYPE IF EXISTS idgen_internal.policy, idgen_internal.step;
+
+-- A remedy that 1.2 wrote could take live rows out of a table.  The next run writes new ones.
+-- The policies need nothing: policy_of reads the seals of 1.2, which dumps hold too.
+DO $$
+BEGIN
+    IF to_regclass('idgen_internal.maintenance_runs') IS NOT NULL THEN
+        UPDATE idgen_internal.maintenance_runs SET kept = NULL, remedies = NULL;
+    END IF;
+END
+$$;

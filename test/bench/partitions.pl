@@ -67,7 +67,26 @@ sub repair
 		ALTER TABLE notes ADD FOREIGN KEY (event_id) REFERENCES events;
 		INSERT INTO events DEFAULT VALUES; SELECT idgen_set_partitioning('events', '1 day'); VACUUM ANALYZE});
 	beside_traffic("$stranded stranded rows", [ shop_transaction(qw(orders events notes)) ], sub { $node->sql('CALL idgen_maintain()') });
-	return $node->sql('SELECT count(*) FROM events_default') == 0 || die 'nothing was repaired';
+	return is_repaired();
+}
+
+sub is_repaired
+{
+	return $node->sql(q{SELECT default_rows FROM idgen_partitioning WHERE parent = 'events'::regclass}) == 0 || die 'nothing was repaired';
+}
+
+# Half of the rows are in a partition between the gaps, which is attached again too.
+sub repair_two_gaps
+{
+	my ($rows) = @_;
+
+	$node->sql(
+		shop_schema(default => 1) . qq{;
+		SELECT idgen_create_partitions('events', '1 day', now() - interval '1 day', now() - interval '1 day' + '1 ms');
+		INSERT INTO events SELECT idgen_bound(now() - (1 + n % 2) * interval '1 day') + n, 1 FROM generate_series(1, $rows) n;
+		INSERT INTO events DEFAULT VALUES; SELECT idgen_set_partitioning('events', '1 day'); VACUUM ANALYZE});
+	beside_traffic("$rows rows in and between two gaps", [ shop_transaction(qw(orders events)) ], sub { $node->sql('CALL idgen_maintain()') });
+	return is_repaired();
 }
 
 set_day($node, 0);
@@ -79,6 +98,7 @@ daily_runs('two orders of locks', 20, shop_transaction(qw(orders events notes)),
 
 heading('A repair, with an unindexed referring table of 100,000 rows');
 repair($_, 100_000) for 3000, 5_000_000;
+repair_two_gaps(5_000_000);
 
 heading('Creating partitions in one transaction');
 $node->sql(shop_schema(default => 1) . q{; SELECT idgen_create_partitions('events', '1 day', now(), now() + '1 day')});

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of maintain messages_of status resolve);
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of maintain messages_of status resolve trust_clock);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -41,7 +41,27 @@ sub declaring
 	is(as_owner($node, qq{SELECT idgen_unset_partitioning('$table'); SELECT idgen_unset_partitioning('$table')}), "t\nf", 'it can be unset');
 	is($node->sql(qq{SELECT count(*) FROM idgen_partitions('$table')}), 8, 'which keeps the partitions');
 	as_owner($node, qq{SELECT idgen_set_partitioning('archive', '1 day'); DROP TABLE archive; CALL idgen_maintain()});
+	is(messages_of($node, 'CALL idgen_maintain()'), '', 'a run in a database with no policy says nothing');
 	return is($node->sql('SELECT count(*) FROM idgen_partitioning'), 0, 'and it goes with its table');
+}
+
+sub set_again
+{
+	my $columns = 'step, ahead, retain, time_zone, detach, partition_schema';
+
+	create_table($node, 'zoned');
+	as_owner(
+		$node,
+		q{CREATE SCHEMA zones; SELECT idgen_set_partitioning('zoned', '1 day', '2 days', '9 days', 'Asia/Tokyo', true, 'zones');
+		  SELECT idgen_set_partitioning('zoned', '1 day', ahead => '3 days', retain => '9 days')});
+	is(status($node, 'zoned', $columns), '1 day|3 days|9 days|Asia/Tokyo|t|zones', 'a policy keeps its time zone, "detach" and schema');
+	is($node->sql(q{SELECT DISTINCT to_time::time FROM idgen_partitions('zoned')}), '15:00:00', 'every partition ends at midnight in that zone');
+	like(messages_of($node, q{SELECT idgen_set_partitioning('zoned', '1 day')}), qr/will now keep its partitions for ever/,
+		'a call without "retain" says that retention ends');
+	is(status($node, 'zoned', 'ahead, retain'), '3 days|', 'a policy keeps "ahead" while its step stays');
+	as_owner($node, q{SELECT idgen_set_partitioning('zoned', '1 hour', time_zone => 'UTC')});
+	is(status($node, 'zoned', 'ahead, time_zone'), '04:00:00|UTC', 'a new step has four steps ahead, and a zone can be given again');
+	return $node->sql('DROP TABLE zoned');
 }
 
 sub bad_input
@@ -54,7 +74,6 @@ sub bad_input
 
 	for my $case (
 		[ q{'good', NULL}, qr/22004/ ],
-		[ q{'good', '1 day', time_zone => NULL}, qr/22004/ ],
 		[ q{'good', '1 day', retain => '30'}, qr/22023: retain was read as 30 secs/ ],
 		[ q{'good', '1 day', retain => '6M'}, qr/22023: retain was read as 6 mins/ ],
 		[ q{'good', '1 day', partition_schema => 'missing'}, qr/3F000/ ],
@@ -235,6 +254,24 @@ sub referenced_tables
 	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
 }
 
+# The owner of a managed database is in pg_read_all_data, and refers to the provider's tables.
+sub reader_of_all
+{
+	$node->sql(
+		q{CREATE ROLE provider; CREATE SCHEMA auth AUTHORIZATION provider; GRANT pg_read_all_data TO owner; SET ROLE provider;
+		  CREATE TABLE auth.users (id int PRIMARY KEY); INSERT INTO auth.users VALUES (1); ALTER TABLE auth.users ENABLE ROW LEVEL SECURITY;
+		  GRANT REFERENCES ON auth.users TO owner});
+	create_table($node, 'hosted', columns => 'person int DEFAULT 1 REFERENCES auth.users', days => [-6], default => 1);
+	as_owner(
+		$node,
+		q{INSERT INTO hosted VALUES (id_on(-1)); CREATE TABLE hosted_refs (id bigint REFERENCES hosted); INSERT INTO hosted_refs VALUES (id_on(-1));
+		  SELECT idgen_set_partitioning('hosted', '1 day', '1 day', '2 days');} . trust_clock('hosted'));
+	is(maintain($node, q{'hosted'}) . days_of($node, 'hosted'), '-2 -1 1', 'partitions are created, repaired and dropped');
+	like(error_as_owner($node, 'INSERT INTO hosted VALUES (id_on(1), NULL, 2)'), qr/23503/, "a new partition has the key to the other role's table");
+	is($node->sql(q{SELECT bool_and(convalidated) FROM pg_constraint WHERE conname ~ '^hosted' AND conparentid = 0}), 't', 'every key is valid');
+	return $node->sql('DROP TABLE hosted_refs, hosted; REVOKE pg_read_all_data FROM owner');
+}
+
 sub unfinished_models
 {
 	as_owner(
@@ -298,16 +335,18 @@ sub roles
 
 	my ($failed, undef, $messages) = $node->psql(
 		'postgres', q{SELECT idgen_set_partitioning('coded', '1 day', '1 day', '5 days'); TABLE idgen_partitioning;
-		              SELECT FROM idgen_maintenance_plan() WHERE 1 / (action <> 'fail')::int = 1; CALL idgen_maintain('coded')});
+		              SELECT FROM idgen_maintenance_plan() WHERE 1 / (action <> 'fail')::int = 1; CALL idgen_maintain('coded', trust_clock => true)});
 	ok(!$failed && $messages =~ /ran as owner/, "a superuser's calls run the owner's code as the owner") or diag $messages;
 	is($node->sql(q{SELECT last_error FROM idgen_partitioning WHERE parent = 'coded'::regclass}), '', 'and so does the view');
 	is(days_of($node, 'coded'), join(' ', -5 .. 1), 'the work is done');
 	is($node->sql(q{SELECT DISTINCT relowner::regrole FROM pg_class WHERE relname ~ '^coded|^idgen_as_owner'}), 'owner', 'for the owner');
 
-	$node->sql('ALTER TABLE coded_default OWNER TO stranger; DROP TABLE coded_2040_06_16');
-	like($node->error_of(q{CALL idgen_maintain('coded')}), qr/coded_default, which belongs to role stranger/, "another role's partition is refused");
+	$node->sql('ALTER TABLE coded_default_2 OWNER TO stranger; DROP TABLE coded_2040_06_16');
+	like($node->error_of(q{CALL idgen_maintain('coded')}), qr/coded_default_2, which belongs to role stranger/, "another role's partition is refused");
 
 	is($node->sql('SET ROLE stranger; CALL idgen_maintain(); SELECT count(*) FROM idgen_partitioning'), 0, 'a stranger maintains and sees nothing');
+	like(($node->psql('postgres', "SET ROLE stranger; $_"))[2], qr/WARNING:  role stranger owns no table that has a partitioning policy.*belong to .*owner/s,
+		"$_ tells a stranger who owns the tables") for 'CALL idgen_maintain()', 'CALL idgen_maintain(dry_run => true)', 'SELECT idgen_maintenance_plan()';
 	like($node->sql(q{SET ROLE monitor; SELECT last_error FROM idgen_partitioning WHERE parent = 'coded'::regclass}),
 		qr/belongs to role stranger/, 'pg_monitor sees every table');
 	return $node->sql('DROP TABLE coded');
@@ -333,6 +372,7 @@ in_each_edition(
 		($node, $edition) = @_;
 
 		subtest 'declaring' => \&declaring;
+		subtest 'a policy that is set again' => \&set_again;
 		subtest 'bad input' => \&bad_input;
 		subtest 'gaps and headroom' => \&gaps_and_headroom;
 		subtest 'inherited settings' => \&inherited_settings;
@@ -342,6 +382,7 @@ in_each_edition(
 		subtest 'open partitions' => \&closing;
 		subtest 'a tenant raises a cancel' => \&false_cancel;
 		subtest 'referenced tables' => \&referenced_tables;
+		subtest 'an owner who may read all data' => \&reader_of_all;
 		subtest 'keys that only the newest partition has finished' => \&unfinished_models;
 		subtest 'partitions that were opened' => \&opened_partitions;
 		subtest 'one table fails' => \&one_table_fails;

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Partitions qw(in_each_edition as_owner error_as_owner create_table days_of hold
-  maintain messages_of status resolve start_psql);
+  maintain messages_of status resolve start_psql set_day);
 use Test::More;
 
 my $node;
@@ -17,7 +17,7 @@ sub fill
 
 sub fences
 {
-	return $node->sql(q{SELECT count(*) FROM pg_constraint WHERE conname LIKE 'idgen%'});
+	return $node->sql(q{SELECT count(*) + (SELECT count(*) FROM pg_class WHERE relname ~ '^idgen_fence') FROM pg_constraint WHERE conname ~ '^idgen'});
 }
 
 sub nothing_else_changes
@@ -60,7 +60,7 @@ sub nothing_else_changes
 	is(days_of($node, 'orders'), join(' ', -9 .. -5, 1, 2), 'one partition covers the stranded rows');
 	is($node->sql($rows), $rows_before, 'every row is where it was, and no cascade or trigger has fired');
 	is($node->sql($definitions), $definitions_before, 'foreign keys and triggers are as they were');
-	is($node->sql('SELECT count(*) FROM orders_default'), 0, 'a new default partition has the old name');
+	is($node->sql('SELECT count(*) FROM orders_default_2'), 0, 'a new default partition has a new name');
 	return is($node->sql('DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'), 0, 'and a cascade still works');
 }
 
@@ -161,16 +161,14 @@ sub mixed_with_strangers
 	fill('mixed', -1);
 	as_owner(
 		$node,
-		q{INSERT INTO mixed VALUES (NULL), (1), (2), (id_on(900)); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
-		  CREATE TABLE pins (id bigint REFERENCES mixed (id) ON DELETE CASCADE); INSERT INTO pins VALUES (2);
+		q{INSERT INTO mixed VALUES (NULL), (1), (2), (id_on(900));
 		  SELECT idgen_set_partitioning('mixed', '1 day', '2 days', '30 days')});
-	is(maintain($node, q{'mixed'}) . days_of($node, 'mixed') . fences(), '20', 'partitions are created ahead, beside a large default one');
+	is(maintain($node, q{'mixed'}) . days_of($node, 'mixed') . fences(), '1 20', 'partitions are created ahead, beside a large default one');
 	like(status($node, 'mixed', 'kept'), qr/null keys.*serial keys.*in the future/, 'each kind of stranger is named');
 
 	resolve($node, 'mixed');
-	is($node->sql('SELECT count(*) FROM mixed_set_aside UNION ALL SELECT count(*) FROM pins'), "3\n1", 'the statement moves those that nothing refers to');
-	is($node->sql(q{SELECT has_table_privilege('public', 'mixed_set_aside', 'SELECT')}), 'f', 'to a closed table');
-	as_owner($node, q{ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM PUBLIC; DELETE FROM mixed WHERE id = 2});
+	is($node->sql('SELECT count(*) FROM mixed'), 10_004, 'the remedy removes no row');
+	as_owner($node, 'DELETE FROM mixed WHERE note IS NULL');
 	return is(maintain($node, q{'mixed'}) . status($node, 'mixed', 'default_rows, kept, (SELECT count(*) FROM mixed)'), '0||10000', 'without them, the repair is made');
 }
 
@@ -189,7 +187,7 @@ sub bound_to_the_default
 		  CREATE TRIGGER inherited BEFORE UPDATE ON watched FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 		  CREATE RULE announce AS ON INSERT TO watched_default DO ALSO NOTIFY strays;
 		  SELECT idgen_set_partitioning('watched', '1 day', '2 days')});
-	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '20', 'partitions are created ahead');
+	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '1 20', 'partitions are created ahead');
 	is( status($node, 'watched', q{substring(kept[1] FROM 'leave behind (.*)')}),
 		'function public.has_strays(integer), materialized view public.stray_count, rule announce on public.watched_default, '
 		  . 'trigger alarm on public.watched_default, view public."Strays", view public.top, view public.twice',
@@ -274,14 +272,14 @@ sub large_default
 # Stops a run after each of its commits in turn.
 sub interrupted
 {
-	my $state = q{SELECT count(*), (SELECT count(*) FROM cut_default), (SELECT count(*) FROM pg_class WHERE relname ~ '^cut_(2|def)' AND relkind = 'r' AND NOT relispartition),
+	my $state = q{SELECT count(*), (SELECT default_rows FROM idgen_partitioning WHERE parent = 'cut'::regclass), (SELECT count(*) FROM pg_class WHERE relname ~ '^cut_(2|def)' AND relkind = 'r' AND NOT relispartition),
 	                     (SELECT string_agg(conrelid::regclass || ' ' || convalidated || coalesce(obj_description(oid), ''), ',') FROM pg_constraint
 	                      WHERE confrelid = 'cut'::regclass AND conparentid = 0) FROM cut};
 	my $step = 0;
 
 	$node->sql(
 		q{CREATE SEQUENCE countdown MINVALUE -1000 INCREMENT -1; GRANT ALL ON countdown TO owner;
-		  CREATE FUNCTION die() RETURNS event_trigger LANGUAGE plpgsql AS $$
+		  CREATE FUNCTION die() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS $$
 		  BEGIN
 			IF current_setting('application_name') = 'doomed' AND current_setting('test.seen', true) IS DISTINCT FROM 'yes' THEN
 				PERFORM set_config('test.seen', 'yes', true);
@@ -298,14 +296,104 @@ sub interrupted
 			$node,
 			q{CREATE TABLE cut_refs (id bigint REFERENCES cut) PARTITION BY RANGE (id); CREATE TABLE cut_refs_all PARTITION OF cut_refs DEFAULT;
 			  INSERT INTO cut_refs VALUES (id_on(-1, 1)); SELECT idgen_set_partitioning('cut', '1 day', '2 days')});
-		last if error_as_owner($node, q{SET application_name = doomed; CALL idgen_maintain('cut')}) eq '';
+		my $error = error_as_owner($node, q{SET application_name = doomed; CALL idgen_maintain('cut')}) or last;
+		$error =~ /FATAL:  57P01/ or die "the run was not killed: $error";
 		$step++;
+		is(error_as_owner($node, 'BEGIN; INSERT INTO cut VALUES (1), (id_on(-9)), (id_on(1)), (id_on(90)); ROLLBACK'), '', "killed in step $step: any key can be inserted");
 		like(error_as_owner($node, 'INSERT INTO cut VALUES (id_on(0.4)); INSERT INTO cut_refs VALUES (id_on(0))'),
-			qr/23503/, "killed in step $step: inserts and the foreign key work");
+			qr/23503/, "killed in step $step: the foreign key holds");
 		is(maintain($node, q{'cut'}) . $node->sql($state) . fences(), '10001|0|0|cut_refs true0', 'and the next run finishes');
 	}
 	$node->sql('DROP EVENT TRIGGER die');
 	return cmp_ok($step, '>=', 5, 'a repair has that many steps');
+}
+
+# Starts a run, and ends its session after the DDL command that makes the condition true.
+sub kill_at
+{
+	my ($table, $condition) = @_;
+
+	$node->sql(
+		qq{CREATE FUNCTION doom() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS \$\$
+		   BEGIN PERFORM pg_terminate_backend(pg_backend_pid()) WHERE $condition; END \$\$;
+		   CREATE EVENT TRIGGER doom ON ddl_command_end EXECUTE FUNCTION doom()});
+	maintain($node, "'$table'") =~ /57P01/ or die 'the run was not killed';
+	return $node->sql('SET client_min_messages = warning; DROP FUNCTION doom CASCADE');
+}
+
+sub crash_and_outage
+{
+	my $places = 'SELECT count(*), sum(hashtext((tableoid, ctid, xmin, id)::text)) FROM outage';
+
+	create_table($node, 'outage', default => 1);
+	fill('outage', -0.1);
+	as_owner(
+		$node,
+		q{CREATE TABLE outage_refs (id bigint REFERENCES outage); INSERT INTO outage_refs VALUES (id_on(-0.1, 1));
+		  SELECT idgen_set_partitioning('outage', '1 hour', retain => '6 hours')});
+	kill_at('outage', q{to_regclass('public.outage_default_2') IS NOT NULL});
+	$node->crash;
+	$node->start;
+	isnt(fences(), 0, 'the crash leaves a fence');
+
+	set_day($node, 7 / 24);
+	fill('outage', 2 / 24);
+	is(error_as_owner($node, 'INSERT INTO outage SELECT id_on(hour / 24.0, 20000) FROM generate_series(0, 7) hour'), '', 'inserts go on for 7 hours');
+	my $before = $node->sql($places);
+	my $log_start = $node->log_size;
+
+	is($node->error_of(q{SET log_min_messages = debug1; CALL idgen_maintain('outage')}), '', 'the next run succeeds');
+	is(status($node, 'outage', 'default_rows, kept') . fences(), '0|0', 'the rows of both gaps have a partition');
+	is($node->sql($places), $before, 'every row is where it was');
+	is($node->count_in_log(qr/verifying table "outage_(?:default|2040_06_15_1400z)"/, $log_start), 2, 'each large partition is read once, for its fence');
+	is($node->sql(q{SELECT count(*) FROM outage JOIN generate_series(0, 7) hour ON id = id_on(hour / 24.0, 20000)}), 8, 'each row is found by its key');
+	like(error_as_owner($node, 'DELETE FROM outage WHERE id = id_on(-0.1, 1)'), qr/23503/, 'the foreign key holds');
+
+	as_owner($node, 'DROP TABLE outage_refs');
+	for my $hour (9, 11, 13, 15) { set_day($node, $hour / 24); maintain($node, q{'outage'}); }
+	set_day($node, 0);
+	return is($node->sql('SELECT count(*) FROM outage; DROP TABLE outage'), 0, 'the rows expire in their time');
+}
+
+sub several_gaps
+{
+	create_table($node, 'gapped', columns => 'shop int DEFAULT 1 REFERENCES shops, follows bigint REFERENCES gapped', days => [ -5, -3 ], default => 1);
+	as_owner(
+		$node,
+		q{INSERT INTO gapped VALUES (id_on(-6)), (id_on(-4)), (id_on(-2)); UPDATE gapped SET follows = id_on(-6);
+		  ALTER TABLE gapped ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY, ADD CHECK (note IS NOT NULL) NOT VALID;
+		  SELECT idgen_set_partitioning('gapped', '1 day', '1 day')});
+	my $reader = hold($node, 'SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	like(as_owner($node, q{CALL idgen_maintain('gapped', lock_wait => '1 ms'); SELECT remedies FROM idgen_partitioning WHERE parent = 'gapped'::regclass}),
+		qr/lock_wait =>/, 'a repair that would take too long is left to the user');
+	resolve($node, 'gapped');
+	is(days_of($node, 'gapped') . status($node, 'gapped', 'default_rows, kept'), '-6 10|', 'one partition spans the gaps');
+	is($reader->query_safe('SELECT count(*) FROM gapped'), 5, 'an older snapshot has every row');
+	$reader->quit;
+	like($node->error_of("INSERT INTO gapped VALUES (id_on(-4, 1), $_)"), qr/23503|23514/, "the new partition refuses ($_)") for 'NULL', q{'', 2}, q{'', 1, 5};
+	return is($node->sql(q{SELECT bool_and(relrowsecurity) FROM pg_partition_tree('gapped') JOIN pg_class ON oid = relid}), 't', 'every level is closed');
+}
+
+# A row outside the fence comes after its validation, while the step waits for its locks.
+sub breached_fence
+{
+	for my $case ([ 'repaired', -1, -8 ], [ 'extended', -2000, 2 ])
+	{
+		my ($table, $day, $late_day) = @$case;
+
+		create_table($node, $table, default => 1);
+		fill($table, $day);
+		as_owner($node, "CREATE TABLE ${table}_refs (id bigint REFERENCES $table); SELECT idgen_set_partitioning('$table', '1 day', '2 days', '30 days')");
+		my $writer = hold($node, $table eq 'repaired' ? "SELECT FROM ${table}_refs" : "DELETE FROM ${table}_refs");
+		my $run = start_psql($node, "CALL idgen_maintain('$table', retry_for => '1 hour')");
+		$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')});
+		is(error_as_owner($node, "INSERT INTO $table VALUES (id_on($late_day))"), '', "$table: the fence admits the row");
+		$writer->quit;
+		$run->finish;
+		is($node->sql("SELECT tableoid::regclass FROM $table WHERE id = id_on($late_day)"), "${table}_default", "$table: no partition hides the row");
+		is(fences(), 0, "$table: the fence is gone");
+	}
+	return is(maintain($node, q{'repaired'}) . status($node, 'repaired', 'default_rows'), 0, 'the next run covers the row');
 }
 
 sub canceled
@@ -339,6 +427,9 @@ in_each_edition(
 		subtest 'several foreign keys on one column' => \&repeated_keys;
 		subtest 'a large default partition' => \&large_default;
 		subtest 'a run that is killed' => \&interrupted;
+		subtest 'a crash in a repair, and a long outage' => \&crash_and_outage;
+		subtest 'rows in several gaps' => \&several_gaps;
+		subtest 'a row that breaches a fence' => \&breached_fence;
 		subtest 'a run that is canceled' => \&canceled;
 	},
 	conf => 'autovacuum = off');

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold maintain start_psql);
+use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner create_table days_of hold maintain start_psql trust_clock);
 use Idgen::Shop qw(shop_schema shop_transaction);
 use Idgen::Traffic;
 use Test::More;
@@ -17,7 +17,7 @@ sub foreign_keys
 		my %options = map { $_ => 1 } @$case;
 
 		as_owner($node, shop_schema(%options) . q{; SELECT idgen_create_partitions('events', '1 day', now() - interval '3 days', now())});
-		my $traffic = as_owner($node, q{SELECT idgen_set_partitioning('events', '1 day', '3 days', '3 days')})
+		my $traffic = as_owner($node, q{SELECT idgen_set_partitioning('events', '1 day', '3 days', '3 days');} . trust_clock('events'))
 		  && Idgen::Traffic->start($node, [ shop_transaction(qw(orders events), $options{notes} ? 'notes' : ()) ]);
 		my $errors = '';
 

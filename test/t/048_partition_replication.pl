@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(start_server set_day as_owner create_table maintain messages_of status);
+use Idgen::Partitions qw(start_server set_day as_owner error_as_owner create_table maintain messages_of status);
 use Test::More;
 
 my $publisher = start_server('C', 'publisher');
@@ -48,7 +48,7 @@ is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 
 as_owner($publisher, q{UPDATE by_row SET note = 'repaired'; INSERT INTO by_index VALUES (id_on(9)); UPDATE by_index SET note = 'repaired'});
 subscriber_agrees('and the subscriber still has each of them, once');
 
-as_owner($publisher, q{SELECT idgen_set_partitioning('by_row', '1 day', '1 day', '6 hours'); CALL idgen_maintain(); DELETE FROM lines});
+as_owner($publisher, q{SELECT idgen_set_partitioning('by_row', '1 day', '1 day', '6 hours'); CALL idgen_maintain(trust_clock => true); DELETE FROM lines});
 $publisher->wait_for_catchup('everything');
 is(join(' ', map { $_->sql('SELECT count(*) FROM by_row') } $publisher, $subscriber), '2 5', 'retention is not replicated');
 
@@ -66,5 +66,38 @@ maintain($publisher, q{'by_leaf'});
 like(maintain($subscriber, q{'by_leaf'}), qr/by_leaf_2040_06_18 gets no rows from subscription leaves/, 'and fails a step before rows go missing');
 $subscriber->sql(status($subscriber, 'by_leaf', 'remedies[1]'));
 is(maintain($subscriber, q{'by_leaf'}), '', 'until the statement in the view has run');
+
+for my $node ($publisher, $subscriber)
+{
+	my $warnings = sub { scalar(() = messages_of($node, q{CALL idgen_maintain('followed'); CALL idgen_maintain('followed')}) =~ /WARNING: .*$_[0]/g) };
+	my $partition = q{CALL idgen_partition_table('plain', '1 day', dry_run => true)};
+
+	as_owner($node, 'CREATE SCHEMA parts; CREATE TABLE plain (id bigint PRIMARY KEY DEFAULT idgen_next())');
+	$node->sql('DROP PUBLICATION everything') if $node == $publisher;
+	create_table($node, 'followed', policy => q{ahead => '1 day', partition_schema => 'parts'});
+	for my $case (
+		[ 'TABLE followed', 2 ], [ 'TABLES IN SCHEMA public', 2 ], [ 'ALL TABLES', 2 ],
+		[ 'TABLES IN SCHEMA parts WITH (publish_via_partition_root)', 2 ], [ 'TABLE parts.followed_2040_06_17 WITH (publish_via_partition_root)', 2 ],
+		[ 'TABLE followed WITH (publish_via_partition_root)', 0 ], [ 'TABLE plain', 0 ])
+	{
+		$node->sql("CREATE PUBLICATION late FOR $case->[0]");
+		is($warnings->('publication late will not get the rows'), $case->[1], "two runs report a later publication for $case->[0] $case->[1] times");
+		$node->sql('DROP PUBLICATION late');
+	}
+
+	# Like wal2json, test_decoding names the partition whatever a publication says.
+	$node->sql('CREATE PUBLICATION feed FOR TABLE plain; ALTER PUBLICATION feed OWNER TO owner');
+	like(error_as_owner($node, $partition), qr/publish_via_partition_root = true.*no reader of wal2json/, 'the hint for a publication says whom it serves');
+	$node->sql('ALTER PUBLICATION feed SET (publish_via_partition_root = true)');
+	is(error_as_owner($node, $partition), '', 'with that hint followed, a table can be partitioned');
+
+	$node->sql(q{SELECT pg_create_logical_replication_slot('by_name', 'test_decoding')});
+	like(error_as_owner($node, $partition), qr/55000: .*replication slot by_name would get its rows under the names/s, 'a slot of another plugin is refused');
+	is($warnings->('replication slot by_name'), 2, 'each run reports a slot of another plugin');
+	like(status($node, 'followed', 'kept'), qr/slot by_name/, 'the view names the slot');
+
+	$node->sql(q{SELECT pg_drop_replication_slot('by_name'); ALTER PUBLICATION feed RENAME TO supabase_realtime});
+	like(error_as_owner($node, $partition), qr/55000: .*Supabase Realtime would get its rows/s, 'Supabase Realtime is refused while it has no slot');
+}
 
 done_testing();

@@ -1,13 +1,16 @@
-# Random histories keep the five rules of partition maintenance, and a mistake against each rule is caught.
+# Random histories keep the rules of partition maintenance.  The faults of release 1.2 are caught, and so are planted ones.
 use strict;
 use warnings FATAL => 'all';
 
 use Idgen::PartitionCampaign;
 use Idgen::Partitions qw(start_server);
+use Idgen::Portable;
+use PostgreSQL::Test::Utils qw(run_command);
 use Test::More;
 
 my ($first_seed, $last_seed) = split /-/, $ENV{CAMPAIGN_SEEDS} // '1-4';
-my %nodes = map { $_ => start_server($_, $_) } qw(C portable);
+my %nodes = map { $_ => start_server($_, $_, conf => 'wal_sender_timeout = 0') } qw(C portable);
+my $subscriber = Idgen::Portable->create_empty('subscriber', conf => 'wal_retrieve_retry_interval = 50ms');
 my %count;
 
 $_->sql('CREATE ROLE web') for values %nodes;
@@ -15,29 +18,41 @@ for my $seed ($first_seed .. $last_seed)
 {
 	my $edition = $seed % 2 ? 'C' : 'portable';
 	my $campaign = Idgen::PartitionCampaign->new(
-		node => $nodes{$edition}, edition => $edition, seed => $seed, days => $ENV{CAMPAIGN_DAYS} // 14, count => \%count);
+		node => $nodes{$edition}, subscriber => $subscriber, edition => $edition, seed => $seed, days => $ENV{CAMPAIGN_DAYS} // 14, count => \%count);
 
 	is(join("\n", $campaign->run), '', "seed $seed, $edition edition");
 }
 diag join ', ', map { "$_: $count{$_}" } sort keys %count;
 cmp_ok($count{'rows expired'}, '>', 0, 'rows did expire');
 
-my @mistakes = (
-	[ 1, ['archive'], 'expired_partitions', 'WHEN p.strangers && s.ids', 'WHEN false' ],
-	[ 2, ['outage'], 'swap_default', 'FOREACH statement IN', q{EXECUTE format('UPDATE %s SET id = id', source); FOREACH statement IN} ],
-	[ 3, [qw(quiet jump)], 'expired_partitions', 'WHEN idgen_internal.first_id_at(p.jumped_to) > cutoff_id', 'WHEN false' ],
-	[ 4, [], 'revoking_statements', 'WHERE p.rel IS DISTINCT FROM model', 'WHERE false' ],
-	[ 5, ['outage'], 'repair', 'PERFORM idgen_internal.with_locks(',
-		q{EXECUTE format('LOCK %s', parent); PERFORM pg_sleep(0.3); LOCK public.accounts, public.notes; PERFORM idgen_internal.with_locks(} ]);
-
-for my $case (@mistakes)
+sub is_caught
 {
-	my ($rule, $incidents, @mistake) = @$case;
+	my ($name, $rule, $incidents, %options) = @_;
 	my $campaign = Idgen::PartitionCampaign->new(
-		node => $nodes{portable}, edition => 'portable', seed => 1, days => 12, count => {}, mistake => \@mistake,
-		incidents => [ (@$incidents) x 3 ], schema => { default => 1, accounts => 1, notes => 0, forced => 0 });
+		node => $nodes{portable}, subscriber => $subscriber, edition => 'portable', seed => 1, days => 12, count => {},
+		rule => $rule, incidents => [ (@$incidents) x 3 ], %options,
+		schema => { default => 1, accounts => 1, notes => 0, forced => 0, hourly => 0, fenced => 0, %{ $options{schema} // {} } });
+	my @faults = $campaign->run;
 
-	like(join("\n", $campaign->run), qr/^rule $rule,/m, "a mistake in $mistake[0] breaks rule $rule");
+	note $faults[0] if @faults;
+	return ok(scalar @faults, "$name breaks rule $rule");
 }
+
+my @release = (script => (run_command([qw(gzip -dc test/releases/1.2.0/idgen-portable.sql.gz)]))[0]);
+is_caught('a repair of 1.2 during a dump', 1, ['backup'], @release, stalled_dumps => 1);
+is_caught('a short retention of 1.2 under a jump of 8 hours', 2, [qw(quiet jump)], @release, schema => { hourly => 1 }, jump => 8);
+is_caught('a partition of 1.2', 3, [], @release);
+is_caught('a killed repair of 1.2', 4, ['abandon'], @release, schema => { fenced => 1 });
+is_caught('a publication that 1.2 does not report', 5, ['publication'], @release);
+
+is_caught('retiring a stranger', 2, ['archive'], mistake => [ 'unless_protected', 'p.strangers && s.ids', 'false' ]);
+is_caught('rewriting stranded rows', 6, ['outage'],
+	mistake => [ 'swap_default', 'FOREACH addition IN', q{EXECUTE format('UPDATE %s SET id = id', source); FOREACH addition IN} ]);
+is_caught(
+	'taking locks one by one', 7, ['outage'],
+	mistake => [
+		'repair', 'PERFORM idgen_internal.with_locks(',
+		q{EXECUTE format('LOCK %s', parent); PERFORM pg_sleep(0.3); LOCK public.accounts, public.notes; PERFORM idgen_internal.with_locks(}
+	]);
 
 done_testing();

@@ -31,7 +31,7 @@ SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-    names CONSTANT name[] := '{idgen_closed, idgen_refusal}';
+    names CONSTANT name[] := '{idgen_closed, idgen_refusal}'::name[];
     create_policy CONSTANT text :=
         'CREATE POLICY %I ON %s AS %s USING (idgen_internal.refuse_direct_access())';
     has_row_security CONSTANT boolean :=

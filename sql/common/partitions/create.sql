@@ -232,31 +232,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.can_attach_safely IS
     'whether the current role can check the foreign keys of a table for a new partition';
 
-CREATE OR REPLACE FUNCTION idgen_internal.create_like(
-    parent regclass,
-    name text,
-    partition_clause text DEFAULT '')
-RETURNS regclass
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    storage CONSTANT text := (
-        SELECT concat(' USING ' || quote_ident(a.amname), ' TABLESPACE ' || quote_ident(t.spcname))
-        FROM pg_class c
-        LEFT JOIN pg_am a ON a.oid = c.relam
-        LEFT JOIN pg_tablespace t ON t.oid = c.reltablespace
-        WHERE c.oid = parent);
-BEGIN
-    EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS '
-                   'INCLUDING GENERATED INCLUDING INDEXES INCLUDING STORAGE '
-                   'INCLUDING COMPRESSION) %s %s', name, parent, partition_clause, storage);
-    RETURN name::regclass;
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.create_like IS
-    'creates a table that has what PostgreSQL would give a partition';
-
 -- This is most of the work, and needs no lock that holds anybody up.
 CREATE OR REPLACE FUNCTION idgen_internal.build_partition(
     parent regclass,
@@ -267,13 +242,24 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    child regclass;
+    storage text;
 BEGIN
-    IF idgen_internal.can_attach_safely(parent) THEN
-        child := idgen_internal.create_like(parent, name);
-        PERFORM idgen_internal.follow_model(parent, model, child);
+    IF NOT idgen_internal.can_attach_safely(parent) THEN
+        RETURN NULL;
     END IF;
-    RETURN child;
+
+    SELECT concat(' USING ' || quote_ident(a.amname), ' TABLESPACE ' || quote_ident(t.spcname))
+    INTO storage
+    FROM pg_class c
+    LEFT JOIN pg_am a ON a.oid = c.relam
+    LEFT JOIN pg_tablespace t ON t.oid = c.reltablespace
+    WHERE c.oid = parent;
+
+    EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS '
+                   'INCLUDING GENERATED INCLUDING INDEXES INCLUDING STORAGE '
+                   'INCLUDING COMPRESSION)%s', name, parent, storage);
+    PERFORM idgen_internal.follow_model(parent, model, name::regclass);
+    RETURN name::regclass;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.build_partition IS
@@ -343,7 +329,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    longest_lead CONSTANT interval := '1 minute';  -- of an ID over the clock
+    longest_lead CONSTANT interval := interval '1 minute';  -- of an ID over the clock
     source CONSTANT regclass := idgen_internal.partition_default(parent);
     tables CONSTANT regclass[] := ARRAY(SELECT idgen_internal.partition_tree(source));
     is_in_use CONSTANT boolean :=
@@ -358,23 +344,54 @@ $$;
 COMMENT ON FUNCTION idgen_internal.locks_to_attach IS
     'the tables to lock against reads and writes, to add partitions from an ID on';
 
-CREATE OR REPLACE FUNCTION idgen_internal.create_partition(s idgen_internal.step, lock_wait interval, retry_for interval) RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.add_behind_fence(
+    s idgen_internal.step,
+    model regclass,
+    name text,
+    built regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM idgen_internal.rely_on_fence(s.parent, s.fence);
+    PERFORM idgen_internal.add_partition(s.parent, model, name, built, s.ids);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.add_behind_fence IS
+    'adds the partition of a step, with its fence, if any, in the place of a scan';
+
+CREATE OR REPLACE FUNCTION idgen_internal.create_partition(
+    s idgen_internal.step,
+    lock_wait interval,
+    retry_for interval)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
     parent CONSTANT regclass := s.parent;
-    model CONSTANT regclass := idgen_internal.partition_newest(parent);
-    name CONSTANT text := idgen_internal.free_name(parent, s.schema, s.label);
+    model oid;
+    name text;
     built oid;
 BEGIN
-    IF EXISTS (SELECT FROM idgen_internal.partition_bounds(parent) WHERE ids && s.ids) OR NOT idgen_internal.is_fenced(parent, s.fence) THEN
+    IF EXISTS (SELECT FROM idgen_internal.partition_bounds(parent) b WHERE b.ids && s.ids)
+       OR NOT idgen_internal.is_fenced(parent, s.fence)
+    THEN
         RETURN;
     END IF;
+    model := idgen_internal.partition_newest(parent);
+    name := idgen_internal.free_name(parent, s.schema, s.label);
     built := idgen_internal.build_partition(parent, model, name);
+
     PERFORM idgen_internal.remember_partition(parent, s.ids);
-    PERFORM idgen_internal.with_locks(idgen_internal.locks_to_attach(parent, lower(s.ids)), idgen_internal.linked_tables(parent),
-        format('idgen_internal.add_partition(%L, %L, %L, %L, %L)', s.parent, model::oid, name, built, s.ids), lock_wait, retry_for);
+    PERFORM idgen_internal.with_locks(
+        idgen_internal.locks_to_attach(parent, lower(s.ids)),
+        idgen_internal.linked_tables(parent),
+        format('idgen_internal.add_behind_fence(%L, %L, %L, %L)', s, model, name, built),
+        lock_wait, retry_for);
 EXCEPTION WHEN check_violation THEN
-    NULL;  -- a row has just reached the default partition, and the repair that follows will cover it
+    RETURN;  -- a row has just reached the default partition, and a repair will cover it
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.create_partition IS 'the step that creates a partition';

@@ -115,15 +115,14 @@ BEGIN
             IF idgen_internal.is_detach_abandoned(partition) THEN
                 PERFORM idgen_internal.remove_partition(s, lock_wait, retry_for);
             END IF;
-        WHEN 'set fence', 'drop fence' THEN
-            IF s.fence IS NOT NULL OR EXISTS (SELECT FROM idgen_internal.fences(parent)) THEN
-                tables := ARRAY(
-                    SELECT idgen_internal.partition_tree(idgen_internal.partition_default(parent)));
-                work := format('idgen_internal.set_fence(%L, %L)', s.parent, s.fence);
-                PERFORM idgen_internal.with_locks(tables, '{}', work, lock_wait, retry_for);
-            END IF;
+        WHEN 'set fence' THEN
+            PERFORM idgen_internal.fence_in(s, lock_wait, retry_for);
         WHEN 'validate fence' THEN
-            PERFORM idgen_internal.validate_fence(parent);
+            PERFORM idgen_internal.validate_fences(parent);
+        WHEN 'drop fence' THEN
+            tables := idgen_internal.fenced_tables(parent);
+            work := format('idgen_internal.drop_fences(%L, NULL)', s.parent);
+            PERFORM idgen_internal.with_locks(tables, '{}', work, lock_wait, retry_for);
         WHEN 'validate' THEN
             PERFORM idgen_internal.validate_keys(parent, partition, retry_for);
         WHEN 'join keys' THEN
@@ -160,13 +159,11 @@ RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    query_canceled CONSTANT text := '57014';
 BEGIN
     RETURN EXISTS (
         SELECT
         FROM unnest(reports) r
-        WHERE r.error_code = query_canceled
+        WHERE r.error_code = idgen_internal.sqlstate_of('query_canceled')
           AND (rel IS NULL OR r.parent = rel));
 END
 $$;
@@ -185,7 +182,7 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    lock_not_available CONSTANT text := '55P03';
+    lock_not_available CONSTANT text := idgen_internal.sqlstate_of('lock_not_available');
     retry_for interval := run.retry_for;
     work text;
     detail text;
@@ -233,7 +230,7 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    query_canceled CONSTANT text := '57014';
+    query_canceled CONSTANT text := idgen_internal.sqlstate_of('query_canceled');
     failures CONSTANT idgen_internal.step[] :=
         ARRAY(SELECT r FROM unnest(reports) r WHERE r.error_code IS NOT NULL);
     summary record;
@@ -295,7 +292,7 @@ BEGIN
             PERFORM idgen_internal.record_run(task.parent, run.reports);
             EXIT;
         ELSIF task.phase <= 'create' OR NOT is_canceled THEN
-            run.steps := idgen_internal.plan(task.parent, task.phase::text, run.trust_clock);
+            run.steps := idgen_internal.plan(task.parent, task.phase, run.trust_clock);
         END IF;
     END LOOP;
     RETURN run;
@@ -312,8 +309,8 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    phases text[];
-    phase text;
+    phases idgen_internal.maintenance_phase[];
+    phase idgen_internal.maintenance_phase;
 BEGIN
     FOREACH parent IN ARRAY idgen_internal.tables_to_maintain(only_parent) LOOP
         -- The plan of a repair also has the partitions that the phase before it would create.

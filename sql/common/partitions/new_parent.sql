@@ -11,7 +11,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     first_policy CONSTANT idgen_internal.policy := idgen_internal.new_policy(
-        p.parent, p.step, coalesce(p.ahead, 4 * p.step), p.retain, p.time_zone, p.detach,
+        p.parent, p.step, p.ahead, p.retain, p.time_zone, p.detach,
         to_regnamespace(quote_ident(p.partition_schema)));
 BEGIN
     PERFORM idgen_internal.store_policy(first_policy, '{}', true);

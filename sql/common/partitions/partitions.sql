@@ -1,10 +1,12 @@
--- Tables partitioned by a range of IDs.  Five rules hold throughout:
+-- Tables partitioned by a range of IDs.  docs/maintenance-design.md argues for these rules:
 --
---   1. A row is removed only if it grew old under a policy that the table's owner set (policy.sql, seal.sql).
---   2. No single row is copied or deleted, so no reader misses one, whatever its snapshot (repair.sql).
---   3. A wrong clock, a crash or a restore removes nothing more than about a day early (seal.sql).
---   4. A partition is never more open than its parent (../access.sql).
---   5. A run gets its locks under steady traffic, and aborts no application transaction (../locks.sql).
+--   1. A backup that overlaps a run has every row, or fails (repair.sql).
+--   2. A row is removed only if it grew old under the owner's policy (age.sql, retire.sql).
+--   3. A partition is no way around its table (close.sql).
+--   4. Whatever a killed run leaves, inserts go on and a later run heals it (fence.sql).
+--   5. A stream of changes that would lose rows is refused or reported (streams.sql).
+--   6. No row is copied or deleted, so no reader misses one, whatever its snapshot (repair.sql).
+--   7. A run gets its locks under steady traffic, and aborts no transaction (../run/locks.sql).
 --
 -- plan.sql finds the steps that a table needs, and maintain.sql runs them.
 
@@ -13,11 +15,13 @@
 \ir periods.sql
 \ir references.sql
 \ir policy.sql
-\ir seal.sql
+\ir age.sql
+\ir observe.sql
 \ir close.sql
 \ir streams.sql
-\ir create.sql
 \ir fence.sql
+\ir create.sql
+\ir stranded.sql
 \ir repair.sql
 \ir retire.sql
 \ir plan.sql

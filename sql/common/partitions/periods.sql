@@ -2,9 +2,25 @@
 -- Dividing time into the periods of partitions, and naming them
 --
 
--- Returns the to_char pattern that tells one period of this length from the next.
-CREATE OR REPLACE FUNCTION idgen_internal.partition_pattern(step interval) RETURNS text
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.highest_id()
+RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 9223372036854775807;
+COMMENT ON FUNCTION idgen_internal.highest_id IS
+    'the highest bigint, which is also the bound of any time after the last ID';
+
+CREATE OR REPLACE FUNCTION idgen_internal.max_steps()
+RETURNS int
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 1000;
+COMMENT ON FUNCTION idgen_internal.max_steps IS
+    'how many partitions one transaction can create, with a lock table of the default size';
+
+CREATE OR REPLACE FUNCTION idgen_internal.partition_pattern(step interval)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
     months numeric;
     days numeric;
@@ -21,7 +37,8 @@ BEGIN
     seconds := extract(epoch FROM step - date_trunc('day', step));
     IF (months <> 0)::int + (days <> 0)::int + (seconds <> 0)::int > 1 OR seconds % 0.001 <> 0 THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('step "%s" is not a whole number of months, of days or of milliseconds', step),
+            MESSAGE = format('step "%s" is not a whole number of months, of days or of '
+                             'milliseconds', step),
             HINT = 'Use a step such as ''3 months'', ''1 week'' or ''6 hours''.';
     END IF;
 
@@ -35,19 +52,27 @@ BEGIN
     END;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_pattern(interval) IS 'checks a step, and returns the pattern that names its periods';
+COMMENT ON FUNCTION idgen_internal.partition_pattern(interval) IS
+    'checks a step, and returns the to_char pattern that tells one period from the next';
 
--- Periods lie on a grid that depends on the step and the zone alone, so that
--- those of one call line up with those of any other.  The SET clause undoes the
--- set_config.  AT TIME ZONE would read a name such as CET as an abbreviation,
--- whose meaning is up to the session.
-CREATE OR REPLACE FUNCTION idgen_internal.partition_periods(step interval, from_time timestamptz, to_time timestamptz, time_zone text)
+-- Periods lie on a grid that depends on the step and the zone alone, so that those of one call
+-- line up with those of any other.  The SET clause undoes the set_config.  AT TIME ZONE would
+-- read a name such as CET as an abbreviation, whose meaning is up to the session.
+CREATE OR REPLACE FUNCTION idgen_internal.partition_periods(
+    step interval,
+    from_time timestamptz,
+    to_time timestamptz,
+    time_zone text)
 RETURNS TABLE (label text, ids int8range)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET timezone = 'UTC'
+AS $$
 DECLARE
-    origin CONSTANT timestamp := '2001-01-01';  -- a Monday
+    origin CONSTANT timestamp := timestamp '2001-01-01';  -- a Monday
     pattern CONSTANT text := idgen_internal.partition_pattern(step);
-    months CONSTANT int := 12 * extract(year FROM step) + extract(month FROM step);
+    months CONSTANT numeric := 12 * extract(year FROM step) + extract(month FROM step);
+    months_since_origin numeric;
     start timestamp;
     from_id bigint;
     to_id bigint;
@@ -61,8 +86,9 @@ BEGIN
     END;
 
     IF months <> 0 THEN
-        start := origin + step * floor((12 * (extract(year FROM from_time) - extract(year FROM origin))
-                                        + extract(month FROM from_time) - 1) / months);
+        months_since_origin := 12 * (extract(year FROM from_time) - extract(year FROM origin))
+                               + extract(month FROM from_time) - 1;
+        start := origin + step * floor(months_since_origin / months);
     ELSIF extract(day FROM step) <> 0 THEN
         start := date_bin(step, from_time::timestamp, origin);
     ELSE
@@ -78,20 +104,25 @@ BEGIN
 
     WHILE start::timestamptz < to_time LOOP
         from_id := idgen_internal.first_id_at(start::timestamptz);
-        to_id := nullif(idgen_internal.first_id_at((start + step)::timestamptz), 9223372036854775807);
+        to_id := idgen_internal.first_id_at((start + step)::timestamptz);
         label := to_char(start, pattern);
-        ids := int8range(from_id, to_id);
+        ids := int8range(from_id, nullif(to_id, idgen_internal.highest_id()));
         RETURN NEXT;
         start := start + step;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_periods(interval, timestamptz, timestamptz, text) IS 'the periods that cover a span of time';
+COMMENT ON FUNCTION idgen_internal.partition_periods IS 'the periods that cover a span of time';
 
-CREATE OR REPLACE FUNCTION idgen_internal.partition_check_span(step interval, from_time timestamptz, to_time timestamptz) RETURNS void
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.partition_check_span(
+    step interval,
+    from_time timestamptz,
+    to_time timestamptz)
+RETURNS void
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
-    max_steps CONSTANT int := 1000;
     ids_begin CONSTANT timestamptz := idgen_internal.time_of(0);
     ids_end CONSTANT timestamptz := idgen_internal.end_of_ids();
     steps numeric;
@@ -108,26 +139,34 @@ BEGIN
     END IF;
 
     steps := ceil(extract(epoch FROM to_time - from_time) / extract(epoch FROM step));
-    IF steps > max_steps THEN
+    IF steps > idgen_internal.max_steps() THEN
         RAISE program_limit_exceeded USING
             MESSAGE = 'too many partitions for one call',
-            DETAIL = format('The span is %s steps long, and the limit is %s.', steps, max_steps),
+            DETAIL = format('The span is %s steps long, and the limit is %s.',
+                            steps, idgen_internal.max_steps()),
             HINT = 'Use a longer step, or cover the span in several transactions.';
     END IF;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_check_span(interval, timestamptz, timestamptz) IS 'refuses a span that cannot be partitioned';
+COMMENT ON FUNCTION idgen_internal.partition_check_span IS
+    'refuses a span that cannot be partitioned';
 
-CREATE OR REPLACE FUNCTION idgen_internal.partition_name(parent_name text, label text) RETURNS text
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.partition_name(parent_name text, label text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
-    max_bytes CONSTANT int := current_setting('max_identifier_length');
+    max_bytes CONSTANT int := current_setting('max_identifier_length')::int;
+    digest_length CONSTANT int := 8;
     prefix text := parent_name;
     suffix text := '_' || label;
+    digest text;
 BEGIN
     -- Two names that are cut short may be the same; their digests are not.
     IF octet_length(prefix || suffix) > max_bytes THEN
-        suffix := '_' || left(encode(sha256(convert_to(parent_name, getdatabaseencoding())), 'hex'), 8) || suffix;
+        digest := encode(sha256(convert_to(parent_name, getdatabaseencoding())), 'hex');
+        suffix := '_' || left(digest, digest_length) || suffix;
     END IF;
     WHILE octet_length(prefix || suffix) > max_bytes LOOP
         prefix := left(prefix, -1);
@@ -135,21 +174,31 @@ BEGIN
     RETURN prefix || suffix;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.partition_name(text, text) IS 'the name of a table''s partition for a period';
+COMMENT ON FUNCTION idgen_internal.partition_name(text, text) IS
+    'the name of a table''s partition for a period';
 
-CREATE OR REPLACE FUNCTION idgen_internal.period_at(p idgen_internal.policy, at timestamptz) RETURNS TABLE (label text, ids int8range)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION idgen_internal.period_at(p idgen_internal.policy, at timestamptz)
+RETURNS TABLE (label text, ids int8range)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT * FROM idgen_internal.partition_periods(p.step, at, at + '1 microsecond', p.time_zone)
 $$;
 COMMENT ON FUNCTION idgen_internal.period_at IS 'the period of a policy that holds a time';
 
-CREATE OR REPLACE FUNCTION idgen_internal.missing_periods(p idgen_internal.policy, wanted int8range, covered int8multirange)
+CREATE OR REPLACE FUNCTION idgen_internal.missing_periods(
+    p idgen_internal.policy,
+    wanted int8range,
+    covered int8multirange)
 RETURNS TABLE (label text, ids int8range)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT period.label, part
-    FROM unnest(multirange(wanted) - covered) gap,
-         idgen_internal.partition_periods(p.step, idgen_internal.start_time(gap), idgen_internal.end_time(gap), p.time_zone) period,
-         unnest(multirange(period.ids) - covered) part
-    WHERE part && gap
+    FROM unnest(multirange(wanted) - covered) gap
+    CROSS JOIN idgen_internal.partition_periods(
+        p.step, idgen_internal.start_time(gap), idgen_internal.end_time(gap), p.time_zone) period
+    JOIN unnest(multirange(period.ids) - covered) part ON part && gap
 $$;
-COMMENT ON FUNCTION idgen_internal.missing_periods IS 'the periods that touch a range, less the parts that have a partition';
+COMMENT ON FUNCTION idgen_internal.missing_periods IS
+    'the periods that touch a range, less the parts that have a partition';

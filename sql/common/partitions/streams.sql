@@ -105,3 +105,91 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.partitioning_stream_blockers IS
     'the streams of changes that would lose a table''s rows if it were partitioned';
+
+-- These are warnings, since a reader may well accept any name.
+CREATE OR REPLACE FUNCTION idgen_internal.stream_reports(parent regclass)
+RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    report idgen_internal.step := idgen_internal.new_step('keep', parent);
+    publication record;
+    slot record;
+BEGIN
+    FOR publication IN SELECT * FROM idgen_internal.publications_holding(parent) LOOP
+        IF NOT publication.holds_table THEN
+            report.note := format('subscribers to publication %I will not get the rows of new '
+                                  'partitions, since it holds only single ones', publication.name);
+            report.remedy := format('-- Publish table %s itself, with publish_via_partition_root.',
+                                    parent);
+            RETURN NEXT report;
+        ELSIF NOT publication.via_root THEN
+            report.note := format('subscribers to publication %I will not get the rows of new '
+                                  'partitions, since it lacks publish_via_partition_root',
+                                  publication.name);
+            report.remedy := format('-- Run ALTER PUBLICATION %I SET (publish_via_partition_root '
+                                    '= true), and refresh each subscription with copy_data = '
+                                    'false.', publication.name);
+            RETURN NEXT report;
+        END IF;
+    END LOOP;
+
+    FOR slot IN SELECT * FROM idgen_internal.slots_naming_partitions() LOOP
+        report.note := format('replication slot %s gets rows from plugin %s under the names of '
+                              'the partitions, so its reader may miss them',
+                              slot.name, slot.plugin);
+        report.remedy := '-- Have the reader accept the names of new partitions, or move it to '
+                         'the plugin pgoutput.';
+        RETURN NEXT report;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.stream_reports IS
+    'the reports of streams that may miss the rows of a table''s new partitions';
+
+-- A subscription to the single partitions knows nothing of new ones.  This is found a step
+-- before rows go missing.
+CREATE OR REPLACE FUNCTION idgen_internal.subscription_reports(p idgen_internal.policy)
+RETURNS SETOF idgen_internal.step
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    soon_id bigint;
+    missed record;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
+        RETURN;
+    END IF;
+    soon_id := idgen_internal.first_id_at(clock_timestamp() + least(p.step, p.ahead));
+
+    FOR missed IN
+        WITH subscribed AS (
+            SELECT r.srsubid AS subscription, min(lower(b.ids)) AS first_id
+            FROM pg_subscription_rel r
+            JOIN idgen_internal.partition_bounds(p.parent) b ON b.partition = r.srrelid
+            GROUP BY r.srsubid
+        )
+        SELECT u.subname, b.partition, b.ids
+        FROM subscribed s
+        JOIN pg_subscription u ON u.oid = s.subscription
+        JOIN idgen_internal.partition_bounds(p.parent) b
+            ON lower(b.ids) > s.first_id AND lower(b.ids) < soon_id
+        WHERE NOT EXISTS (
+            SELECT
+            FROM pg_subscription_rel r
+            WHERE r.srsubid = s.subscription
+              AND r.srrelid IN (b.partition, p.parent))
+    LOOP
+        RETURN NEXT idgen_internal.new_step(
+            'keep', p.parent, missed.partition, missed.ids,
+            note => format('partition %s gets no rows from subscription %I, whose publication '
+                           'lacks publish_via_partition_root', missed.partition, missed.subname),
+            remedy => format('ALTER SUBSCRIPTION %I REFRESH PUBLICATION', missed.subname),
+            error_code => idgen_internal.sqlstate_of('object_not_in_prerequisite_state'));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.subscription_reports IS
+    'the reports of partitions that a subscription to the older ones does not write to';

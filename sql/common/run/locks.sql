@@ -162,8 +162,8 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    shortest_nap CONSTANT interval := '2 ms';
-    longest_nap CONSTANT interval := '50 ms';
+    shortest_nap CONSTANT interval := interval '2 ms';
+    longest_nap CONSTANT interval := interval '50 ms';
     started CONSTANT timestamptz := clock_timestamp();
     failure CONSTANT text := format('could not get the locks to change table %s',
                                     (access_exclusive || share_row_exclusive)[1]);
@@ -227,19 +227,20 @@ AS $$
 DECLARE
     longest_wait CONSTANT interval := 0.8 * current_setting('deadlock_timeout')::interval;
     later_wait CONSTANT interval := least(lock_wait / 4, '25 ms');
-    longest_rest CONSTANT interval := '250 ms';
+    longest_rest CONSTANT interval := interval '250 ms';
     share_of_patient_attempts CONSTANT float8 := 0.1;
     hasty CONSTANT float8 := 0.02;
     tables CONSTANT regclass[] := idgen_internal.lockable(access_exclusive || share_row_exclusive);
     patience float8 := 1;
-    last_drain interval := '0';  -- how long the holders took to end, after the last attempt
+    last_drain interval := interval '0';  -- how long the last attempt's holders took to end
     drain interval;
-    usual_wait interval := '0';
+    usual_wait interval := interval '0';
     deadline timestamptz;
     started timestamptz;
     wait interval;
     rel regclass;  -- after a failed attempt, the table that was busy
     mode text;
+    result text;
 BEGIN
     PERFORM idgen_internal.take_turn(tables, retry_for);
     deadline := clock_timestamp() + retry_for;
@@ -266,7 +267,8 @@ BEGIN
             wait := least(greatest(later_wait, usual_wait),
                           started + longest_wait - clock_timestamp());
             PERFORM idgen_internal.set_lock_timeout(wait);
-            RETURN idgen_internal.evaluate(expression);
+            result := idgen_internal.evaluate(expression);
+            EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             wait := clock_timestamp() - started;
         END;
@@ -288,6 +290,7 @@ BEGIN
         -- The application gets one to three times as long as it was held up.
         PERFORM pg_sleep_for(least(wait, longest_rest) * (1 + 2 * random()));
     END LOOP;
+    RETURN result;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.with_locks IS

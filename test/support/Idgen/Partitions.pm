@@ -13,7 +13,7 @@ use Test::More ();
 use Time::Local qw(timegm_modern);
 
 our @EXPORT_OK = qw(in_each_edition start_server set_day as_owner error_as_owner create_table days_of hold
-  maintain messages_of status resolve start_psql);
+  maintain messages_of status resolve start_psql trust_clock default_of);
 
 my $noon = timegm_modern(0, 0, 12, 15, 5, 2040);
 
@@ -99,11 +99,24 @@ sub start_psql
 		[ qw(psql -XAtq -v ON_ERROR_STOP=1 -v VERBOSITY=verbose), (map { ('-c', $_) } @statements), $node->connstr('postgres') ]);
 }
 
+# The SQL that does what "trust_clock" does to a policy, without the rest of a run.
+sub trust_clock
+{
+	my ($table) = @_;
+	return "SELECT FROM idgen_internal.write_seal(idgen_internal.observe(idgen_internal.policy_of('$table'), true));";
+}
+
+sub default_of
+{
+	my ($node, $table) = @_;
+	return $node->sql("SELECT partition FROM idgen_partitions('$table') WHERE is_default");
+}
+
 # Creates a partitioned table.  Options:
 #   columns  more than id and note
 #   days     the days that get a partition, with one row each
 #   default  add a default partition
-#   policy   the arguments of idgen_set_partitioning that follow the step
+#   policy   the arguments of idgen_set_partitioning that follow the step; the policy trusts the clock
 sub create_table
 {
 	my ($node, $table, %options) = @_;
@@ -115,7 +128,7 @@ sub create_table
 		INSERT INTO $table (id) SELECT id_on(day - 0.01) FROM unnest('{$days}'::int[]) day;};
 
 	$sql .= "CREATE TABLE ${table}_default PARTITION OF $table DEFAULT;" if $options{default};
-	$sql .= "SELECT FROM idgen_set_partitioning('$table', '1 day', $options{policy});" if $options{policy};
+	$sql .= "SELECT FROM idgen_set_partitioning('$table', '1 day', $options{policy});" . trust_clock($table) if $options{policy};
 	return as_owner($node, $sql);
 }
 

@@ -3,7 +3,6 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Citus;
-use Idgen::Partitions qw(hold start_psql);
 use Test::More;
 
 my ($coordinator, @workers) = Idgen::Citus->create_cluster;
@@ -39,7 +38,7 @@ subtest 'partitions' => sub {
 	like($coordinator->error_of('CALL idgen_maintain(trust_clock => true)'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
 		"a run keeps what is referred to");
 	is($coordinator->sql($days), '-7 -3 -2 1 2', 'and creates and drops the rest');
-	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default)'),
+	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default_2)'),
 		'40|40|0', 'no row is stranded, and nothing cascades');
 	is($coordinator->error_of(q{DELETE FROM lines; SET ROLE owner; CALL idgen_maintain()}) . $coordinator->sql($days),
 		'-3 -2 1 2', "the owner's run drops it once it is free");
@@ -62,20 +61,10 @@ subtest 'a repair that a partitioned table refers to' => sub {
 		  CREATE TABLE items (tenant int, id bigint) PARTITION BY RANGE (id); CREATE TABLE items_default PARTITION OF items DEFAULT;
 		  SELECT create_distributed_table('heads', 'tenant', colocate_with => 'none'), create_distributed_table('items', 'tenant', colocate_with => 'heads');
 		  ALTER TABLE items ADD CONSTRAINT to_head FOREIGN KEY (tenant, id) REFERENCES heads ON DELETE CASCADE;
-		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads; INSERT INTO heads VALUES (1, 5), (1, 6)});
+		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads});
 	$coordinator->sql(q{SELECT idgen_set_partitioning('heads', '1 day', '1 day')});
-	$coordinator->error_of(q{CALL idgen_maintain('heads')});
-
-	my $remedy = $coordinator->sql(q{SELECT remedies[1] FROM idgen_partitioning WHERE parent = 'heads'::regclass});
-	my $writer = hold($coordinator, 'INSERT INTO items VALUES (1, 6)');
-	my $operator = start_psql($coordinator, 'SET ROLE owner', $remedy);
-	$coordinator->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted) OR EXISTS (SELECT 1 FROM citus_lock_waits)');
-	$writer->query_safe('COMMIT');
-	$writer->quit;
-	is($operator->finish . $coordinator->sql('SELECT count(*) FROM items'), '02', 'setting serial keys aside spares one that is being referred to');
-	$coordinator->sql('DELETE FROM heads WHERE id = 6');
-	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'then the run succeeds');
-	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default), (SELECT id FROM heads_set_aside)'), '1|0|5', 'no row is lost');
+	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'the run succeeds');
+	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default_2)'), '1|0', 'no row is lost');
 	is($coordinator->sql(q{SELECT convalidated FROM pg_constraint WHERE conrelid = 'items'::regclass AND conparentid = 0}), 't', 'and the key is back');
 };
 

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Partitions qw(in_each_edition set_day as_owner create_table days_of);
+use Idgen::Partitions qw(in_each_edition set_day as_owner create_table days_of trust_clock);
 use Idgen::Util qw(doc_blocks wait_for);
 use Test::More;
 
@@ -30,7 +30,8 @@ in_each_edition(
 		$node->restart;
 		$node->sql('CREATE EXTENSION pg_cron; GRANT USAGE ON SCHEMA cron TO owner');
 		create_table($node, 'events', days => [ -4 .. 0 ], default => 1, policy => q{ahead => '1 day', retain => '5 days'});
-		as_owner($node, "INSERT INTO events VALUES (id_on(0.95)), (id_on(1.9)); $schedule $schedule");
+		set_day($node, 1);
+		as_owner($node, trust_clock('events') . "INSERT INTO events VALUES (id_on(0.95)), (id_on(1.9)); $schedule $schedule");
 
 		is(run_job($node, 2), 'succeeded|CALL', 'the job succeeds');
 		is(days_of($node, 'events'), join(' ', -3 .. 3), 'and has created and dropped partitions');

@@ -1,0 +1,124 @@
+--
+-- What a policy remembers, so that it retires only what really grew old under it
+--
+-- Partitions.  "known" holds the IDs that had a partition at the last look.  A partition that
+-- has already expired when it is first seen is a stranger, and is never retired.  So is every
+-- partition that was restored under another epoch, since its times are misread.
+--
+-- The key.  While it takes its values from a sequence, a row of any partition may be new.
+-- "serial_until" is when a run first saw that this had ended, or infinity.
+--
+-- Referrers.  A restore adds foreign keys after triggers.  So if a table has lost its foreign
+-- key to this one, retention waits a day for it.
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.observe_referrers(p idgen_internal.policy)
+RETURNS idgen_internal.policy
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    longest_restore CONSTANT interval := interval '1 day';
+    referrers CONSTANT text[] := idgen_internal.referrer_names(p.parent);
+    has_lost_key boolean := false;
+BEGIN
+    IF NOT referrers @> p.referrers THEN
+        has_lost_key := EXISTS (
+            SELECT
+            FROM unnest(p.referrers) name
+            JOIN pg_class c ON c.relname = (parse_ident(name))[2] AND c.oid::regclass::text = name
+            WHERE name <> ALL (referrers));
+    END IF;
+
+    IF NOT has_lost_key OR clock_timestamp() - p.referrer_lost_at > longest_restore THEN
+        p.referrers := referrers;
+        p.referrer_lost_at := NULL;
+    ELSIF p.referrer_lost_at IS NULL THEN
+        p.referrer_lost_at := clock_timestamp();
+    END IF;
+    RETURN p;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.observe_referrers IS
+    'a policy with the tables that refer to its own, or the time at which one stopped';
+
+CREATE OR REPLACE FUNCTION idgen_internal.observe(
+    p idgen_internal.policy,
+    trust_clock boolean DEFAULT false)
+RETURNS idgen_internal.policy
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    cutoff_id CONSTANT bigint := idgen_internal.cutoff_id(p);
+    epoch CONSTANT timestamptz := idgen_internal.time_of(0);
+BEGIN
+    IF p.known IS NULL THEN
+        RETURN p;
+    END IF;
+
+    SELECT coalesce(range_agg(b.ids), '{}'),
+           coalesce(range_agg(b.ids) FILTER (
+               WHERE p.strangers && b.ids
+                  OR upper(b.ids) <= cutoff_id AND NOT p.known @> b.ids
+                  OR p.epoch <> epoch), '{}')
+    INTO p.known, p.strangers
+    FROM idgen_internal.partition_bounds(p.parent) b;
+    p.epoch := epoch;
+
+    IF idgen_internal.sequence_remedy(p.parent) IS NOT NULL THEN
+        p.serial_until := 'infinity';
+    ELSIF p.serial_until = 'infinity' THEN
+        p.serial_until := clock_timestamp();
+    END IF;
+
+    IF trust_clock THEN
+        p.checked_at := clock_timestamp();
+        p.uncounted := '{}';
+    END IF;
+    RETURN idgen_internal.observe_referrers(idgen_internal.count_time(p));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.observe IS
+    'a policy with its seal brought up to date, but not stored';
+
+-- A first policy adopts the partitions that exist.  One that has lost its seal does not adopt
+-- the expired partitions that stand apart, which may have been strangers.
+CREATE OR REPLACE FUNCTION idgen_internal.first_seal(p idgen_internal.policy, is_first boolean)
+RETURNS idgen_internal.policy
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    cutoff_id CONSTANT bigint := idgen_internal.cutoff_id(p);
+BEGIN
+    SELECT coalesce(range_agg(ids), '{}')
+    INTO p.known
+    FROM unnest(idgen_internal.partition_coverage(p.parent)) ids
+    WHERE is_first OR (upper(ids) <= cutoff_id) IS NOT TRUE;
+
+    p.strangers := '{}';
+    p.checked_at := clock_timestamp();
+    p.uncounted := multirange(tstzrange(NULL, p.checked_at));
+    RETURN p;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.first_seal IS 'a policy with the seal that it starts with';
+
+CREATE OR REPLACE FUNCTION idgen_internal.remember_partition(parent regclass, ids int8range)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    p idgen_internal.policy := idgen_internal.policy_of(parent);
+    gaps CONSTANT int8multirange := multirange(ids) - idgen_internal.partition_coverage(parent);
+BEGIN
+    p.known := p.known + gaps;
+    p.strangers := p.strangers - gaps;
+    PERFORM idgen_internal.write_seal(p);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.remember_partition IS
+    'notes a partition that the policy is about to make, which could expire before the next look';
