@@ -17,6 +17,9 @@ my $serial_keys = q{
 	FROM pg_attribute JOIN pg_class c ON c.oid = attrelid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 	WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace::regnamespace::text !~ '^idgen'
 	  AND (attidentity <> '' OR pg_get_expr(adbin, adrelid) ~ '^nextval') ORDER BY relname, attname};
+my $constraint_names = q{
+	SELECT conrelid::regclass::text, conname FROM pg_constraint
+	WHERE conrelid <> 0 AND connamespace::regnamespace::text !~ '^(idgen_|pg_)' ORDER BY 1, 2};
 
 # The condition that an object is the application's
 sub is_own
@@ -110,20 +113,28 @@ sub takes_ids
 	my ($db, $table, $key) = @_;
 	my $columns = $db->sql("SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
 		WHERE attrelid = '$table'::regclass AND attnum > 0 AND NOT attisdropped AND NOT atthasdef AND attname <> '$key'");
-	my $result = answer($db, qq{INSERT INTO $table ($columns) SELECT $columns FROM $table LIMIT 1 RETURNING idgen_timestamp("$key") > now() - interval '1 minute'});
+	my $row = $columns ? "($columns) SELECT $columns FROM $table LIMIT 1" : 'DEFAULT VALUES';
+	my $result = answer($db, qq{INSERT INTO $table $row RETURNING idgen_timestamp("$key") > now() - interval '1 minute'});
 
 	return diag("no row can be repeated in table $table: $result") if $result =~ /^$|violates unique constraint/;
 	return is($result, 't', "a new row of $table gets an ID");
 }
 
-sub show_differences
+# On PostgreSQL 18, ALTER TABLE gives a partition's NOT NULL constraint its parent's name, and idgen_migrate keeps the name.
+sub schema_is_as_planned
 {
 	my ($db, $planned) = @_;
+	my @schemas = map { $_->schema } $db, $planned;
+	my $name = qr/ CONSTRAINT \S+(?= NOT NULL)/;
+	my @named = map { scalar grep { /$name/ } @$_ } @schemas;
 	my %surplus;
 
-	$surplus{$_}++ for @{ $db->schema };
-	$surplus{$_}-- for @{ $planned->schema };
-	return diag(join "\n", map { sprintf '%+d %s', $surplus{$_}, $_ } grep { $surplus{$_} } sort keys %surplus);
+	s/$name// for @{ $schemas[0] }, @{ $schemas[1] };
+	diag("names of NOT NULL constraints are not compared: $named[0] online, and $named[1] after the plans") if $named[0] || $named[1];
+	$surplus{$_}++ for @{ $schemas[0] };
+	$surplus{$_}-- for @{ $schemas[1] };
+	return is_deeply($schemas[0], $schemas[1], 'the schema is the one that the plans leave')
+	  || diag(join "\n", map { sprintf '%+d %s', $surplus{$_}, $_ } grep { $surplus{$_} } sort keys %surplus);
 }
 
 sub adopt
@@ -135,15 +146,17 @@ sub adopt
 	my $rows = $db->rows(@tables);
 	my $questions = questions($db);
 	my $before = answers($db, $questions);
+	my $constraints = $db->sql($constraint_names);
 	my $warnings = '';
 
 	diag("$_ fails from the start: $before->{$_}") for grep { $before->{$_} =~ /^ERROR/ } sort keys %$before;
 	my @migrated = grep { succeeds($db, "CALL idgen_migrate('$_->[0]', '$_->[1]')", \$warnings) } @keys;
 
 	is(scalar @migrated, scalar @keys, 'every serial key is migrated');
+	is($db->sql($constraint_names), $constraints, 'every constraint keeps its name');
 	answers_as_before($db, $questions, $before, $warnings, 'after the migrations');
 	is(eval { $planned->run_plan(@$_); '' } // $@, '', "the locking plan of $_->[0] runs") for @migrated;
-	is_deeply($db->schema, $planned->schema, 'the schema is the one that the plans leave') or show_differences($db, $planned);
+	schema_is_as_planned($db, $planned);
 	is_deeply(answers($planned, $questions), answers($db, $questions), 'views and functions answer as they do after the plans');
 
 	my @partitioned = grep { succeeds($db, "CALL idgen_partition_table('$_->[0]', '1 month', key_column => '$_->[1]')", \$warnings) } @migrated;
