@@ -43,7 +43,6 @@ AS $$
         FROM idgen_internal.foreign_keys_to(copies_to_undo.rel) k
         JOIN idgen_internal.copies c ON c.rel = k.conrelid
         WHERE NOT c.is_original))
-        || idgen_internal.stray_copies(idgen_internal.linked_by_keys(rel))
 $$;
 COMMENT ON FUNCTION idgen_internal.copies_to_undo IS
     'the copies of a table''s unfinished migration';
@@ -58,6 +57,10 @@ DECLARE
     rel CONSTANT regclass := job.key_table;
     retry_for CONSTANT interval := idgen_internal.step_retry_for(job.retry_for);
     copies CONSTANT idgen_internal.copies[] := idgen_internal.copies_to_undo(rel);
+    tables CONSTANT regclass[] := idgen_internal.linked_by_keys(rel);
+    strays CONSTANT idgen_internal.copies[] := idgen_internal.stray_copies(tables);
+    taken_effect CONSTANT text :=
+        format('the migration of table %s has taken effect, so it is finished and not undone', rel);
 BEGIN
     PERFORM idgen_internal.check_owner(rel);
     PERFORM idgen_internal.refuse(format('cannot undo the migration of table %s', rel),
@@ -71,15 +74,21 @@ BEGIN
     ELSIF (idgen_internal.first_partition_check(rel)).bound IS NOT NULL THEN
         PERFORM idgen_internal.drop_first_partition_check(rel, job.lock_wait, retry_for);
         job.report := format('dropped the check on the keys of table %s', rel);
+    ELSIF cardinality(strays) > 0 THEN
+        PERFORM idgen_internal.drop_copies(strays, job.lock_wait, retry_for);
+        job.report := 'dropped the working tables of an earlier call';
+
+        -- Only a swap takes the copy and leaves the log.
+        IF job.task = 'start' AND EXISTS (SELECT FROM unnest(strays) c WHERE c.copy IS NULL) THEN
+            RAISE WARNING '%', taken_effect;
+        END IF;
     ELSE
-        job.report := idgen_internal.finish_swap(idgen_internal.linked_by_keys(rel),
-                                                 job.lock_wait, job.retry_for);
+        job.report := idgen_internal.finish_swap(tables, job.lock_wait, job.retry_for);
         job.is_done := job.report IS NULL;
         IF job.task = 'start' AND job.is_done THEN
             RAISE NOTICE 'table % has no unfinished migration', rel;
         ELSIF job.task = 'start' THEN
-            RAISE WARNING 'the migration of table % has taken effect, so it is finished and not '
-                          'undone', rel;
+            RAISE WARNING '%', taken_effect;
         END IF;
     END IF;
 
