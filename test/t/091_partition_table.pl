@@ -147,6 +147,10 @@ sub reports_and_retention
 	like($db->messages_of($partition), qr/partitioned already.*created 0 partitions/s, 'a second call finds nothing to do');
 	is_deeply($db->schema, $before, 'and changes nothing');
 
+	my $zoned = new_database($node, $small);
+	is($zoned->sql(qq{CALL idgen_partition_table('events', '1 day', time_zone => 'Asia/Tokyo'); $partition; SELECT time_zone FROM idgen_partitioning}),
+		'Asia/Tokyo', 'a second call without time_zone keeps the zone');
+
 	for (1 .. 4)
 	{
 		set_day($node, ++$day);

@@ -375,7 +375,7 @@ CREATE OR REPLACE PROCEDURE @extschema@.idgen_partition_table(
     step interval,
     ahead interval DEFAULT NULL,
     retain interval DEFAULT NULL,
-    time_zone text DEFAULT 'UTC',
+    time_zone text DEFAULT NULL,
     detach boolean DEFAULT NULL,
     partition_schema regnamespace DEFAULT NULL,
     key_column name DEFAULT NULL,
@@ -388,10 +388,10 @@ DECLARE
     p idgen_internal.policy;
     job idgen_internal.partitioning;
 BEGIN
-    IF parent IS NULL OR step IS NULL OR time_zone IS NULL
+    IF parent IS NULL OR step IS NULL
        OR dry_run IS NULL OR lock_wait IS NULL OR retry_for IS NULL THEN
         RAISE null_value_not_allowed USING
-            MESSAGE = 'the arguments parent, step, time_zone, dry_run, lock_wait and retry_for of '
+            MESSAGE = 'the arguments parent, step, dry_run, lock_wait and retry_for of '
                       'idgen_partition_table must not be null';
     END IF;
     PERFORM idgen_internal.check_lock_waits(lock_wait, retry_for);
@@ -403,7 +403,7 @@ BEGIN
     p.step := step;
     p.ahead := ahead;
     p.retain := retain;
-    p.time_zone := time_zone;
+    p.time_zone := coalesce(time_zone, (idgen_internal.policy_of(parent)).time_zone, 'UTC');
     p.detach := detach;
     p.partition_schema := (SELECT n.nspname
                            FROM pg_catalog.pg_namespace n

@@ -4,6 +4,7 @@
 \ir changes.sql
 \ir access.sql
 \ir successor.sql
+\ir indexes.sql
 \ir dependents.sql
 \ir handover.sql
 \ir old_objects.sql
