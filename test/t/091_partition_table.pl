@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Adoption qw(new_database);
 use Idgen::Partitions qw(in_each_edition set_day);
+use Idgen::Process;
 use PostgreSQL::Test::Utils qw(run_command);
 use Test::More;
 
@@ -212,6 +213,20 @@ sub late_swap
 		'and the next call takes a later bound');
 }
 
+sub beside_dump
+{
+	my $db = new_database($node, "CREATE TABLE earlier (); $small");
+	my $blocker = $db->begin('LOCK earlier');
+	my $dump = Idgen::Process->start([ qw(pg_dump --inserts -t earlier -t events), $node->connstr($db->name) ], environment => { PGAPPNAME => 'pg_dump' });
+
+	$node->wait_until('EXISTS (SELECT FROM pg_locks WHERE NOT granted)');
+	like($db->error_of(q{CALL idgen_partition_table('events', '1 day', retry_for => '0')}), qr/55P03: .*while pg_dump is running/s,
+		'the swap waits for a dump that has not locked the table yet');
+	$blocker->quit;
+	$dump->finish;
+	return is(scalar(() = $dump->output =~ /^INSERT INTO public.events/mg), 100, 'a dump with --inserts beside a partitioning has every row');
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
@@ -225,6 +240,7 @@ in_each_edition(
 		subtest 'triggers on the key' => \&triggers_on_the_key;
 		subtest 'reports and retention' => \&reports_and_retention;
 		subtest 'refusals' => \&refusals;
+		subtest 'a dump' => \&beside_dump;
 		subtest 'a late swap' => \&late_swap;
 	});
 done_testing();

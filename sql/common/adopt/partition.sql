@@ -115,6 +115,8 @@ BEGIN
     RETURN QUERY SELECT idgen_internal.swap_warnings(ARRAY[rel], '{}');
     RETURN NEXT format('Your applications must not use ONLY, ctid or RETURNING xmax on table %s '
                        'once it is partitioned.', rel);
+    RETURN NEXT format('A backup with pg_dump -t must also name the partitions of table %s, or it '
+                       'will have no rows.', rel);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.partitioning_warnings IS 'what may break on a partitioned table';
@@ -253,6 +255,26 @@ $$;
 COMMENT ON FUNCTION idgen_internal.is_usable_bound IS
     'whether a bound starts one of a policy''s periods, and its check has not lapsed';
 
+-- pg_dump lists the tables before it locks them.  With --inserts it would then read ONLY the new
+-- parent, which has no rows of its own.
+CREATE OR REPLACE FUNCTION idgen_internal.check_no_dump()
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    dump CONSTANT int := idgen_internal.running_dump();
+BEGIN
+    IF dump IS NOT NULL THEN
+        RAISE lock_not_available USING
+            MESSAGE = 'could not partition a table while pg_dump is running',
+            DETAIL = format('Process %s might dump the table without its rows.', dump),
+            HINT = 'Try again when the dump has ended.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_no_dump IS 'fails as for a lock while pg_dump is running';
+
 CREATE OR REPLACE FUNCTION idgen_internal.partition_under_lock(
     job idgen_internal.partitioning,
     bound bigint)
@@ -265,6 +287,7 @@ DECLARE
     rel CONSTANT regclass := (job.policy).parent;
     end_time CONSTANT timestamptz := idgen_internal.time_of(bound);
 BEGIN
+    PERFORM idgen_internal.check_no_dump();
     PERFORM idgen_internal.lock_for_swap(idgen_internal.swap_locks(ARRAY[rel], '{}'),
                                          job.lock_wait, retry_for);
     PERFORM idgen_internal.refuse(format('cannot partition table %s', rel),
@@ -279,6 +302,7 @@ BEGIN
 
     job.policy.parent := idgen_internal.swap_in_parent(job.policy, job.key_column, rel, bound);
     PERFORM idgen_internal.discard_cached_plans(rel);
+    PERFORM idgen_internal.check_no_dump();
     job.report := concat(
         format('table %s is partitioned, and its rows until %s are in partition %s',
                (job.policy).parent::regclass, end_time, rel),

@@ -34,16 +34,9 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    dump int;
+    dump CONSTANT int := idgen_internal.running_dump();
 BEGIN
-    PERFORM pg_stat_clear_snapshot();
-    SELECT a.pid
-    INTO dump
-    FROM pg_stat_activity a
-    WHERE a.datname = current_database()
-      AND a.application_name = 'pg_dump';
-
-    IF FOUND THEN
+    IF dump IS NOT NULL THEN
         RAISE object_in_use USING
             MESSAGE = 'cannot rewrite tables while pg_dump is running',
             DETAIL = format('Process %s would dump them without their rows.', dump),

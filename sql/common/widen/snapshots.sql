@@ -28,6 +28,23 @@ $$;
 COMMENT ON FUNCTION idgen_internal.snapshot_holders IS
     'the other transactions that have a snapshot of this database';
 
+CREATE OR REPLACE FUNCTION idgen_internal.running_dump()
+RETURNS int
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+
+    RETURN (SELECT min(a.pid)
+            FROM pg_stat_activity a
+            WHERE a.datname = current_database()
+              AND a.application_name = 'pg_dump');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.running_dump IS
+    'a process that is dumping this database, if any';
+
 -- "transactions" had a snapshot after the last replay, when next_xid had not been given out.
 -- A standby tells of its oldest snapshot only with hot_standby_feedback, and through its slot if
 -- it has one.
