@@ -17,7 +17,8 @@ sub fill
 
 sub fences
 {
-	return $node->sql(q{SELECT count(*) + (SELECT count(*) FROM pg_class WHERE relname ~ '^idgen_fence') FROM pg_constraint WHERE conname ~ '^idgen'});
+	return $node->sql(q{SELECT count(*) + (SELECT count(*) FROM pg_class WHERE relname ~ '^idgen_fence')
+	                    + (SELECT count(*) FROM pg_proc WHERE proname ~ '^idgen_fence') FROM pg_constraint WHERE conname ~ '^idgen'});
 }
 
 sub nothing_else_changes
@@ -339,6 +340,8 @@ sub crash_and_outage
 	set_day($node, 7 / 24);
 	fill('outage', 2 / 24);
 	is(error_as_owner($node, 'INSERT INTO outage SELECT id_on(hour / 24.0, 20000) FROM generate_series(0, 7) hour'), '', 'inserts go on for 7 hours');
+	is(as_owner($node, q{CREATE TEMP SEQUENCE mine START 42; SELECT nextval('mine'); INSERT INTO outage VALUES (id_on(7 / 24.0, 20001)); SELECT lastval()}),
+		"42\n42", 'a row outside a fence leaves lastval() alone');
 	my $before = $node->sql($places);
 	my $log_start = $node->log_size;
 

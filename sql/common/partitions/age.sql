@@ -104,7 +104,8 @@ $$;
 COMMENT ON FUNCTION idgen_internal.count_time IS
     'a policy with the time since its last run counted';
 
--- A sequence that starts above the highest ID puts every new row into that ID's partition.
+-- A sequence that starts above the highest ID puts every new row into that ID's partition.  An
+-- insert takes the default of the table that it names, which may be one above this one.
 CREATE OR REPLACE FUNCTION idgen_internal.sequence_remedy(parent regclass)
 RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -114,21 +115,25 @@ AS $$
 DECLARE
     key record;
 BEGIN
-    SELECT a.attname AS name, a.attidentity <> '' AS is_identity
+    SELECT a.attrelid::regclass AS rel, a.attname AS name, a.attidentity <> '' AS is_identity
     INTO key
     FROM pg_partitioned_table k
-    JOIN pg_attribute a ON (a.attrelid, a.attnum) = (k.partrelid, k.partattrs[0])
+    JOIN pg_attribute own ON (own.attrelid, own.attnum) = (k.partrelid, k.partattrs[0])
+    CROSS JOIN pg_partition_ancestors(parent) WITH ORDINALITY up (rel, height)
+    JOIN pg_attribute a ON (a.attrelid, a.attname) = (up.rel, own.attname)
     JOIN pg_type t ON t.oid = a.atttypid
     LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
     WHERE k.partrelid = parent
       AND a.attgenerated = ''
       AND (a.attidentity <> ''
-           OR pg_get_expr(coalesce(d.adbin, t.typdefaultbin), 0) ~ '^[(]*nextval[(]');
+           OR pg_get_expr(coalesce(d.adbin, t.typdefaultbin), 0) ~ '^[(]*nextval[(]')
+    ORDER BY up.height DESC
+    LIMIT 1;
 
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    RETURN format('ALTER TABLE %s %sALTER COLUMN %I SET DEFAULT %s', parent,
+    RETURN format('ALTER TABLE %s %sALTER COLUMN %I SET DEFAULT %s', key.rel,
                   CASE WHEN key.is_identity
                        THEN format('ALTER COLUMN %I DROP IDENTITY, ', key.name) END,
                   key.name, idgen_internal.next_function());

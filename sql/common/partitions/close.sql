@@ -14,7 +14,8 @@ AS $$
 BEGIN
     RAISE insufficient_privilege USING
         MESSAGE = 'cannot use a partition directly, since its table has row security',
-        HINT = 'Query through the table, and make backups as a role that has BYPASSRLS.';
+        HINT = 'Query through the table.  Make backups, and add foreign keys under forced row '
+               'security, as a role that has BYPASSRLS.';
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.refuse_direct_access IS

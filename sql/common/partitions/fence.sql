@@ -7,7 +7,7 @@
 -- A fence outlasts a run that is killed, so it must refuse no row.  It admits a row outside its
 -- range, and records that breach in a sequence of its own:
 --
---   CHECK (key within the range OR NOT relies_on_fence() AND nextval(breaches) > 0)
+--   CHECK (key within the range OR NOT relies_on_fence() AND idgen_fence_N(breaches))
 --
 -- A step gets its locks, sees that the sequence is unused, and turns relies_on_fence() on.
 -- PostgreSQL then reduces the constraint to the range, and takes that for its proof.
@@ -142,14 +142,26 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     fence record;
+    recorder regprocedure;
 BEGIN
     FOR fence IN
         SELECT * FROM idgen_internal.fences(parent) f WHERE only_on IS NULL OR f.rel = only_on
     LOOP
         PERFORM idgen_internal.check_trusted(fence.rel);
+        SELECT p.oid
+        INTO recorder
+        FROM pg_constraint k
+        JOIN pg_depend d ON (d.classid, d.objid) = (k.tableoid, k.oid)
+        JOIN pg_proc p ON (p.tableoid, p.oid) = (d.refclassid, d.refobjid)
+        WHERE (k.conrelid, k.conname) = (fence.rel, fence.name)
+          AND starts_with(p.proname, 'idgen_fence_');
+
         EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', fence.rel, fence.name);
         IF fence.breaches IS NOT NULL THEN
             EXECUTE format('DROP SEQUENCE %s', fence.breaches);
+        END IF;
+        IF recorder IS NOT NULL THEN
+            EXECUTE format('DROP FUNCTION %s', recorder);
         END IF;
     END LOOP;
 END
@@ -157,8 +169,10 @@ $$;
 COMMENT ON FUNCTION idgen_internal.drop_fences IS
     'drops the fences of one partition of a table, or with null of all; needs their locks';
 
+-- nextval() would change the writer's lastval(), and the right to call setval() would let a role
+-- undo a breach.  So a function of the owner's does that, and can do nothing else.
 CREATE OR REPLACE FUNCTION idgen_internal.create_breach_record(rel regclass, key_column name)
-RETURNS regclass
+RETURNS text
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -170,14 +184,21 @@ DECLARE
 BEGIN
     EXECUTE format('CREATE SEQUENCE %s OWNED BY %s.%I', name, rel, key_column);
     PERFORM idgen_internal.close_table(name::regclass);
+    EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', name);  -- for pg_dump
 
-    -- Every writer must be able to use it, and pg_dump to read it.  No role may set it back.
-    EXECUTE format('GRANT USAGE, SELECT ON SEQUENCE %s TO PUBLIC', name);
-    RETURN name::regclass;
+    EXECUTE format($sql$
+        CREATE OR REPLACE FUNCTION %s(breaches regclass) RETURNS boolean SECURITY DEFINER
+        RETURN (SELECT setval(c.oid::regclass, 1) > 0
+                FROM pg_class c
+                WHERE c.oid = breaches
+                  AND starts_with(c.relname, 'idgen_fence_'))
+        $sql$, name);
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s(regclass) TO PUBLIC', name);
+    RETURN format('%1$s(%1$L)', name);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.create_breach_record IS
-    'creates the sequence that counts the rows outside a fence';
+    'creates the sequence that records a row outside a fence, and returns the call that marks it';
 
 -- A fence needs no way through if no row can come before it is dropped, or none can lie outside.
 CREATE OR REPLACE FUNCTION idgen_internal.set_fence(
@@ -207,7 +228,7 @@ BEGIN
     condition := concat_ws(' AND ', pg_get_partition_constraintdef(parent), condition);
 
     IF admits_rows THEN
-        condition := format('%s OR NOT idgen_internal.relies_on_fence() AND nextval(%L) > 0',
+        condition := format('%s OR NOT idgen_internal.relies_on_fence() AND %s',
                             condition, idgen_internal.create_breach_record(rel, key_column));
     END IF;
     EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (%s) NOT VALID',

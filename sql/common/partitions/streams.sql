@@ -128,9 +128,11 @@ BEGIN
             report.note := format('subscribers to publication %I will not get the rows of new '
                                   'partitions, since it lacks publish_via_partition_root',
                                   publication.name);
-            report.remedy := format('-- Run ALTER PUBLICATION %I SET (publish_via_partition_root '
-                                    '= true), and refresh each subscription with copy_data = '
-                                    'false.', publication.name);
+            report.remedy := format('-- Stop writes, and let the subscribers catch up.  Run ALTER '
+                                    'PUBLICATION %I SET (publish_via_partition_root = true), and '
+                                    'refresh each subscription with copy_data = false.  Then '
+                                    'resume.  Rows that were missed need a fresh copy.',
+                                    publication.name);
             RETURN NEXT report;
         END IF;
     END LOOP;
@@ -166,7 +168,7 @@ BEGIN
 
     FOR missed IN
         WITH subscribed AS (
-            SELECT r.srsubid AS subscription, min(lower(b.ids)) AS first_id
+            SELECT r.srsubid AS subscription, min(coalesce(lower(b.ids), 0)) AS first_id
             FROM pg_subscription_rel r
             JOIN idgen_internal.partition_bounds(p.parent) b ON b.partition = r.srrelid
             GROUP BY r.srsubid
