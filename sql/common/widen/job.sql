@@ -218,6 +218,12 @@ BEGIN
         RETURN job;
     END IF;
 
+    -- A batch that a crash loses is copied again, so its commit need not wait for the disk.  It
+    -- waits for a synchronous standby, lest that fall behind and hold up the application.
+    IF before.stage = 'copying' AND current_setting('synchronous_standby_names') = '' THEN
+        SET LOCAL synchronous_commit = off;
+    END IF;
+
     PERFORM idgen_internal.as_owner_without_ddl(c, format(
         'idgen_internal.advance_copy(%L, %L, %L, %L)',
         rel::oid, job.batch_rows, job.lock_wait, retry_for));

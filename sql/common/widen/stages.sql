@@ -231,7 +231,8 @@ BEGIN
     END IF;
 
     end_page := idgen_internal.end_of_batch(c.rel, p, batch_rows);
-    difference := idgen_internal.compare_pages(c, p.done_pages, nullif(end_page, p.total_pages));
+    difference := idgen_internal.compare_pages(c, p.done_pages, end_page,
+                                               is_last => end_page = p.total_pages);
     IF difference IS NOT NULL THEN
         RETURN idgen_internal.reject_copy(c, p, format('They differ at ctid %s.', difference));
     END IF;
