@@ -192,7 +192,10 @@ sub schema
 
 	die $error if $error =~ /error/;
 	$dump =~ s/^CREATE (?:FUNCTION|PROCEDURE) public\.idgen_(?!log_|mirror_|old_).*?(?=^-- Name:)//msg;
+
+	# A policy records when it last ran and when it was set, which differs between any two databases.
 	$dump =~ s/"checked_at": "[^"]*"//g;
+	$dump =~ s/"uncounted": "\{\(,\K\\"[^"]*"//g;
 	return [ grep { /\S/ && !/^(?:--|\\(?:un)?restrict)/ } split /\n/, $dump ];
 }
 
