@@ -16,6 +16,9 @@
 \ir catalog/objects.sql
 \ir catalog/affected.sql
 \ir catalog/meaning.sql
+\ir catalog/source_text.sql
+\ir catalog/keys.sql
+\ir run/arguments.sql
 \ir partitions/partitions.sql
 \ir swap/swap.sql
 \ir widen/widen.sql

@@ -1,9 +1,6 @@
 -- Adopting existing tables: the checks that come first, and the public calls.  A key moves to
 -- idgen_next() while its table is in use (migrate.sql), or by a plan that locks it (plan.sql).
 
-\ir source_text.sql
-\ir scope.sql
-\ir arguments.sql
 \ir key_blockers.sql
 \ir extensions.sql
 \ir warnings.sql

@@ -1,5 +1,5 @@
 --
--- Moving a key to idgen_next(): what the move touches
+-- A key, and the columns, sequences and views that are tied to it
 --
 -- A migration asks these often, so they are in PL/pgSQL, which plans a query only once.
 --
