@@ -26,7 +26,11 @@ IDGEN_CPPFLAGS = -Isrc '-DIDGEN_EPOCH_MS=INT64_C($(EPOCH_MS))' \
 	'-DIDGEN_VERSION="$(IDGEN_VERSION)"' -DIDGEN_REGISTRY_FORMAT=$(REGISTRY_FORMAT)
 
 SQL_SOURCES = $(wildcard sql/*.* sql/*/*.sql sql/*/*/*.sql)
-INLINE_SQL = awk -f sql/inline.awk
+# The extensions of 64-bit and of 53-bit IDs.  A script's name starts with its kind.
+KINDS = idgen idgen53
+KIND = $(filter $(KINDS),$(subst -, ,$(basename $(@F))))
+INLINE_SQL = awk -v kind=$(KIND) -f sql/inline.awk
+INSTALL_SCRIPTS = $(KINDS:%=build/%--$(EXTENSION_VERSION).sql)
 UPGRADE_SCRIPTS = $(patsubst sql/%,build/%,$(wildcard sql/idgen--*--*.sql))
 REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/registry/idgen_registry--*--*.sql))
 
@@ -34,9 +38,9 @@ EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
 DATA = $(wildcard sql/extension/*.control)
-DATA_built = build/idgen--$(EXTENSION_VERSION).sql $(UPGRADE_SCRIPTS) \
+DATA_built = build/idgen53.control $(INSTALL_SCRIPTS) $(UPGRADE_SCRIPTS) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
-	build/idgen-registry.sql build/idgen-registry-upgrade.sql build/idgen-portable.sql
+	build/idgen-registry.sql build/idgen-registry-upgrade.sql $(KINDS:%=build/%-portable.sql)
 REGRESS = $(sort $(patsubst test/sql/%.sql,%,$(wildcard test/sql/*.sql)))
 REGRESS_OPTS = --inputdir=test
 
@@ -89,8 +93,11 @@ build/epoch_ms: FORCE
 extension_script = { printf '%s\n\n' '\echo Use "$(1)" to load this file. \quit'; $(INLINE_SQL) $(2); } | \
 	sed 's/@EPOCH_MS@/$(EPOCH_MS)/g' >$@
 
-build/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
-	$(call extension_script,CREATE EXTENSION idgen,sql/extension/idgen.sql)
+build/idgen53.control: idgen.control | build/epoch_ms
+	sed 's/64-bit/53-bit/' $< >$@
+
+$(INSTALL_SCRIPTS): $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,CREATE EXTENSION $(KIND),sql/extension/idgen.sql)
 
 $(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,ALTER EXTENSION idgen UPDATE,$<)
@@ -113,9 +120,11 @@ build/idgen-registry-upgrade.sql: $(SQL_SOURCES) | build/epoch_ms
 # The portable edition, which needs no compiler: as one plain script, as an
 # extension that has no library, and as a script that registers that with pg_tle.
 
-PORTABLE_SCRIPTS = build/idgen-portable.sql build/idgen-pg_tle.sql
+PORTABLE_SCRIPTS = $(KINDS:%=build/%-portable.sql) $(KINDS:%=build/%-pg_tle.sql)
+PORTABLE_CONTROLS = $(KINDS:%=build/portable/%.control)
+PORTABLE_INSTALLS = $(KINDS:%=build/portable/%--$(EXTENSION_VERSION).sql)
 PORTABLE_UPGRADES = $(patsubst sql/%,build/%,$(wildcard sql/portable/idgen--*--*.sql))
-PORTABLE_EXTENSION = build/portable/idgen.control build/portable/idgen--$(EXTENSION_VERSION).sql $(PORTABLE_UPGRADES)
+PORTABLE_EXTENSION = $(PORTABLE_CONTROLS) $(PORTABLE_INSTALLS) $(PORTABLE_UPGRADES)
 PORTABLE_DIRECTORY = $(DESTDIR)$(shell $(PG_CONFIG) --sharedir)/extension
 FILL_IN = sed -e 's/@EPOCH_MS@/$(EPOCH_MS)/g' -e 's/@VERSION@/$(EXTENSION_VERSION)/g'
 
@@ -123,23 +132,23 @@ all: portable
 
 portable: $(PORTABLE_SCRIPTS) $(PORTABLE_EXTENSION)
 
-build/idgen-portable.sql: SCRIPT = sql/portable/script.sql
-build/idgen-pg_tle.sql: SCRIPT = sql/portable/pg_tle.sql
+build/%-portable.sql: SCRIPT = sql/portable/script.sql
+build/%-pg_tle.sql: SCRIPT = sql/portable/pg_tle.sql
 $(PORTABLE_SCRIPTS): $(SQL_SOURCES) idgen.control build/epoch_ms
 	$(INLINE_SQL) $(SCRIPT) >$@.in
 	$(FILL_IN) $@.in >$@ && rm $@.in
 
-build/portable/idgen--$(EXTENSION_VERSION).sql: $(SQL_SOURCES) build/epoch_ms
+$(PORTABLE_INSTALLS): $(SQL_SOURCES) build/epoch_ms
 	@mkdir -p $(@D)
-	$(call extension_script,CREATE EXTENSION idgen,sql/portable/extension.sql | $(FILL_IN))
+	$(call extension_script,CREATE EXTENSION $(KIND),sql/portable/extension.sql | $(FILL_IN))
 
 $(PORTABLE_UPGRADES): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	@mkdir -p $(@D)
 	$(call extension_script,ALTER EXTENSION idgen UPDATE,$< | $(FILL_IN))
 
-build/portable/idgen.control: sql/portable/idgen.control.in idgen.control
+$(PORTABLE_CONTROLS): sql/portable/idgen.control.in idgen.control sql/layout.txt
 	@mkdir -p $(@D)
-	$(FILL_IN) $< >$@
+	$(INLINE_SQL) $< | $(FILL_IN) >$@
 
 install-portable: $(PORTABLE_EXTENSION)
 	@$(PG_CONFIG) --sharedir >/dev/null
@@ -153,13 +162,13 @@ install-portable: $(PORTABLE_EXTENSION)
 demo: ## try idgen on a throwaway server
 all: ## build the extension (PG_CONFIG, EPOCH_MS)
 install: ## install it (DESTDIR)
-portable: ## write build/idgen-portable.sql, the edition that needs no C, and its script for pg_tle
+portable: ## write build/idgen-portable.sql and idgen53-portable.sql, the edition that needs no C, and its scripts for pg_tle
 test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
 lint: ## check the format, lint, and compile with warnings as errors
 
 ## Installing and packaging
 
-install-portable: ## install the portable edition as the extension idgen (PG_CONFIG, DESTDIR)
+install-portable: ## install the portable edition as the extensions idgen and idgen53 (PG_CONFIG, DESTDIR)
 uninstall: ## remove the extension
 installcheck: ## run pg_regress against a server that preloads it, and the plain TAP tests
 clean: ## remove what was built

@@ -2,13 +2,14 @@
 -- IDs for rows that are older than their generator
 --
 
--- The 17 bits below datacenter 31 number the rows of one millisecond, whatever
--- the sequence bits.  Not strict: a null key helps nobody.
+-- No generator makes an ID that has all the bits of the mask, whatever the sequence bits.  The
+-- other bits below the time number the rows of one millisecond.  Not strict: a null key helps
+-- nobody.
 CREATE OR REPLACE FUNCTION @extschema@.idgen_backfill_id(ts timestamptz, ordinal bigint, slice int DEFAULT 1, slices int DEFAULT 1)
 RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    ids_per_ms constant int := 1 << 17;
+    ids_per_ms constant int := @BACKFILLS_PER_MS@;
     slice_size int;
 BEGIN
     IF num_nulls(ts, ordinal, slice, slices) > 0 THEN
@@ -29,9 +30,9 @@ BEGIN
             HINT = 'Number each millisecond''s rows afresh, and spread a crowded one over its neighbors.';
     END IF;
 
-    -- With 12 sequence bits, worker 31 << 5 is the first of datacenter 31.
-    RETURN idgen_internal.make_id(ts, 31 << 5, 0, 12) + (slice - 1) * slice_size + ordinal - 1;
+    RETURN idgen_internal.make_id(ts, 0, 0, @MIN_SEQUENCE_BITS@) + @BACKFILL_MASK@
+           + ((slice - 1) * slice_size + ordinal - 1) * @BACKFILL_STEP@;
 END
 $$;
 COMMENT ON FUNCTION @extschema@.idgen_backfill_id(timestamptz, bigint, int, int) IS
-    'an ID in datacenter 31 for the ordinal-th row of the millisecond of ts';
+    'an ID that no generator makes, for the ordinal-th row of the millisecond of ts';

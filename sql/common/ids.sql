@@ -32,14 +32,14 @@ COMMENT ON FUNCTION idgen_internal.end_time IS 'the first millisecond after all 
 
 CREATE OR REPLACE FUNCTION idgen_internal.end_of_ids() RETURNS timestamptz
 LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT idgen_internal.time_of(9223372036854775807) + interval '1 millisecond'
+    SELECT idgen_internal.time_of(@MAX_BIGINT@) + interval '1 millisecond'
 $$;
 COMMENT ON FUNCTION idgen_internal.end_of_ids IS 'the first millisecond that no ID can carry';
 
--- One day of IDs, or about 360 trillion, which no sequence counts up to.
+-- One day of IDs, which no sequence counts up to: 360 trillion, or 350 billion short ones.
 CREATE OR REPLACE FUNCTION idgen_internal.serial_key_limit() RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 362387865600000;
+RETURN 24 * 60 * 60 * 1000 * @IDS_PER_MS@::bigint;
 COMMENT ON FUNCTION idgen_internal.serial_key_limit IS 'the value below which a key is taken for an old serial key';
 
 CREATE OR REPLACE FUNCTION idgen_internal.range_condition(key_column name, ids int8range) RETURNS text

@@ -58,7 +58,7 @@ GRANT SELECT ON @extschema@.idgen_status TO pg_monitor;
 GRANT REFERENCES ON @extschema@.idgen_status TO PUBLIC;
 
 -- Any role that owns a database must be able to dump and restore it.
-GRANT SELECT, UPDATE ON SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump TO PUBLIC;
+GRANT SELECT, UPDATE ON SEQUENCE idgen_internal.@EXTENSION@_epoch_ms_must_match_the_dump TO PUBLIC;
 GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
 GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_owner;
 

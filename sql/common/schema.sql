@@ -8,6 +8,8 @@
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+\ir one_kind.sql
+
 -- Schema files written by Rails create every schema before any extension, and
 -- an extension cannot adopt one.  So replace an empty schema of ours.
 DO $$

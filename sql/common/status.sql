@@ -7,7 +7,8 @@
 CREATE OR REPLACE VIEW @extschema@.idgen_status AS
 SELECT s.*,
        CASE s.state WHEN 'ready'::text THEN s.clock_behind ELSE interval '0' END AS clock_lead,
-       @extschema@.idgen_timestamp(0::bigint) AS epoch
+       @extschema@.idgen_timestamp(0::bigint) AS epoch,
+       @ID_BITS@ AS id_bits
 FROM @extschema@.idgen_read_status() s;
 COMMENT ON VIEW @extschema@.idgen_status IS 'the state of the generator and its worker ID';
 

@@ -5,10 +5,10 @@
 CREATE OR REPLACE FUNCTION @extschema@.idgen_span(width interval) RETURNS bigint
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    ids_per_ms constant numeric := 4194304;
+    ids_per_ms constant numeric := @IDS_PER_MS@;
     ms constant numeric := extract(epoch FROM width) * 1000;
 BEGIN
-    IF abs(ms) * ids_per_ms > 9223372036854775807 THEN
+    IF abs(ms) >= @MAX_MS@ + 1 THEN
         RAISE numeric_value_out_of_range USING
             MESSAGE = format('interval "%s" is out of range for a width in IDs', width),
             DETAIL = 'The IDs cover a little over 25451 days.';

@@ -9,23 +9,23 @@ COMMENT ON FUNCTION idgen_internal.idgen_timestamp_support(internal) IS 'interna
 ALTER FUNCTION @extschema@.idgen_timestamp(bigint) SUPPORT idgen_internal.idgen_timestamp_support;
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_bound_ge(ts timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
+AS 'MODULE_PATHNAME', '@EXTENSION@_bound_ge' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_bound_ge(timestamptz) IS 'internal: the lowest ID whose time is at or after ts, or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_bound_gt(ts timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
+AS 'MODULE_PATHNAME', '@EXTENSION@_bound_gt' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_bound_gt(timestamptz) IS 'internal: the lowest ID whose time is after ts, or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_bound_le(ts timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
+AS 'MODULE_PATHNAME', '@EXTENSION@_bound_le' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_bound_le(timestamptz) IS 'internal: the highest ID whose time is at or before ts, or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_bound_lt(ts timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
+AS 'MODULE_PATHNAME', '@EXTENSION@_bound_lt' LANGUAGE C IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_bound_lt(timestamptz) IS 'internal: the highest ID whose time is before ts, or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_row_bound(strategy int, ts timestamptz, id bigint) RETURNS bigint
-AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE LEAKPROOF PARALLEL SAFE;
+AS 'MODULE_PATHNAME', '@EXTENSION@_row_bound' LANGUAGE C IMMUTABLE LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION idgen_internal.idgen_row_bound(int, timestamptz, bigint) IS 'internal: the limit on IDs in a comparison with the row (ts, id), or null';
 
 CREATE OR REPLACE FUNCTION idgen_internal.idgen_invert(regprocedure, time_position int, strategy int, VARIADIC limit_and_arguments "any") RETURNS timestamptz

@@ -16,11 +16,20 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.check_range(text, int, int, int) IS 'refuses an argument that is out of range';
 
+CREATE OR REPLACE FUNCTION idgen_internal.kept_bits(sequence_bits int) RETURNS int
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, @MIN_SEQUENCE_BITS@, @MAX_SEQUENCE_BITS@);
+    RETURN sequence_bits - @DROPPED_BITS@;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.kept_bits IS 'checks a number of sequence bits, and returns how many of them an ID has';
+
 -- Exact, since a double holds every count of microseconds below 2^53.  The sum is
 -- made without a time zone so that it is immutable, which lets the planner inline it.
 CREATE OR REPLACE FUNCTION idgen_internal.time_of(id bigint) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN pg_catalog.timezone(interval '0', timestamp 'epoch' + ((id >> 22) + @EPOCH_MS@::bigint)::float8 * interval '1 ms');
+RETURN pg_catalog.timezone(interval '0', timestamp 'epoch' + (idgen_internal.ms_of(id) + @EPOCH_MS@::bigint)::float8 * interval '1 ms');
 COMMENT ON FUNCTION idgen_internal.time_of IS 'the same as idgen_timestamp';
 
 CREATE OR REPLACE FUNCTION @extschema@.idgen_timestamp(id bigint) RETURNS timestamptz
@@ -35,7 +44,7 @@ RETURN (SELECT CASE WHEN NOT pg_catalog.isfinite(epoch) THEN epoch
                     WHEN epoch > timestamptz '294276-12-31 23:59:59.999999+00' - greatest(age, '0') THEN 'infinity'
                     WHEN epoch < timestamptz '4714-11-24 00:00:00+00 BC' - least(age, '0') THEN '-infinity'
                     ELSE epoch + age END
-        FROM (VALUES ((id >> 22)::float8 * interval '1 ms')) v (age));
+        FROM (VALUES (idgen_internal.ms_of(id)::float8 * interval '1 ms')) v (age));
 COMMENT ON FUNCTION @extschema@.idgen_timestamp(bigint, timestamptz) IS 'the time in an ID of a system with another epoch';
 
 CREATE OR REPLACE FUNCTION idgen_internal.ms_since_epoch(ts timestamptz) RETURNS numeric
@@ -45,32 +54,32 @@ COMMENT ON FUNCTION idgen_internal.ms_since_epoch(timestamptz) IS 'a time in mil
 
 CREATE OR REPLACE FUNCTION idgen_internal.first_id_at(ts timestamptz) RETURNS bigint
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN greatest(-9223372036854775808, least(9223372036854775807,
-                pg_catalog.ceil(idgen_internal.ms_since_epoch(ts)) * (1 << 22)::numeric))::bigint;
+RETURN idgen_internal.first_id_in(pg_catalog.ceil(idgen_internal.ms_since_epoch(ts)));
 COMMENT ON FUNCTION idgen_internal.first_id_at IS 'the same as idgen_bound';
 
 -- Were this a call of its twin, plans would show the twin's name.
 CREATE OR REPLACE FUNCTION @extschema@.idgen_bound(ts timestamptz) RETURNS bigint
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN greatest(-9223372036854775808, least(9223372036854775807,
-                pg_catalog.ceil(idgen_internal.ms_since_epoch(ts)) * (1 << 22)::numeric))::bigint;
+RETURN idgen_internal.first_id_in(pg_catalog.ceil(idgen_internal.ms_since_epoch(ts)));
 COMMENT ON FUNCTION @extschema@.idgen_bound(timestamptz) IS 'the lowest ID whose time is at or after ts';
 
 CREATE OR REPLACE FUNCTION idgen_internal.time_range_detail(ts timestamptz) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE SET datestyle = 'ISO'
 RETURN pg_catalog.format('An ID holds a time from %s to %s, not %s.',
-                         idgen_internal.time_of(0), idgen_internal.time_of(9223372036854775807), ts);
+                         idgen_internal.time_of(0), idgen_internal.time_of(@MAX_BIGINT@), ts);
 COMMENT ON FUNCTION idgen_internal.time_range_detail(timestamptz) IS 'the detail of the error for a time that no ID can hold';
 
 CREATE OR REPLACE FUNCTION idgen_internal.parts_of(id bigint, sequence_bits int,
     OUT created_at timestamptz, OUT datacenter int, OUT worker_id int, OUT sequence int)
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    below_time constant int := id & (@IDS_PER_MS@ - 1);
+    kept_bits constant int := idgen_internal.kept_bits(sequence_bits);
 BEGIN
-    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, 8, 16);
     created_at := idgen_internal.time_of(id);
-    datacenter := (id >> 17) & 31;
-    worker_id := (id & ((1 << 22) - 1)) >> sequence_bits;
-    sequence := id & ((1 << sequence_bits) - 1);
+    datacenter := below_time >> @DATACENTER_SHIFT@;
+    worker_id := below_time >> kept_bits;
+    sequence := id & ((1 << kept_bits) - 1);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.parts_of IS 'the same as idgen_parts';
@@ -85,17 +94,17 @@ CREATE OR REPLACE FUNCTION idgen_internal.make_id(ts timestamptz, worker_id int,
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ms constant numeric := floor(idgen_internal.ms_since_epoch(ts));
+    kept_bits constant int := idgen_internal.kept_bits(sequence_bits);
 BEGIN
-    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, 8, 16),
-            idgen_internal.check_range('worker_id', worker_id, 0, (1 << (22 - sequence_bits)) - 1),
-            idgen_internal.check_range('sequence', sequence, 0, (1 << sequence_bits) - 1);
-    IF ms NOT BETWEEN 0 AND (1::bigint << 41) - 1 THEN
+    PERFORM idgen_internal.check_range('worker_id', worker_id, 0, (@IDS_PER_MS@ - 1) >> kept_bits),
+            idgen_internal.check_range('sequence', sequence, 0, (1 << kept_bits) - 1);
+    IF ms NOT BETWEEN 0 AND @MAX_MS@ THEN
         RAISE SQLSTATE 'ID003' USING
             MESSAGE = 'cannot make an ID: time is out of range',
             DETAIL = idgen_internal.time_range_detail(ts),
             HINT = 'Give a time within that range.';
     END IF;
-    RETURN (ms::bigint << 22) | (worker_id << sequence_bits) | sequence;
+    RETURN (ms::bigint << @TIME_SHIFT@) | (worker_id << kept_bits) | sequence;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.make_id IS 'the same as idgen_make';

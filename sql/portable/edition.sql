@@ -3,6 +3,7 @@
 
 \ir ../common/schema.sql
 \ir ../common/reservation.sql
+\ir layout.sql
 \ir state.sql
 \ir settings.sql
 \ir identity.sql

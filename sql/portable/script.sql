@@ -1,4 +1,4 @@
--- idgen @VERSION@, portable edition, for PostgreSQL 15 to 19.
+-- @EXTENSION@ @VERSION@, portable edition, for PostgreSQL 15 to 19.
 -- Its IDs count from Unix millisecond @EPOCH_MS@.
 --
 -- Run this file as the owner of the database.  It installs idgen into the first
@@ -15,6 +15,9 @@ DECLARE
     stored_epoch_ms bigint;
     failure_detail pg_catalog.text;
     failure_hint pg_catalog.text;
+    check_kind constant pg_catalog.text := $script$
+\ir ../common/one_kind.sql
+$script$;
     before_1_2 constant pg_catalog.text := $script$
 \ir ../upgrade/1.2-before.sql
 \ir ../upgrade/1.2-portable.sql
@@ -36,10 +39,12 @@ BEGIN
 
     IF current_setting('server_version_num')::int < 150000 THEN
         RAISE feature_not_supported USING MESSAGE = 'idgen needs PostgreSQL 15 or later';
-    ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'idgen') THEN
+    END IF;
+    EXECUTE check_kind;
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = '@EXTENSION@') THEN
         RAISE duplicate_object USING
-            MESSAGE = 'idgen is already installed as an extension',
-            HINT = 'Upgrade it with ALTER EXTENSION idgen UPDATE.';
+            MESSAGE = '@EXTENSION@ is already installed as an extension',
+            HINT = 'Upgrade it with ALTER EXTENSION @EXTENSION@ UPDATE.';
     END IF;
 
     target := coalesce(
@@ -78,7 +83,7 @@ BEGIN
 
         IF to_regprocedure('idgen_portable.version()') IS NOT NULL THEN
             SELECT seqmin INTO STRICT stored_epoch_ms FROM pg_sequence
-            WHERE seqrelid = 'idgen_internal.idgen_epoch_ms_must_match_the_dump'::regclass;
+            WHERE seqrelid = 'idgen_internal.@EXTENSION@_epoch_ms_must_match_the_dump'::regclass;
             IF string_to_array(idgen_portable.version(), '.')::int[] > string_to_array('@VERSION@', '.')::int[] THEN
                 RAISE object_not_in_prerequisite_state USING
                     MESSAGE = format('cannot replace idgen %s with the older @VERSION@', idgen_portable.version());

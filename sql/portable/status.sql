@@ -31,7 +31,7 @@ BEGIN
 
     state := idgen_internal.generator_state(counter_ms, clock_ms, settings);
     worker_id := idgen_internal.worker_id(settings);
-    datacenter := worker_id >> (17 - (settings -> 'sequence_bits')::int);
+    datacenter := worker_id >> (@DATACENTER_SHIFT@ - (settings -> 'sequence_bits')::int);
 END
 $$;
 

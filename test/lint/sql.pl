@@ -54,10 +54,19 @@ WHERE p.oid IS NULL OR f.fault IS NOT NULL;
 SQL
 }
 
+# Writes in the values that the build gives to @NAME@ for 64-bit IDs.
+sub with_constants
+{
+	my ($source) = @_;
+	my %constants = (extschema => 'public', slurp_file('sql/layout.txt') =~ /^([A-Z_]+) +(\S+)/mg);
+
+	return $source =~ s{\@(\w+)\@}{$constants{$1} // $&}ger;
+}
+
 sub code_faults
 {
 	my ($node, $file) = @_;
-	my $source = slurp_file($file) =~ s/\@extschema\@/public/gr;
+	my $source = with_constants(slurp_file($file));
 	my $routine = qr/CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE)\s+(?<name>[\w.]+)/;
 	my $block = qr/DO\s+(?<body>(?<quote>\$\w*\$).*?\k<quote>)/s;
 	my $checks = '';
@@ -97,9 +106,11 @@ is_deeply([ width_faults($mistakes) ], ["$mistakes:2: a tab, or over $max_column
 for my $edition (sort keys %editions)
 {
 	my $node = $editions{$edition};
+	my $other_edition = $edition eq 'C' ? 'sql/portable/' : 'sql/extension/';
 
 	$node->sql(slurp_file('test/lint/checker.sql'));
-	has_no_faults("$_ has no error or warning in the $edition edition", grep { !is_excused($_) } code_faults($node, $_)) for @files;
+	has_no_faults("$_ has no error or warning in the $edition edition", grep { !is_excused($_) } code_faults($node, $_))
+	  for grep { !/^$other_edition/ } @files;
 
 	$node->sql("SET check_function_bodies = off;\n" . slurp_file($mistakes));
 	my $found = join "\n", code_faults($node, $mistakes);

@@ -124,8 +124,7 @@ LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    bits_below_time CONSTANT int := 22;
-    ids_per_second CONSTANT bigint := 1000::bigint << bits_below_time;
+    ids_per_second CONSTANT bigint := 1000 * @IDS_PER_MS@::bigint;
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_extension e WHERE e.extname = 'timescaledb') THEN
         RETURN;

@@ -10,13 +10,8 @@
 
 #include "extension/id_time.h"
 #include "extension/functions/refusal.h"
+#include "extension/kind.h"
 #include "extension/settings.h"
-
-PG_FUNCTION_INFO_V1(idgen_timestamp);
-PG_FUNCTION_INFO_V1(idgen_timestamp_since);
-PG_FUNCTION_INFO_V1(idgen_bound);
-PG_FUNCTION_INFO_V1(idgen_parts);
-PG_FUNCTION_INFO_V1(idgen_make);
 
 /* Return the value, or raise an error if it is out of range. */
 static int
@@ -29,31 +24,37 @@ checked_field(const char *name, int32 value, int low, int high)
 	return value;
 }
 
-/* Return the optional last argument, or else idgen.sequence_bits. */
+/*
+ * Return how many sequence bits an ID has under the optional last argument, or
+ * else under idgen.sequence_bits.
+ */
 static int
-sequence_bits_argument(FunctionCallInfo fcinfo, int position)
+sequence_bits_argument(FunctionCallInfo fcinfo, IdgenKind kind, int position)
 {
-	if (PG_NARGS() <= position)
-		return idgen_sequence_bits;
-	return checked_field("sequence_bits", PG_GETARG_INT32(position),
-						 IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS);
+	int bits = idgen_sequence_bits;
+
+	if (PG_NARGS() > position)
+		bits = checked_field("sequence_bits", PG_GETARG_INT32(position),
+							 IDGEN_MIN_SEQUENCE_BITS, IDGEN_MAX_SEQUENCE_BITS);
+	return bits - idgen_kind_dropped_bits(kind);
 }
 
-Datum
-idgen_timestamp(PG_FUNCTION_ARGS)
+static Datum
+timestamp_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	PG_RETURN_TIMESTAMPTZ(
-		idgen_ms_to_timestamp(idgen_id_ms(PG_GETARG_INT64(0))));
+		idgen_ms_to_timestamp(idgen_kind_ms(kind, PG_GETARG_INT64(0))));
 }
+IDGEN_FUNCTION_OF_EACH_KIND(timestamp);
 
 /*
  * Return the time of an ID that counts from another epoch.  A leakproof
  * function must not fail, so a time out of range becomes infinity.
  */
-Datum
-idgen_timestamp_since(PG_FUNCTION_ARGS)
+static Datum
+timestamp_since_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
-	int64 offset = idgen_id_ms(PG_GETARG_INT64(0)) * IDGEN_USECS_PER_MS;
+	int64 offset = idgen_kind_ms(kind, PG_GETARG_INT64(0)) * IDGEN_USECS_PER_MS;
 	TimestampTz epoch = PG_GETARG_TIMESTAMPTZ(1);
 
 	if (TIMESTAMP_NOT_FINITE(epoch))
@@ -64,23 +65,26 @@ idgen_timestamp_since(PG_FUNCTION_ARGS)
 		PG_RETURN_TIMESTAMPTZ(DT_NOBEGIN);
 	PG_RETURN_TIMESTAMPTZ(epoch + offset);
 }
+IDGEN_FUNCTION_OF_EACH_KIND(timestamp_since);
 
-Datum
-idgen_bound(PG_FUNCTION_ARGS)
+static Datum
+bound_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
-	PG_RETURN_INT64(
-		idgen_id_bound(idgen_timestamp_ceil_ms(PG_GETARG_TIMESTAMPTZ(0))));
+	PG_RETURN_INT64(idgen_kind_bound(
+		kind, idgen_timestamp_ceil_ms(PG_GETARG_TIMESTAMPTZ(0))));
 }
+IDGEN_FUNCTION_OF_EACH_KIND(bound);
 
-Datum
-idgen_parts(PG_FUNCTION_ARGS)
+static Datum
+parts_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	int64 id = PG_GETARG_INT64(0);
-	int bits = sequence_bits_argument(fcinfo, 1);
+	int bits = sequence_bits_argument(fcinfo, kind, 1);
+	int below_time = idgen_kind_below_time(kind, id);
 	Datum values[] = {
-		TimestampTzGetDatum(idgen_ms_to_timestamp(idgen_id_ms(id))),
-		Int32GetDatum(idgen_id_datacenter(id)),
-		Int32GetDatum(idgen_id_worker_id(id, bits)),
+		TimestampTzGetDatum(idgen_ms_to_timestamp(idgen_kind_ms(kind, id))),
+		Int32GetDatum(idgen_id_datacenter(below_time)),
+		Int32GetDatum(below_time >> bits),
 		Int32GetDatum(idgen_id_sequence(id, bits)),
 	};
 	bool nulls[lengthof(values)] = {0};
@@ -99,15 +103,16 @@ idgen_parts(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(fcinfo->flinfo->fn_extra, values, nulls)));
 }
+IDGEN_FUNCTION_OF_EACH_KIND(parts);
 
-Datum
-idgen_make(PG_FUNCTION_ARGS)
+static Datum
+make_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	TimestampTz time = PG_GETARG_TIMESTAMPTZ(0);
 	int64 ms = idgen_timestamp_floor_ms(time);
-	int bits = sequence_bits_argument(fcinfo, 3);
+	int bits = sequence_bits_argument(fcinfo, kind, 3);
 	int worker_id = checked_field("worker_id", PG_GETARG_INT32(1), 0,
-								  idgen_max_worker_id(bits));
+								  idgen_kind_below_time(kind, -1) >> bits);
 	int sequence = checked_field("sequence", PG_GETARG_INT32(2), 0,
 								 idgen_max_sequence(bits));
 
@@ -116,5 +121,6 @@ idgen_make(PG_FUNCTION_ARGS)
 				errmsg("cannot make an ID: time is out of range"),
 				idgen_errdetail_time_range(time),
 				errhint("Give a time within that range."));
-	PG_RETURN_INT64(idgen_id_compose(ms, worker_id, sequence, bits));
+	PG_RETURN_INT64(idgen_kind_bound(kind, ms) | worker_id << bits | sequence);
 }
+IDGEN_FUNCTION_OF_EACH_KIND(make);

@@ -15,6 +15,7 @@
 #include "extension/functions/generate.h"
 #include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
+#include "extension/kind.h"
 #include "extension/polling/in_flight.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
@@ -24,9 +25,8 @@
 #define RECHECK_MS 100
 
 PG_FUNCTION_INFO_V1(idgen_next);
-PG_FUNCTION_INFO_V1(idgen_next_batch);
+PG_FUNCTION_INFO_V1(idgen53_next);
 PG_FUNCTION_INFO_V1(idgen_last);
-PG_FUNCTION_INFO_V1(idgen_accept_clock);
 
 static int64 last_id = -1;
 static _Atomic int64_t *ids_issued = NULL;
@@ -179,14 +179,14 @@ draw_on_citus_worker(int wanted, IdgenDraw *draw)
 	}
 }
 
-/* Record that this session hands out these IDs. */
+/* Record that this session hands out so many IDs, up to this one. */
 static pg_attribute_always_inline void
-count_ids(const IdgenDraw *draw)
+count_ids(int count, int64 last)
 {
-	last_id = draw->first + draw->count - 1;
+	last_id = last;
 	atomic_store_explicit(
 		ids_issued,
-		atomic_load_explicit(ids_issued, memory_order_relaxed) + draw->count,
+		atomic_load_explicit(ids_issued, memory_order_relaxed) + count,
 		memory_order_relaxed);
 }
 
@@ -222,14 +222,62 @@ draw_ids(int wanted)
 		if (unlikely(draw.first < idgen_my_lowest_id))
 			draw_with_checks(wanted, &draw);
 	}
-	count_ids(&draw);
 	return draw;
+}
+
+/* Store between 1 and "wanted" new IDs, and return how many. */
+static pg_attribute_always_inline int
+make_ids(int64 *ids, int wanted)
+{
+	IdgenDraw draw = draw_ids(wanted);
+
+	for (int i = 0; i < draw.count; i++)
+		ids[i] = draw.first + i;
+	count_ids(draw.count, draw.first + draw.count - 1);
+	return draw.count;
+}
+
+/*
+ * The same for short IDs.  The lease can change at any moment, so each draw is
+ * checked.  One that fits may still give no ID, and is then repeated.
+ */
+static pg_attribute_always_inline int
+make_short_ids(int64 *ids, int wanted)
+{
+	int count = 0;
+
+	while (count == 0)
+	{
+		IdgenDraw draw = draw_ids(wanted * IDGEN_SHORT_STEP);
+		int datacenter = idgen_id_datacenter(draw.first);
+		IdgenShortIds drawn = idgen_short_ids_of(draw.first, draw.count);
+		int64_t id;
+
+		if (unlikely(!idgen_short_datacenter_fits(datacenter)))
+			idgen_refuse_datacenter(datacenter);
+		while (idgen_short_take(&drawn, &id))
+			ids[count++] = id;
+	}
+	count_ids(count, ids[count - 1]);
+	return count;
 }
 
 Datum
 idgen_next(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(draw_ids(1).first);
+	int64 id = draw_ids(1).first;
+
+	count_ids(1, id);
+	PG_RETURN_INT64(id);
+}
+
+Datum
+idgen53_next(PG_FUNCTION_ARGS)
+{
+	int64 id;
+
+	make_short_ids(&id, 1);
+	PG_RETURN_INT64(id);
 }
 
 /* Built in place: construct_array would zero and copy up to 8 MB. */
@@ -248,8 +296,8 @@ allocate_id_array(int count)
 	return array;
 }
 
-Datum
-idgen_next_batch(PG_FUNCTION_ARGS)
+static Datum
+next_batch_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	int32 count = PG_GETARG_INT32(0);
 	ArrayType *array;
@@ -266,14 +314,15 @@ idgen_next_batch(PG_FUNCTION_ARGS)
 	ids = (int64 *) ARR_DATA_PTR(array);
 	while (count > 0)
 	{
-		IdgenDraw draw = draw_ids(count);
+		int made = kind == IDGEN_KIND_53 ? make_short_ids(ids, count)
+										 : make_ids(ids, count);
 
-		for (int i = 0; i < draw.count; i++)
-			*ids++ = draw.first + i;
-		count -= draw.count;
+		ids += made;
+		count -= made;
 	}
 	PG_RETURN_ARRAYTYPE_P(array);
 }
+IDGEN_FUNCTION_OF_EACH_KIND(next_batch);
 
 Datum
 idgen_last(PG_FUNCTION_ARGS)
@@ -298,8 +347,8 @@ warn_readers(int64 position)
 			(long long) position));
 }
 
-Datum
-idgen_accept_clock(PG_FUNCTION_ARGS)
+static Datum
+accept_clock_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	int64 deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	int64 clock_ms = idgen_wall_clock().ms;
@@ -315,6 +364,7 @@ idgen_accept_clock(PG_FUNCTION_ARGS)
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
 	await_keeper(IDGEN_DRAW_CLOCK_BEHIND, deadline_at);
-	warn_readers(idgen_id_bound(clock_ms) - 1);
+	warn_readers(idgen_kind_bound(kind, clock_ms) - 1);
 	PG_RETURN_BOOL(true);
 }
+IDGEN_FUNCTION_OF_EACH_KIND(accept_clock);

@@ -193,6 +193,27 @@ idgen_refuse_no_lease(void)
 			cause.hint != NULL ? errhint("%s", cause.hint) : 0);
 }
 
+const char *
+idgen_datacenter_detail(int datacenter)
+{
+	return psprintf(
+		"The lease is in datacenter %d, and idgen53 has room for datacenter 0 alone.",
+		datacenter);
+}
+
+void
+idgen_refuse_datacenter(int datacenter)
+{
+	atomic_fetch_add(&idgen_shared->lease_refusals, 1);
+	ereport(
+		ERROR, errcode(ERRCODE_IDGEN_NO_LEASE),
+		errmsg(
+			"cannot make an ID: the leased worker ID does not fit in 53 bits"),
+		errdetail_internal("%s", idgen_datacenter_detail(datacenter)),
+		errhint(
+			"In \"idgen.registry\", list only a registry that was set up with idgen_registry.init(ARRAY[0]), and reload."));
+}
+
 /* timestamptz_to_str reuses its buffer */
 static const char *
 format_ms(int64 ms)

@@ -28,6 +28,8 @@ extern IdgenCause idgen_find_setting_error(void);
 extern IdgenCause idgen_find_lasting_cause(void);
 extern IdgenCause idgen_find_keeper_fault(void);
 extern void idgen_refuse_no_lease(void);
+extern const char *idgen_datacenter_detail(int datacenter);
+extern void idgen_refuse_datacenter(int datacenter);
 extern void idgen_refuse_clock(IdgenDrawStatus status, const IdgenDraw *draw);
 extern int idgen_errdetail_time_range(TimestampTz time);
 

@@ -14,14 +14,12 @@
 #include "extension/id_time.h"
 #include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
+#include "extension/kind.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
 #include "system/clock.h"
 
 #define STATUS_COLUMNS 18
-
-PG_FUNCTION_INFO_V1(idgen_read_status);
-PG_FUNCTION_INFO_V1(idgen_current_state);
 
 typedef struct Row
 {
@@ -96,7 +94,7 @@ add_last_error(Row *row, const char *cause, const IdgenLeaseReport *report)
 }
 
 static Row
-read_row(void)
+read_row(IdgenKind kind)
 {
 	IdgenGeneratorView view;
 	IdgenLeaseReport report;
@@ -119,6 +117,12 @@ read_row(void)
 	}
 	else if (!view.leased)
 		cause = find_unreported_cause(&report);
+	else if (kind == IDGEN_KIND_53 &&
+			 !idgen_short_datacenter_fits(view.datacenter))
+	{
+		view.status = IDGEN_DRAW_NO_LEASE;
+		cause = idgen_datacenter_detail(view.datacenter);
+	}
 
 	add_text(&row, !view.leased && idgen_awaiting_promotion()
 					   ? "standby"
@@ -135,8 +139,8 @@ read_row(void)
 	return row;
 }
 
-Datum
-idgen_read_status(PG_FUNCTION_ARGS)
+static Datum
+read_status_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	TupleDesc row_type;
 	Row row;
@@ -145,14 +149,16 @@ idgen_read_status(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &row_type) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 
-	row = read_row();
+	row = read_row(kind);
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(row_type), row.values, row.nulls)));
 }
+IDGEN_FUNCTION_OF_EACH_KIND(read_status);
 
 /* The state alone, which any role could learn by asking for an ID */
-Datum
-idgen_current_state(PG_FUNCTION_ARGS)
+static Datum
+current_state_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
-	PG_RETURN_DATUM(read_row().values[0]);
+	PG_RETURN_DATUM(read_row(kind).values[0]);
 }
+IDGEN_FUNCTION_OF_EACH_KIND(current_state);

@@ -5,13 +5,13 @@
 #ifndef IDGEN_BOUND_H
 #define IDGEN_BOUND_H
 
-#include "fmgr.h"
+#include "extension/kind.h"
 
-extern PGDLLEXPORT Datum idgen_bound_ge(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum idgen_bound_gt(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum idgen_bound_le(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum idgen_bound_lt(PG_FUNCTION_ARGS);
-extern PGDLLEXPORT Datum idgen_row_bound(PG_FUNCTION_ARGS);
+IDGEN_DECLARE_EACH_KIND(bound_ge);
+IDGEN_DECLARE_EACH_KIND(bound_gt);
+IDGEN_DECLARE_EACH_KIND(bound_le);
+IDGEN_DECLARE_EACH_KIND(bound_lt);
+IDGEN_DECLARE_EACH_KIND(row_bound);
 extern PGDLLEXPORT Datum idgen_instant_of_timestamp(PG_FUNCTION_ARGS);
 extern PGDLLEXPORT Datum idgen_instant_of_date(PG_FUNCTION_ARGS);
 

@@ -28,7 +28,7 @@
 #include "extension/compat.h"
 #include "extension/planner/catalog.h"
 
-extern PGDLLEXPORT Datum idgen_timestamp(PG_FUNCTION_ARGS);
+IDGEN_DECLARE_EACH_KIND(timestamp);
 
 /* The tables that use a function or a column. */
 typedef struct Users
@@ -76,9 +76,20 @@ idgen_decoded_column(Node *expression)
 		exprType(linitial(call->args)) != INT8OID)
 		return NULL;
 	column = idgen_as_column(linitial(call->args));
-	return column != NULL && idgen_function_is(call->funcid, idgen_timestamp)
+	return column != NULL &&
+				   (idgen_function_is(call->funcid, idgen_timestamp) ||
+					idgen_function_is(call->funcid, idgen53_timestamp))
 			   ? column
 			   : NULL;
+}
+
+IdgenKind
+idgen_decoder_kind(Oid decoder)
+{
+	FmgrInfo info;
+
+	fmgr_info(decoder, &info);
+	return info.fn_addr == idgen53_timestamp ? IDGEN_KIND_53 : IDGEN_KIND_64;
 }
 
 Oid

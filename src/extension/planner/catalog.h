@@ -8,6 +8,8 @@
 #include "fmgr.h"
 #include "nodes/primnodes.h"
 
+#include "extension/kind.h"
+
 /* What a schema does with the time itself, from the weakest use upwards. */
 typedef enum IdgenTimeUse
 {
@@ -30,6 +32,9 @@ extern Var *idgen_as_column(Node *expression);
 
 /* The column in idgen_timestamp(column), or NULL for any other expression. */
 extern Var *idgen_decoded_column(Node *expression);
+
+/* The kind of ID that an idgen_timestamp(bigint) reads. */
+extern IdgenKind idgen_decoder_kind(Oid decoder);
 
 /* One of our internal functions, or InvalidOid if it cannot be had. */
 extern Oid idgen_find_function(const char *name, const Oid *argument_types,

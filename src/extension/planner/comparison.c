@@ -49,13 +49,16 @@ typedef struct Operand
 static const struct
 {
 	const char *name;
-	PGFunction address;
+	PGFunction addresses[IDGEN_KINDS];
 } bound_functions[] = {
-	[BTLessStrategyNumber] = {"idgen_bound_lt", idgen_bound_lt},
-	[BTLessEqualStrategyNumber] = {"idgen_bound_le", idgen_bound_le},
-	[BTGreaterEqualStrategyNumber] = {"idgen_bound_ge", idgen_bound_ge},
-	[BTGreaterStrategyNumber] = {"idgen_bound_gt", idgen_bound_gt},
+	[BTLessStrategyNumber] = {"idgen_bound_lt", IDGEN_ADDRESSES(bound_lt)},
+	[BTLessEqualStrategyNumber] = {"idgen_bound_le", IDGEN_ADDRESSES(bound_le)},
+	[BTGreaterEqualStrategyNumber] = {"idgen_bound_ge",
+									  IDGEN_ADDRESSES(bound_ge)},
+	[BTGreaterStrategyNumber] = {"idgen_bound_gt", IDGEN_ADDRESSES(bound_gt)},
 };
+
+static const PGFunction row_bounds[] = IDGEN_ADDRESSES(row_bound);
 
 static int
 commuted(int strategy)
@@ -256,6 +259,7 @@ static List *
 make_bounds(const Operand *operand, int strategy, Expr *limit)
 {
 	static const Oid type = TIMESTAMPTZOID;
+	IdgenKind kind = idgen_decoder_kind(operand->column.decoder);
 	ListCell *cell;
 
 	if (strategy == BTEqualStrategyNumber)
@@ -276,8 +280,8 @@ make_bounds(const Operand *operand, int strategy, Expr *limit)
 	}
 	return make_id_bound(operand, strategy,
 						 make_call(bound_functions[strategy].name,
-								   bound_functions[strategy].address, &type, 1,
-								   list_make1(limit)));
+								   bound_functions[strategy].addresses[kind],
+								   &type, 1, list_make1(limit)));
 }
 
 /*
@@ -391,7 +395,9 @@ derive_from_row(PlannerInfo *root, RelOptInfo *table, RowCompareExpr *row,
 							   COERCE_IMPLICIT_CAST, -1);
 	return make_id_bound(
 		&operand, strategy,
-		make_call("idgen_row_bound", idgen_row_bound, types, lengthof(types),
+		make_call("idgen_row_bound",
+				  row_bounds[idgen_decoder_kind(operand.column.decoder)], types,
+				  lengthof(types),
 				  list_make3(make_integer(strategy), time, id)));
 }
 

@@ -21,14 +21,15 @@
 #include "extension/planner/catalog.h"
 #include "extension/planner/foreign.h"
 
-extern PGDLLEXPORT Datum idgen_bound(PG_FUNCTION_ARGS);
+IDGEN_DECLARE_EACH_KIND(bound);
 
 static bool
 is_bound_limit(Node *node)
 {
 	static const PGFunction functions[] = {
-		idgen_bound,	idgen_bound_ge, idgen_bound_gt,
-		idgen_bound_le, idgen_bound_lt, idgen_row_bound,
+		idgen_bound,	  idgen_bound_ge,	idgen_bound_gt,	  idgen_bound_le,
+		idgen_bound_lt,	  idgen_row_bound,	idgen53_bound,	  idgen53_bound_ge,
+		idgen53_bound_gt, idgen53_bound_le, idgen53_bound_lt, idgen53_row_bound,
 	};
 
 	if (!IsA(node, FuncExpr) || exprType(node) != INT8OID ||

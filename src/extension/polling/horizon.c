@@ -14,12 +14,12 @@
 #include "utils/tuplestore.h"
 
 #include "extension/functions/generate.h"
+#include "extension/kind.h"
 #include "extension/polling/horizon.h"
 #include "extension/polling/in_flight.h"
 #include "extension/shared_memory.h"
 #include "system/clock.h"
 
-PG_FUNCTION_INFO_V1(idgen_horizon);
 PG_FUNCTION_INFO_V1(idgen_read_holders);
 
 void
@@ -47,8 +47,8 @@ idgen_check_can_poll(void)
  * To include the newest IDs, let their millisecond end, and then move the
  * generator on to the next.
  */
-Datum
-idgen_horizon(PG_FUNCTION_ARGS)
+static Datum
+horizon_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	IdgenWallTime now = idgen_wall_clock();
 	TupleDesc row_type;
@@ -63,11 +63,12 @@ idgen_horizon(PG_FUNCTION_ARGS)
 		idgen_sleep_ns(IDGEN_NS_PER_MS - now.ns);
 	idgen_skip_id();
 
-	result =
-		Int64GetDatum(idgen_id_bound(idgen_id_ms(idgen_read_horizon())) - 1);
+	result = Int64GetDatum(
+		idgen_kind_bound(kind, idgen_id_ms(idgen_read_horizon())) - 1);
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(row_type), &result, &is_null)));
 }
+IDGEN_FUNCTION_OF_EACH_KIND(horizon);
 
 /* An ID tells when its transaction ran, which pg_stat_activity hides too. */
 static bool

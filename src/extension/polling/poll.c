@@ -16,13 +16,12 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "extension/kind.h"
 #include "extension/polling/horizon.h"
 #include "extension/polling/in_flight.h"
 #include "extension/polling/key_column.h"
 #include "extension/shared_memory.h"
 #include "system/clock.h"
-
-PG_FUNCTION_INFO_V1(idgen_poll);
 
 typedef struct Poll
 {
@@ -144,10 +143,11 @@ open_rows(Poll poll)
 
 /* Refuse a position that new IDs are below, since it would skip their rows. */
 static void
-check_position(int64 after)
+check_position(IdgenKind kind, int64 after)
 {
-	if (idgen_generator_is_open() && after >= idgen_lowest_next_id() &&
-		idgen_id_ms(after) > idgen_wall_clock().ms)
+	if (idgen_generator_is_open() &&
+		after >= idgen_kind_first_id_from(kind, idgen_lowest_next_id()) &&
+		idgen_kind_ms(kind, after) > idgen_wall_clock().ms)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot poll after %lld, which is ahead of the new IDs",
@@ -159,7 +159,7 @@ check_position(int64 after)
 }
 
 static Poll
-read_arguments(FunctionCallInfo fcinfo)
+read_arguments(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	Oid row_type = get_fn_expr_argtype(fcinfo->flinfo, 0);
 	Poll poll = {.after = PG_GETARG_INT64(1),
@@ -179,7 +179,7 @@ read_arguments(FunctionCallInfo fcinfo)
 		row_type, PG_ARGISNULL(3) ? "" : NameStr(*PG_GETARG_NAME(3))));
 	poll.table = quote_qualified_identifier(
 		get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
-	check_position(poll.after);
+	check_position(kind, poll.after);
 	return poll;
 }
 
@@ -198,17 +198,17 @@ open_result(FunctionCallInfo fcinfo)
 	return receiver;
 }
 
-Datum
-idgen_poll(PG_FUNCTION_ARGS)
+static Datum
+poll_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	Poll poll;
 	Portal rows;
 
 	idgen_check_can_poll();
 	SPI_connect();
-	poll = read_arguments(fcinfo);
+	poll = read_arguments(fcinfo, kind);
 
-	poll.below = idgen_read_horizon();
+	poll.below = idgen_kind_first_id_from(kind, idgen_read_horizon());
 	rows = open_rows(poll);
 	PortalRunFetch(rows, FETCH_FORWARD, FETCH_ALL, open_result(fcinfo));
 	SPI_cursor_close(rows);
@@ -216,3 +216,4 @@ idgen_poll(PG_FUNCTION_ARGS)
 	SPI_finish();
 	return (Datum) 0;
 }
+IDGEN_FUNCTION_OF_EACH_KIND(poll);

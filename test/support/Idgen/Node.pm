@@ -13,13 +13,14 @@ use PostgreSQL::Test::Utils qw(run_command slurp_file);
 #   conf        more lines for postgresql.conf
 #   registries  Idgen::Registry objects or connection strings, home first
 #   fake_clock  allow set_clock
+#   kind        idgen or idgen53; by default IDGEN_KIND, or else idgen
 sub create
 {
 	my ($class, $name, %options) = @_;
 	my $self = $class->prepare($name, %options);
 
 	$self->start;
-	$self->sql('CREATE EXTENSION idgen');
+	$self->sql('CREATE EXTENSION ' . $self->kind);
 	return $self;
 }
 
@@ -29,6 +30,7 @@ sub prepare
 	my ($class, $name, %options) = @_;
 	my $self = $class->new($name);
 
+	$self->{kind} = $options{kind};
 	$self->{clock} = Idgen::Clock->new if $options{fake_clock};
 	$self->init(allows_streaming => 'logical', extra => $options{initdb} // []);
 	$self->append_conf(
@@ -50,10 +52,17 @@ sub copy
 	my ($self, $name, %options) = @_;
 	my $copy = ref($self)->new($name);
 
+	$copy->{kind} = $self->{kind};
 	$copy->{clock} = Idgen::Clock->new if $self->{clock};
 	$self->backup($name);
 	$copy->init_from_backup($self, $name, %options);
 	return $copy;
+}
+
+sub kind
+{
+	my ($self) = @_;
+	return $self->{kind} // $ENV{IDGEN_KIND} // 'idgen';
 }
 
 sub start

@@ -13,7 +13,12 @@ use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file system_or_b
 
 my $installation;
 
-sub script { return 'build/idgen-portable.sql'; }
+# The plain script: that of a node's kind, or without a node that of 64-bit IDs.
+sub script
+{
+	my ($self) = @_;
+	return 'build/' . (ref $self ? $self->kind : 'idgen') . '-portable.sql';
+}
 
 # Returns a running server on which the owner has run the plain script.  The
 # options are those of Idgen::Node.
@@ -22,7 +27,7 @@ sub create
 	my ($class, $name, %options) = @_;
 	my $self = $class->create_empty($name, %options);
 
-	$self->as_owner('\i ' . script());
+	$self->as_owner('\i ' . $self->script);
 	return $self;
 }
 
