@@ -37,14 +37,16 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN idgen_internal.time_of(id);
 COMMENT ON FUNCTION @extschema@.idgen_timestamp(bigint) IS 'the time at which an ID was made';
 
--- It never fails: past the range of timestamptz lies infinity.
+-- It never fails: past the range of timestamptz lies infinity.  A value that is too large for a
+-- short ID is read as another system's 64-bit ID.
 CREATE OR REPLACE FUNCTION @extschema@.idgen_timestamp(id bigint, epoch timestamptz) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN (SELECT CASE WHEN NOT pg_catalog.isfinite(epoch) THEN epoch
                     WHEN epoch > timestamptz '294276-12-31 23:59:59.999999+00' - greatest(age, '0') THEN 'infinity'
                     WHEN epoch < timestamptz '4714-11-24 00:00:00+00 BC' - least(age, '0') THEN '-infinity'
                     ELSE epoch + age END
-        FROM (VALUES (idgen_internal.ms_of(id)::float8 * interval '1 ms')) v (age));
+        FROM (VALUES (CASE WHEN id >> @TIME_SHIFT@ > @MAX_MS@ THEN id >> @COUNTER_SHIFT@
+                           ELSE idgen_internal.ms_of(id) END::float8 * interval '1 ms')) v (age));
 COMMENT ON FUNCTION @extschema@.idgen_timestamp(bigint, timestamptz) IS 'the time in an ID of a system with another epoch';
 
 CREATE OR REPLACE FUNCTION idgen_internal.ms_since_epoch(ts timestamptz) RETURNS numeric

@@ -24,9 +24,11 @@
 #define IDGEN_SHORT_TIME_SHIFT                                                 \
 	(IDGEN_DATACENTER_SHIFT - IDGEN_SHORT_DROPPED_BITS)
 #define IDGEN_SHORT_BACKFILL_MASK 127
+#define IDGEN_SHORT_MAX_ID ((INT64_C(1) << 53) - 1)
 
-static_assert((IDGEN_MAX_MS + 1) << IDGEN_SHORT_TIME_SHIFT == INT64_C(1) << 53,
-			  "a double holds every short ID exactly");
+static_assert((IDGEN_MAX_MS + 1) << IDGEN_SHORT_TIME_SHIFT ==
+				  IDGEN_SHORT_MAX_ID + 1,
+			  "time fills the bits above the worker ID");
 static_assert(IDGEN_MIN_SEQUENCE_BITS > IDGEN_SHORT_DROPPED_BITS + 1,
 			  "a short ID keeps its worker ID, and backfill takes none whole");
 

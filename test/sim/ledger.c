@@ -3,6 +3,8 @@
  *		The checks: leases never overlap; every ID lies in a lease of its maker,
  *		carries the true time give or take the lead, and is above the one
  *		before; none comes twice; and of two copies of one lease, one stops.
+ *		Short IDs have the time and the worker ID of their draw, and none comes
+ *		twice or is backfill's.
  */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -279,14 +281,14 @@ may_slip(World *world, const Server *server, int64_t clock_ms)
 }
 
 static void
-record_run(World *world, Run run)
+record_run(Runs *runs, Run run)
 {
-	if (world->run_count == world->run_capacity)
+	if (runs->count == runs->capacity)
 	{
-		world->run_capacity = 2 * world->run_capacity + 1024;
-		world->runs = realloc(world->runs, world->run_capacity * sizeof(Run));
+		runs->capacity = 2 * runs->capacity + 1024;
+		runs->items = realloc(runs->items, runs->capacity * sizeof(Run));
 	}
-	world->runs[world->run_count++] = run;
+	runs->items[runs->count++] = run;
 }
 
 static int
@@ -300,15 +302,15 @@ compare_runs(const void *a, const void *b)
 
 /* This follows from the other checks, but rests on none of their reasoning. */
 void
-check_for_duplicates(World *world)
+check_for_duplicates(World *world, Runs *runs)
 {
-	const Run *highest = world->runs;
+	const Run *highest = runs->items;
 
-	if (world->run_count > 0)
-		qsort(world->runs, world->run_count, sizeof(Run), compare_runs);
-	for (size_t i = 1; i < world->run_count; i++)
+	if (runs->count > 0)
+		qsort(runs->items, runs->count, sizeof(Run), compare_runs);
+	for (size_t i = 1; i < runs->count; i++)
 	{
-		const Run *run = &world->runs[i];
+		const Run *run = &runs->items[i];
 
 		/* A copy can also outlast a release, and meet the next holder. */
 		if (run->first <= highest->last &&
@@ -348,6 +350,42 @@ record_ids(World *world, Server *server, const IdgenDraw *draw,
 	else
 	{
 		entry->last_id_ms = idgen_max(entry->last_id_ms, ms);
-		record_run(world, (Run){draw->first, last, entry});
+		record_run(&world->runs, (Run){draw->first, last, entry});
 	}
+}
+
+/* Called after record_ids, for a draw whose caller wants short IDs. */
+void
+record_short_ids(World *world, const Server *server, const IdgenDraw *draw)
+{
+	int kept_bits = world->sequence_bits - IDGEN_SHORT_DROPPED_BITS;
+	int64_t ms = idgen_id_ms(draw->first);
+	int64_t lowest = ms << IDGEN_SHORT_TIME_SHIFT |
+					 server->state.lease.worker_id << kept_bits;
+	IdgenShortIds drawn = idgen_short_ids_of(draw->first, draw->count);
+	Run run = {.first = -1};
+	int64_t id;
+
+	if (world->violation[0] != '\0')
+		return;
+	if (!idgen_short_datacenter_fits(idgen_id_datacenter(draw->first)))
+	{
+		world->totals->short_refusals++;
+		return;
+	}
+	while (idgen_short_take(&drawn, &id))
+	{
+		if (id >> kept_bits != lowest >> kept_bits ||
+			id >> IDGEN_SHORT_TIME_SHIFT != ms)
+			violate(world,
+					"short ID %" PRId64 " has the wrong time or worker ID", id);
+		if (id % 128 == 127)
+			violate(world, "short ID %" PRId64 " is backfill's", id);
+		run.first = run.first < 0 ? id : run.first;
+		run.last = id;
+		world->totals->short_ids++;
+	}
+	run.entry = find_entry(world, &server->state.lease);
+	if (run.first >= 0)
+		record_run(&world->short_runs, run);
 }

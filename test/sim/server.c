@@ -39,6 +39,7 @@ static void
 draw_ids(World *world, Server *server, bool wake_keeper)
 {
 	int wanted = chance(world, 80) ? 1 : (int) between(world, 1, 70000);
+	bool is_short = world->has_short_ids && chance(world, 70);
 	IdgenDrawStatus status;
 	IdgenDraw draw;
 
@@ -46,10 +47,15 @@ draw_ids(World *world, Server *server, bool wake_keeper)
 		return;
 
 	wall_ms = read_times(world, server).wall_ms;
-	status = idgen_generator_draw(&server->generator, read_clock, wanted,
+	status = idgen_generator_draw(&server->generator, read_clock,
+								  is_short ? wanted * IDGEN_SHORT_STEP : wanted,
 								  IDGEN_DEFAULT_CLOCK_WAIT_MS, &draw);
 	if (status == IDGEN_DRAW_READY)
+	{
 		record_ids(world, server, &draw, wall_ms);
+		if (is_short)
+			record_short_ids(world, server, &draw);
+	}
 	else if (status != IDGEN_DRAW_WAIT)
 	{
 		world->last_refusal_at = world->now_at;

@@ -18,6 +18,7 @@
 #define RECOVERY_MS 400000
 #define STEADY_MS 10000
 
+#define SHORT_EVERY 4
 #define HUGE_FLEET 1024
 #define HUGE_EVERY 2500
 
@@ -52,6 +53,7 @@ static void
 choose_shape(World *world, uint64_t seed)
 {
 	world->site_count = world->server_count = 1;
+	world->has_short_ids = seed % SHORT_EVERY == 0;
 	if (seed % HUGE_EVERY == 0)
 	{
 		world->sequence_bits = 8;
@@ -131,7 +133,8 @@ destroy_world(World *world)
 		free(world->sites[i].standby.rows);
 	}
 	free(world->queue);
-	free(world->runs);
+	free(world->runs.items);
+	free(world->short_runs.items);
 	free(world->ledger);
 	free(world->servers);
 }
@@ -239,7 +242,8 @@ run_seed(uint64_t seed, bool traced, Totals *totals)
 	} while (!recovered(&world) && world.now_at < FAULTY_MS + RECOVERY_MS);
 	if (!recovered(&world))
 		violate(&world, "the fleet did not recover");
-	check_for_duplicates(&world);
+	check_for_duplicates(&world, &world.runs);
+	check_for_duplicates(&world, &world.short_runs);
 	for (int reason = 0; reason < EXCUSE_COUNT; reason++)
 		totals->excused_seeds[reason] += world.excused[reason];
 
@@ -296,6 +300,9 @@ main(int argc, char **argv)
 		   passed, totals.most_servers, totals.faults, totals.failovers,
 		   totals.promotions, totals.copies, totals.leases,
 		   totals.reused_workers, totals.restarts_behind, totals.ids);
+	printf("# %" PRId64 " short IDs; %" PRId64
+		   " draws of them were refused outside datacenter 0\n",
+		   totals.short_ids, totals.short_refusals);
 	print_excuses(&totals);
 	CHECK(count > 0 && passed == count);
 	CHECK(totals.ids > 0);

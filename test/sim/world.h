@@ -13,6 +13,7 @@
 
 #include "core/lease.h"
 #include "core/random.h"
+#include "core/short_id.h"
 #include "sim/model.h"
 
 #define MAX_SITES 4
@@ -112,6 +113,13 @@ typedef struct Run
 	const Entry *entry;
 } Run;
 
+typedef struct Runs
+{
+	Run *items;
+	size_t count;
+	size_t capacity;
+} Runs;
+
 /* What the checks let pass, because the manual lists it among the limits */
 typedef enum Excuse
 {
@@ -129,6 +137,8 @@ typedef enum Excuse
 typedef struct Totals
 {
 	int64_t ids;
+	int64_t short_ids;
+	int64_t short_refusals; /* of draws outside datacenter 0 */
 	int64_t leases;
 	int64_t reused_workers;
 	int64_t faults;
@@ -154,15 +164,15 @@ typedef struct World
 	uint64_t counter; /* orders events, and names sessions and tokens */
 
 	bool embedded;
+	bool has_short_ids; /* beside the others */
 	int sequence_bits;
 	int server_count;
 	Server *servers;
 	int site_count;
 	Site sites[MAX_SITES];
 	Entry **ledger; /* the latest lease on each worker ID */
-	Run *runs;
-	size_t run_count;
-	size_t run_capacity;
+	Runs runs;
+	Runs short_runs;
 	bool excused[EXCUSE_COUNT];
 
 	bool calm;		  /* the faults have stopped */
@@ -231,8 +241,10 @@ extern void record_reply(World *world, const Server *server,
 extern void record_copy(World *world, const Server *copy);
 extern void record_ids(World *world, Server *server, const IdgenDraw *draw,
 					   int64_t clock_ms);
+extern void record_short_ids(World *world, const Server *server,
+							 const IdgenDraw *draw);
 extern void record_restart(World *world, Server *server, int64_t clock_ms);
-extern void check_for_duplicates(World *world);
+extern void check_for_duplicates(World *world, Runs *runs);
 extern bool excuse(World *world, Excuse reason);
 extern void violate(World *world, const char *format, ...) IDGEN_PRINTF(2, 3);
 extern void trace(const World *world, const char *format, ...)

@@ -5,9 +5,12 @@ SET timezone = 'UTC';
 SET datestyle = 'ISO';
 \set SHOW_CONTEXT never
 
+SELECT idgen_span('1 ms') AS ids_per_ms, worker_id AS last_worker, sequence AS last_sequence FROM idgen_parts(-1) \gset
+
 -- The ends of bigint and of the ID's range
 SELECT id, p.*, idgen_timestamp(id) = created_at AS agrees
-FROM unnest('{-9223372036854775808, -1, 0, 4194303, 4194304, 9223372036854775807}'::bigint[]) id, idgen_parts(id) p;
+FROM unnest(ARRAY[-9223372036854775808, -1, 0, :ids_per_ms - 1, :ids_per_ms, 9007199254740991, 9007199254740992,
+                  9223372036854775807]) id, idgen_parts(id) p;
 
 -- Published IDs: Twitter's from the Wikipedia article "Snowflake ID", Discord's
 -- from its API reference
@@ -23,16 +26,16 @@ SELECT idgen_timestamp(1, 'infinity'), idgen_timestamp(1, '-infinity'),
 -- idgen_make is the inverse of idgen_parts, for every number of sequence bits
 SELECT setseed(0.5);
 SELECT bits, count(*) FILTER (WHERE idgen_make(created_at, worker_id, sequence, bits) <> id) AS wrong
-FROM (SELECT (random() * 2 ^ 41)::bigint << 22 | floor(random() * 2 ^ 22)::bigint AS id
+FROM (SELECT (random() * 2 ^ 41)::bigint * :ids_per_ms + floor(random() * :ids_per_ms)::bigint AS id
       FROM generate_series(1, 2000)) ids,
      generate_series(8, 16) bits, idgen_parts(id, bits)
 GROUP BY bits ORDER BY bits;
 
-SELECT * FROM idgen_parts(idgen_make('2024-02-29 12:00:00.1239+00', 37, 5));
-SELECT idgen_make('2020-01-01', 0, 0), idgen_make('2089-09-06 15:47:35.551999', 1023, 4095);
-SELECT idgen_make('2024-01-01', 1024, 0);
+SELECT * FROM idgen_parts(idgen_make('2024-02-29 12:00:00.1239+00', 37 & :last_worker, 5));
+SELECT idgen_make('2020-01-01', 0, 0), idgen_make('2089-09-06 15:47:35.551999', :last_worker, :last_sequence);
+SELECT idgen_make('2024-01-01', :last_worker + 1, 0);
 SELECT idgen_make('2024-01-01', -1, 0);
-SELECT idgen_make('2024-01-01', 0, 4096);
+SELECT idgen_make('2024-01-01', 0, :last_sequence + 1);
 SELECT idgen_make('2024-01-01', 64, 0, 16);
 SELECT idgen_make('2024-01-01', 0, 0, 7);
 SELECT idgen_parts(1, 17);
@@ -65,7 +68,7 @@ SELECT count(*) FILTER (WHERE idgen_between(id, from_time, to_time)) AS inside,
 FROM (SELECT ARRAY['-infinity', 'infinity', NULL]::timestamptz[]
              || array_agg(timestamptz '2024-05-01' + n * interval '500 us') FROM generate_series(-2, 4) n) t (times),
      unnest(times) from_time, unnest(times) to_time,
-     (SELECT idgen_bound('2024-05-01') + (ms << 22) + step FROM generate_series(-1, 2) ms, generate_series(-1, 1) step) i (id);
+     (SELECT idgen_bound('2024-05-01') + ms * :ids_per_ms + step FROM generate_series(-1, 2) ms, generate_series(-1, 1) step) i (id);
 
 -- It prunes and uses the index, also for times that are known only at execution
 CREATE TABLE events (id bigint PRIMARY KEY) PARTITION BY RANGE (id);

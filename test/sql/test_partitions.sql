@@ -20,9 +20,10 @@ SELECT idgen_create_partitions('t', '1 month', '2024-01-15', '2024-03-01');
 SELECT idgen_create_partitions('t', '1 month', '2023-12-31', '2024-03-01 00:00:00.000001');
 -- The step may change at a boundary
 SELECT idgen_create_partitions('t', '1 day', '2024-03-20', '2024-04-02');
-CREATE TABLE serials PARTITION OF t FOR VALUES FROM (MINVALUE) TO (1000000);
+CREATE TABLE serials PARTITION OF t FOR VALUES FROM (MINVALUE) TO (idgen_span('1 ms') / 4);
 CREATE TABLE strays PARTITION OF t DEFAULT;
-SELECT * FROM idgen_partitions('t');
+SELECT partition, from_time, to_time, from_id / ms::float8 AS from_ms, to_id / ms::float8 AS to_ms, is_default
+FROM idgen_partitions('t'), idgen_span('1 ms') ms;
 ROLLBACK;
 
 -- Steps and their names, out to both ends of the IDs
@@ -150,8 +151,8 @@ CREATE TABLE t_2024_03_11 ();
 SELECT refusal($$'t', '1 day', '2024-03-11', '2024-03-12'$$);
 
 CREATE TABLE strays PARTITION OF t DEFAULT;
-INSERT INTO t VALUES (idgen_make('2024-05-05', 0, 0));
-SELECT idgen_create_partitions('t', '1 month', '2024-04-01', '2024-07-01');
+INSERT INTO t VALUES (0), (idgen_make('2024-05-05', 0, 0));
+SELECT idgen_create_partitions('t', '1 month', '2020-01-01', '2020-04-01');
 SELECT idgen_create_partitions('t', '1 month', '2024-04-01', '2024-05-01');
 SELECT partition FROM layout;
 

@@ -23,8 +23,11 @@ CREATE FUNCTION scanned(query text, what text DEFAULT 'Relation Name') RETURNS t
 $$;
 
 -- The conditions that its scans apply
+-- The ends of one millisecond show by name, so that both kinds of ID give the same output.
 CREATE FUNCTION filters(query text) RETURNS text LANGUAGE sql AS $$
-    SELECT string_agg(DISTINCT concat_ws(' and ', node->>'Index Cond', node->>'Filter'), ' ')
+    SELECT replace(replace(string_agg(DISTINCT concat_ws(' and ', node->>'Index Cond', node->>'Filter'), ' '),
+                           idgen_bound('2024-06-09')::text, 'first ID'),
+                   (idgen_bound('2024-06-09 00:00:00.001') - 1)::text, 'last ID')
     FROM plan_nodes(query) node
     WHERE node->>'Node Type' LIKE '%Scan'
 $$;
@@ -72,7 +75,7 @@ SELECT condition, scanned('SELECT FROM e WHERE ' || condition) FROM (VALUES
     ($$idgen_timestamp(id) >= (SELECT NULL::timestamptz)$$)) v (condition);
 
 SELECT condition, filters('SELECT FROM plain WHERE ' || condition) FROM (VALUES
-    ($$idgen_timestamp(id) = '2020-01-01'$$),
+    ($$idgen_timestamp(id) = '2024-06-09'$$),
     ($$idgen_timestamp(id) > now()$$),
     ($$idgen_timestamp(id) < date '2020-01-01'$$)) v (condition);
 

@@ -1,8 +1,9 @@
-# The pg_regress suite in test/sql/ and expected/, against both editions.
+# The pg_regress suite in test/sql/ and expected/, against both editions and both kinds of ID.
 use strict;
 use warnings FATAL => 'all';
 
 use File::Basename;
+use File::Path qw(make_path);
 use Idgen::Node;
 use Idgen::Portable;
 use PostgreSQL::Test::Utils;
@@ -11,29 +12,53 @@ use Test::More;
 my @all_tests = map { basename($_, '.sql') } glob 'test/sql/test_*.sql';
 my $needs_library = qr/^test_(?:pruning|library)/;
 
+# A file's text, with this kind for the extension's name.
+sub for_kind
+{
+	my ($kind, $file) = @_;
+	return slurp_file($file) =~ s/(?:EXTENSION |extension |extname = ')\Kidgen\b/$kind/gr;
+}
+
+# A test that prints IDs has an output of its own for idgen53.
+sub expected_output
+{
+	my ($kind, $test) = @_;
+	my ($file) = grep { -e } "expected/$kind/$test.out", "expected/$test.out";
+
+	return for_kind($kind, $file);
+}
+
 sub passes_regress
 {
 	my ($node, @tests) = @_;
-	my $output = 'results/regress_' . $node->name;
+	my $directory = 'results/regress_' . $node->name;
 
-	# PostgreSQL 15 looks for the expected output only beside the results or the input.
-	mkdir $output;
-	symlink '../../expected', "$output/expected";
+	make_path("$directory/sql", "$directory/expected");
+	for my $test (@tests)
+	{
+		append_to_file("$directory/sql/$test.sql", for_kind($node->kind, "test/sql/$test.sql"));
+		append_to_file("$directory/expected/$test.out", expected_output($node->kind, $test));
+	}
 	ok( run_log(
 			[
-				$ENV{PG_REGRESS}, '--bindir=', '--inputdir=test', "--outputdir=$output",
+				$ENV{PG_REGRESS}, '--bindir=', "--inputdir=$directory", "--outputdir=$directory",
 				'--host=' . $node->host, '--port=' . $node->port, @tests
 			]),
 		'pg_regress passes')
-	  or diag slurp_file("$output/regression.diffs");
-	ok(slurp_file("$output/results/$_.out") eq slurp_file("expected/$_.out"), $_) for @tests;
+	  or diag slurp_file("$directory/regression.diffs");
+	ok(slurp_file("$directory/results/$_.out") eq expected_output($node->kind, $_), $_) for @tests;
 	return $node->stop;
 }
 
-mkdir 'results';
-subtest 'the C edition' => sub { passes_regress(Idgen::Node->create('c'), @all_tests) };
-subtest 'the portable edition' => sub {
-	passes_regress(Idgen::Portable->create_empty('portable'), grep { !/$needs_library/ } @all_tests);
-};
+for my $kind (qw(idgen idgen53))
+{
+	my $suffix = $kind =~ s/idgen//r;
+
+	subtest "$kind in the C edition" => sub { passes_regress(Idgen::Node->create("c$suffix", kind => $kind), @all_tests) };
+	next if $suffix;    # the portable generator makes no short IDs yet
+	subtest "$kind in the portable edition" => sub {
+		passes_regress(Idgen::Portable->create_empty("portable$suffix", kind => $kind), grep { !/$needs_library/ } @all_tests);
+	};
+}
 
 done_testing();

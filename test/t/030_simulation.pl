@@ -8,6 +8,7 @@ use Test::More;
 
 my ($summary) = run_command([ 'build/sim', 1, 5000 ]);
 like($summary, qr/\A# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
+like($summary, qr/^# [1-9]\d* short IDs; [1-9]/m, 'with short IDs, and refusals of them');
 diag $_ for $summary =~ /^# (excused in [1-9].*)/gm;
 command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitizers');
 command_ok([ 'build/sim', 212_199 ], 'a crash loop under a clock far ahead leaves the spare worker ID');
@@ -79,7 +80,10 @@ my @mistakes = (
 		'a release that ignores the counter', 'test/sim/model.c',
 		'IdgenLease held = request->lease; ModelRow *row = ' => 'IdgenLease held = request->lease; held.counter = INT64_MAX; ModelRow *row = ',
 		qr/two copies both hold/
-	]);
+	],
+	[ 'short IDs of another worker ID', 'src/core/short_id.h', 'first + count)' => 'first + count + 32)', qr/made twice|wrong time/ ],
+	[ 'a short ID too many', 'src/core/short_id.h', 'first_from(first),' => 'first_from(first) - (first % 32 != 0),', qr/made twice/ ],
+	[ "a short ID of backfill's", 'src/core/short_id.h', 'MASK) == 0;' => 'MASK) < 0;', qr/is backfill's/ ]);
 
 my $directory = PostgreSQL::Test::Utils::tempdir();
 my @compile = qw(gcc -std=c11 -O1 -D_GNU_SOURCE -DIDGEN_EPOCH_MS=0 -Isrc -Itest);
@@ -89,9 +93,12 @@ system_or_bail(@compile, '-c', $_, '-o', $objects{$_}) for keys %objects;
 for my $mistake (@mistakes)
 {
 	my ($name, $file, $correct, $wrong, $expected) = @$mistake;
+	my $mutant = plant_mistake(slurp_file($file), $correct, $wrong);
 
+	# The one header is used by the ledger alone, where its guard keeps the original out.
+	($file, $mutant) = ('test/sim/ledger.c', $mutant . slurp_file('test/sim/ledger.c')) if $file =~ /[.]h$/;
 	unlink "$directory/mutant.c";
-	append_to_file("$directory/mutant.c", plant_mistake(slurp_file($file), $correct, $wrong));
+	append_to_file("$directory/mutant.c", $mutant);
 	system_or_bail(@compile, '-o', "$directory/sim", "$directory/mutant.c", @objects{ grep { $_ ne $file } keys %objects });
 
 	my ($report) = run_command([ "$directory/sim", 1, 20_000 ]);

@@ -3,6 +3,9 @@
 # freezes, clones, fails over, cuts off and mis-clocks them.  A lone server with no
 # settings meets only faults that must cost it neither a call nor its order.  This is
 # the short run; "make chaos" raises CHAOS_FAULTS and CHAOS_IDS.
+#
+# Each server also makes short IDs, in a second database.  Only one registry owns
+# datacenter 0, so a server refuses them whenever its lease is from another.
 use strict;
 use warnings FATAL => 'all';
 
@@ -25,17 +28,19 @@ my $batch = $wanted_ids > 10_000_000 ? 20_000 : 200;
 
 # Few worker IDs, short leases and no grace, so that each changes hands often.
 my $bits = 16;
+my %datacenters = (1 => '[0]', 2 => '[2, 5]', 3 => '[3, 6]');
 my @registries = map {
 	{
 		name => "registry$_",
 		node => Idgen::Registry->create(
-			"registry$_", "ARRAY[$_, $_ + 3], sequence_bits => $bits, lease => '3 s', grace => '0'",
+			"registry$_", "ARRAY$datacenters{$_}, sequence_bits => $bits, lease => '3 s', grace => '0'",
 			fake_clock => 1)
 	}
 } 1 .. 3;
 $_->{clock} = $_->{node}{clock} for @registries;
 
-my (@links, @files);
+# The files of IDs that must all differ, by kind and by registry.  Both have a datacenter 0.
+my (@links, %files);
 
 # Each generator reaches each registry through a relay.  Stopping it cuts the link
 # silently, and delivers late what was sent meanwhile.
@@ -59,13 +64,35 @@ sub registry_list
 sub put_to_work
 {
 	my ($server, $node) = @_;
+	my $group = $server->{list} ? 'shared' : 'embedded';
 
 	$server->{node} = $node;
 	$server->{clock} = $node->{clock};
 	$server->{load} = Idgen::Load->launch($node,
 		"SELECT array_agg(idgen_next()) FROM generate_series(1, 200) UNION ALL SELECT idgen_next_batch($batch)", 'build/runs');
-	push @files, $server->{file} = $server->{load}->file;
+	$server->{short_load} = Idgen::Load->launch($node,
+		"SELECT array_agg(idgen_next()) FROM generate_series(1, 20) UNION ALL SELECT idgen_next_batch($batch / 10)", 'build/runs', 'short');
+	push @{ $files{idgen}{$group} }, $server->{file} = $server->{load}->file;
+	push @{ $files{idgen53}{$group} }, $server->{short_load}->file;
 	return $server;
+}
+
+sub stop_loads
+{
+	my ($server) = @_;
+
+	$server->{$_}->stop for qw(load short_load);
+	return;
+}
+
+sub new_node
+{
+	my ($name, %options) = @_;
+	my $node = Idgen::Node->create($name, fake_clock => 1, %options);
+
+	$node->sql('CREATE DATABASE short');
+	$node->safe_psql('short', 'CREATE EXTENSION idgen53');
+	return $node;
 }
 
 my $quiet = "idgen.lease_wait = 0\nlog_min_error_statement = panic\nlog_error_verbosity = terse";
@@ -74,8 +101,7 @@ sub new_server
 {
 	my ($number) = @_;
 	my $list = registry_list($number);
-	my $node = Idgen::Node->create("server$number", registries => [$list], fake_clock => 1,
-		conf => "idgen.sequence_bits = $bits\n$quiet");
+	my $node = new_node("server$number", registries => [$list], conf => "idgen.sequence_bits = $bits\n$quiet");
 
 	return put_to_work({ name => "server$number", list => $list }, $node);
 }
@@ -94,15 +120,15 @@ sub new_program
 {
 	my ($name, @command) = @_;
 
-	push @files, PostgreSQL::Test::Utils::tempdir() . '/ids';
-	return start_program({ name => $name, command => \@command, clock => Idgen::Clock->new, file => $files[-1] });
+	push @{ $files{idgen}{shared} }, my $file = PostgreSQL::Test::Utils::tempdir() . '/ids';
+	return start_program({ name => $name, command => \@command, clock => Idgen::Clock->new, file => $file });
 }
 
 my @servers = map { new_server($_) } 1 .. 6;
-my $embedded = put_to_work({ name => 'embedded' },
-	Idgen::Node->create('embedded', fake_clock => 1, conf => "idgen.sequence_bits = 15\n$quiet"));
-my $lone = { name => 'lone', node => Idgen::Node->create('lone', fake_clock => 1), offset => 0 };
+my $embedded = put_to_work({ name => 'embedded' }, new_node('embedded', conf => "idgen.sequence_bits = 15\n$quiet"));
+my $lone = { name => 'lone', node => new_node('lone'), offset => 0 };
 $lone->{load} = Idgen::Load->start($lone->{node});
+$lone->{short_load} = Idgen::Load->launch($lone->{node}, 'SELECT idgen_next()', undef, 'short');
 $lone->{file} = $lone->{load}->file;
 my $socket = PostgreSQL::Test::Utils::tempdir_short() . '/idgend.sock';
 my @programs = (
@@ -139,7 +165,7 @@ sub replace_with_clone
 	rmtree($model->{node}->backup_dir . "/clone$clones");
 	$clone->write_registries($server->{list});
 	$server->{node}->crash;
-	$server->{load}->stop;
+	stop_loads($server);
 	rmtree($server->{node}->data_dir);
 	put_to_work($server, $clone);
 	return sub { $clone->start };
@@ -188,7 +214,7 @@ sub retire_deposed
 {
 	return unless $deposed;
 	$deposed->{node}->crash;
-	$deposed->{load}->stop;
+	stop_loads($deposed);
 	return rmtree($deposed->{node}->data_dir);
 }
 
@@ -251,10 +277,13 @@ sub heal
 	return;
 }
 
-# Returns the number of IDs, of duplicates, and of worker IDs that changed hands.
+# Returns the number of a kind's IDs, of duplicates, and of worker IDs that changed hands.
 sub count_ids
 {
-	return split ' ', (run_command([ 'build/count', $bits, @files ]))[0];
+	my ($kind) = @_;
+	my @counts = map { [ split ' ', (run_command([ 'build/count', $bits, @$_ ]))[0] ] } values %{ $files{$kind} };
+
+	return map { $counts[0][$_] + $counts[1][$_] } 0 .. 2;
 }
 
 # Counting is slow, so it is done only now and then.
@@ -262,7 +291,7 @@ sub is_enough
 {
 	my ($step) = @_;
 
-	return sum(0, values %done) >= $wanted_faults && keys %done == keys %faults && $step % 10 == 0 && (count_ids())[0] >= $wanted_ids;
+	return sum(0, values %done) >= $wanted_faults && keys %done == keys %faults && $step % 10 == 0 && (count_ids('idgen'))[0] >= $wanted_ids;
 }
 
 for (my $step = 0; !is_enough($step); $step++)
@@ -288,16 +317,25 @@ for my $generator (@servers, $embedded, $lone, @programs)
 	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 2000 }),
 		"$generator->{name} recovers");
 }
-$_->{load}->stop for @servers, $embedded, $lone, $deposed;
+stop_loads($_) for @servers, $embedded, $lone, $deposed;
 $_->finish('KILL') for $client, map { $_->{process} } @programs;
 
-my ($ids, $duplicates, $shared) = count_ids();
+my ($ids, $duplicates, $shared) = count_ids('idgen');
 diag sprintf '%d IDs, %d duplicates, %d worker IDs changed hands, %d faults (%s)',
   $ids, $duplicates, $shared, sum(values %done), join ', ', map { "$_ $done{$_}" } sort keys %done;
 cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
 cmp_ok($shared, '>', 0, 'worker IDs changed hands');
 is($duplicates, 0, 'no duplicate');
-is_deeply([ grep { /ID00/ } $lone->{load}->errors ], [], 'the lone server refused no call');
+is_deeply([ grep { /ID00/ } map { $_->errors } @$lone{qw(load short_load)} ], [], 'the lone server refused no call');
 ok(ascending($lone->{load}->ids), 'and its IDs always rose');
+ok(ascending($lone->{short_load}->ids), 'as did its short IDs');
+
+my ($short_ids, $short_duplicates) = count_ids('idgen53');
+my @short_makers = grep { -s } @{ $files{idgen53}{shared} };
+diag sprintf '%d short IDs, %d duplicates, from %d servers of the fleet', $short_ids, $short_duplicates, scalar @short_makers;
+cmp_ok($short_ids, '>=', $wanted_ids / 100, 'enough short IDs');
+cmp_ok(scalar @short_makers, '>', 1, 'several servers of the fleet made short IDs');
+is($short_duplicates, 0, 'no short ID came twice');
+is((run_command([ qw(grep -lE [0-9]{17}), map { @$_ } values %{ $files{idgen53} } ]))[0], '', 'no short ID has over 16 digits');
 
 done_testing();

@@ -50,11 +50,17 @@ IDGEN_FUNCTION_OF_EACH_KIND(timestamp);
 /*
  * Return the time of an ID that counts from another epoch.  A leakproof
  * function must not fail, so a time out of range becomes infinity.
+ *
+ * Other systems' IDs mostly have 64 bits.  So whatever the database's kind, a
+ * value that is too large for a short ID is read as one of those.
  */
 static Datum
 timestamp_since_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
-	int64 offset = idgen_kind_ms(kind, PG_GETARG_INT64(0)) * IDGEN_USECS_PER_MS;
+	int64 id = PG_GETARG_INT64(0);
+	int64 ms =
+		id > IDGEN_SHORT_MAX_ID ? idgen_id_ms(id) : idgen_kind_ms(kind, id);
+	int64 offset = ms * IDGEN_USECS_PER_MS;
 	TimestampTz epoch = PG_GETARG_TIMESTAMPTZ(1);
 
 	if (TIMESTAMP_NOT_FINITE(epoch))

@@ -24,7 +24,7 @@ sub new_database
 	{
 		my $blank = bless({ node => $node, name => 'template0' }, __PACKAGE__)->copy;
 
-		$node->isa('Idgen::Portable') ? $blank->sql('\i ' . Idgen::Portable::script()) : $blank->sql('CREATE EXTENSION idgen');
+		$node->isa('Idgen::Portable') ? $blank->sql('\i ' . $node->script) : $blank->sql('CREATE EXTENSION ' . $node->kind);
 		$blank->name;
 	};
 	return bless({ node => $node, name => $node->{blank} }, __PACKAGE__)->copy($sql);

@@ -20,11 +20,11 @@ sub start
 }
 
 # Runs any query that returns IDs, and does not wait for the first.  They reach the
-# file through a filter, if one is given.
+# file through a filter, if one is given.  The database is "postgres" by default.
 sub launch
 {
-	my ($class, $node, $query, $filter) = @_;
-	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir(), filter => $filter }, $class;
+	my ($class, $node, $query, $filter, $database) = @_;
+	my $self = bless { directory => PostgreSQL::Test::Utils::tempdir(), filter => $filter, database => $database // 'postgres' }, $class;
 
 	append_to_file("$self->{directory}/$_", '') for qw(ids errors);
 	$self->{pid} = fork // croak "could not fork: $!";
@@ -43,7 +43,7 @@ sub feed
 	$SIG{INT} = $SIG{TERM} = sub { $stopped = 1 };
 	open STDOUT, '>>', $self->file or return 1;
 	open STDERR, '>>', "$self->{directory}/errors" or return 1;
-	my @psql = (qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr('postgres'));
+	my @psql = (qw(psql -XAtq -v VERBOSITY=sqlstate), $node->connstr($self->{database}));
 	unshift @psql, 'sh', '-c', '"$@" | "$0"', $self->{filter} if $self->{filter};
 	while ($running->())
 	{
