@@ -16,10 +16,13 @@
 \ir catalog/objects.sql
 \ir catalog/affected.sql
 \ir catalog/meaning.sql
+\ir catalog/integers.sql
 \ir catalog/source_text.sql
 \ir catalog/keys.sql
 \ir run/arguments.sql
 \ir partitions/partitions.sql
+\ir check/check.sql
+\ir revert.sql
 \ir swap/swap.sql
 \ir widen/widen.sql
 \ir adopt/adopt.sql

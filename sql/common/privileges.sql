@@ -48,6 +48,7 @@ GRANT EXECUTE ON ROUTINE
     @extschema@.idgen_timestamp(bigint), @extschema@.idgen_bound(timestamptz),
     @extschema@.idgen_parts(bigint, int), @extschema@.idgen_make(timestamptz, int, int, int),
     @extschema@.idgen_migration_recheck(regclass, name, text), @extschema@.idgen_migration_compare(),
+    @extschema@.idgen_migration_record(regclass, name),
     @extschema@.idgen_migration_lock(regclass, name), @extschema@.idgen_migration_run_as(regrole, regnamespace, text, text)
 TO PUBLIC;
 

@@ -108,6 +108,7 @@ CREATE TABLE labels (id int DEFAULT nextval('categories_id_seq'), "CategoryId" i
 CREATE FUNCTION reserve() RETURNS bigint LANGUAGE sql AS $$ SELECT nextval('categories_id_seq') $$;
 CREATE FUNCTION add_category() RETURNS int LANGUAGE sql AS 'INSERT INTO categories DEFAULT VALUES; SELECT lastval()';
 SELECT warnings('categories');
+SELECT unnest(warnings) FROM "Id Gen".idgen_migration_plan('categories', 'id', force => true);
 
 -- Views come back with their options, grants and comments, and gain no default privileges
 CREATE TABLE notes (id serial PRIMARY KEY, body text);

@@ -32,8 +32,8 @@ sub storage
 
 # Table, key, the tables that are rewritten, and a warning
 my @keys = (
-	[ 'accounts', 'id', 'accounts orders preferences profiles', qr/audit[.]account_id.*new_account/s ],
-	[ 'orders', 'id', '', qr/orders_id_seq is kept/ ],
+	[ 'accounts', 'id', 'accounts orders preferences profiles', qr/audit[.]actor_id.*new_account/s ],
+	[ 'orders', 'id', '', qr/lastval/ ],
 	[ 'invoices', 'id', '', qr/GENERATED ALWAYS/ ],
 	[ 'products', 'id', 'products', qr/lastval/ ],
 	[ 'tickets', 'id', 'tickets', qr/lastval/ ],
@@ -41,7 +41,7 @@ my @keys = (
 	[ 'events', 'id', '', qr/GENERATED ALWAYS/ ],
 	[ '"Sales"."OrderItems"', 'Id', '"Sales"."Notes" "Sales"."OrderItems"', qr/lastval/ ],
 	[ 'letters', 'id', '', qr/shared with .* table public[.]memos/ ],
-	[ 'memos', 'id', '', qr/document_ids is kept/ ]);
+	[ 'memos', 'id', '', qr/lastval/ ]);
 
 for my $key (@keys)
 {

@@ -34,8 +34,9 @@ sub plans
 		  CREATE TABLE notes (target_type text, target_id int, "ownerKind" text, "ownerId" int, wide_type text, wide_id bigint, user_id int);
 		  CREATE TABLE tags (content_type_id int, object_id int)});
 	my $warnings = warnings_of('orders');
-	is(join(' ', $warnings =~ /^Column (\S+) stays narrow, but beside/mg),
-		'public.notes."ownerId" public.notes.target_id public.tags.object_id', 'columns that may refer to any table get a warning');
+	is(join('|', $warnings =~ /^These columns have no foreign key.*?: (.*)[.]  /mg),
+		'public.notes."ownerId", public.notes.target_id, public.notes.user_id, public.tags.content_type_id, public.tags.object_id',
+		'columns that may refer to any table get one warning');
 	like($warnings, qr/idgen_timestamp[(][)] reads as 2020-01-01/, 'so does the time of old rows');
 	like($warnings, qr/from min[(]id[)] to max[(]id[)] will never end/, 'and loops over their keys');
 	like($warnings, qr/cached plan must not change result type/, 'and prepared statements');

@@ -70,8 +70,8 @@ sub warnings
 	my $db = new_database($node, "$orders CREATE TABLE exports (order_id double precision); CREATE TABLE label (id serial); CREATE TABLE plan (id serial)");
 	my $warnings = q{SELECT unnest(warnings) FROM idgen_migration_plan('%s', 'id')};
 
-	like($db->sql(sprintf $warnings, 'orders'), qr/public[.]exports[.]order_id/, 'a floating-point column that seems to hold the key gets a warning');
-	unlike($db->sql(sprintf $warnings, $_), qr/^Function/m, "idgen's own functions get none for a table named $_") for qw(label plan);
+	like($db->error_of(sprintf $warnings, 'orders'), qr/55000: .*public[.]exports[.]order_id/s, 'a floating-point column that is named after the table stops the plan');
+	unlike($db->sql(sprintf $warnings, $_), qr/function/i, "idgen's own functions get none for a table named $_") for qw(label plan);
 	return;
 }
 

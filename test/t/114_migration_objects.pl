@@ -126,7 +126,7 @@ sub narrow_results
 {
 	my $db = shop('CREATE FUNCTION highest() RETURNS int RETURN (SELECT max(id) FROM orders)');
 
-	return like($db->messages_of(migrate('dry_run => true')), qr/WARNING: +Function public.highest[(][)] may keep the key in a narrow integer/,
+	return like($db->messages_of(migrate('dry_run => true')), qr/WARNING: +public.highest[(][)]: The function keeps a key in a narrow integer: the result/,
 		'a standard body that returns the key as an integer gets a warning');
 }
 

@@ -105,39 +105,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.migration_generator_blockers IS
     'why this server cannot make IDs';
 
-CREATE OR REPLACE FUNCTION idgen_internal.tables_with_no_partition_for(
-    key_table regclass,
-    key_column name,
-    id bigint)
-RETURNS SETOF regclass
-LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH divided_by_key AS MATERIALIZED (
-        SELECT col.rel
-        FROM idgen_internal.migration_columns(key_table, key_column) col
-        JOIN pg_partitioned_table p ON p.partrelid = col.rel AND p.partattrs[0] = col.attnum
-        WHERE NOT col.narrow
-          AND p.partnatts = 1
-          AND p.partstrat <> 'h'
-          AND p.partdefid = 0
-          -- A partition that is itself a range of IDs may be meant for other days.
-          AND NOT EXISTS (
-              SELECT
-              FROM pg_partition_ancestors(col.rel) ancestor
-              JOIN pg_partitioned_table above ON above.partrelid = ancestor.relid
-              JOIN pg_attribute a ON a.attrelid = above.partrelid AND a.attnum = above.partattrs[0]
-              WHERE ancestor.relid <> col.rel
-                AND above.partstrat <> 'h'
-                AND a.attname = col.attname)
-    )
-    SELECT t.rel
-    FROM divided_by_key t
-    WHERE NOT idgen_internal.partition_coverage(t.rel) @> id
-$$;
-COMMENT ON FUNCTION idgen_internal.tables_with_no_partition_for IS
-    'the tables that are partitioned by a key or a reference to it, and have no place for an ID';
-
 CREATE OR REPLACE FUNCTION idgen_internal.migration_value_blockers(
     key_table regclass,
     key_column name)

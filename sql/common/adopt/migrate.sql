@@ -106,6 +106,28 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.describe_migration IS 'the steps of a migration, for a dry run';
 
+CREATE OR REPLACE FUNCTION idgen_internal.trial_blockers(
+    job idgen_internal.migration,
+    dry_run boolean)
+RETURNS TABLE (blocker text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM idgen_internal.data_blockers(job.widened);
+
+    IF NOT FOUND THEN
+        job.retry_for := idgen_internal.rehearsal_patience(dry_run, job.retry_for);
+        RETURN QUERY
+        SELECT *
+        FROM idgen_internal.rehearse(format('idgen_internal.swap_empty_copies(%L)', job),
+                                     job.retry_for);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.trial_blockers IS
+    'what the rows show against a migration, or else the rehearsal of its swap';
+
 -- Refuses the migration if it cannot succeed.  Otherwise it says what the migration involves.
 CREATE OR REPLACE FUNCTION idgen_internal.check_migration(
     job idgen_internal.migration,
@@ -118,13 +140,10 @@ SET jit = off
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-    -- The copies have a column and an index more, and are built beside the tables.
-    space_factor CONSTANT numeric := 1.5;
     message CONSTANT text := format('cannot migrate column %s.%I', job.key_table, job.key_column);
     blockers text[];
     hints text[];
     warnings text[];
-    bytes numeric;
     line text;
 BEGIN
     SELECT array_agg(b.blocker), array_agg(b.hint)
@@ -142,12 +161,7 @@ BEGIN
     -- The real swap of a wide key is as quick to fail as a rehearsal.
     IF (dry_run OR cardinality(job.widened) > 0) AND idgen_internal.can_rehearse() THEN
         PERFORM idgen_internal.refuse(message, array_agg(b.blocker), array_agg(b.hint))
-        FROM idgen_internal.data_blockers(job.widened) b;
-
-        job.retry_for := idgen_internal.rehearsal_patience(dry_run, job.retry_for);
-        PERFORM idgen_internal.refuse(message, array_agg(b.blocker), array_agg(b.hint))
-        FROM idgen_internal.rehearse(format('idgen_internal.swap_empty_copies(%L)', job),
-                                     job.retry_for) b;
+        FROM idgen_internal.trial_blockers(job, dry_run) b;
     END IF;
 
     warnings := warnings || ARRAY(
@@ -166,13 +180,7 @@ BEGIN
         END LOOP;
     END IF;
 
-    SELECT sum(pg_total_relation_size(rel))
-    INTO bytes
-    FROM unnest(idgen_internal.tables_of(job.widened)) rel;
-    IF dry_run OR bytes IS NOT NULL THEN
-        RAISE NOTICE 'this needs about % of free disk space, and writes as much to the '
-                     'write-ahead log', pg_size_pretty(coalesce(round(space_factor * bytes), 0));
-    END IF;
+    PERFORM idgen_internal.report_space(ARRAY[job]);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.check_migration IS
@@ -222,7 +230,9 @@ BEGIN
 
     CASE job.task
     WHEN 'swap' THEN
-        IF NOT idgen_internal.is_migrated(job.key_table, job.key_column) THEN
+        IF job.key_column IS NULL THEN
+            job := idgen_internal.swap_and_widen_sequences(job);
+        ELSIF NOT idgen_internal.is_migrated(job.key_table, job.key_column) THEN
             job := idgen_internal.swap_and_switch(job);
         ELSIF cardinality(job.widened) > 0 THEN
             PERFORM idgen_internal.raise_altered(job.key_table);
@@ -230,7 +240,7 @@ BEGIN
             job.task := 'drop logs';
         END IF;
     WHEN 'drop logs' THEN
-        job.tables := idgen_internal.linked_by_keys(job.key_table);
+        job.tables := job.tables || idgen_internal.linked_by_keys(job.key_table);
         PERFORM idgen_internal.drop_copies(idgen_internal.stray_copies(job.tables), job.lock_wait,
                                            idgen_internal.step_retry_for(job.retry_for));
         job.task := 'finish';
@@ -243,7 +253,8 @@ BEGIN
     RETURN job;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_step IS 'takes the next step of idgen_migrate';
+COMMENT ON FUNCTION idgen_internal.migration_step IS
+    'takes the next step of idgen_migrate or idgen_widen';
 
 CREATE OR REPLACE FUNCTION idgen_internal.new_migration(
     key_table regclass,
@@ -299,11 +310,9 @@ AS $$
 DECLARE
     job idgen_internal.migration;
 BEGIN
-    IF dry_run IS NULL OR force IS NULL OR batch_rows IS NULL OR pause IS NULL
-       OR lock_wait IS NULL OR retry_for IS NULL THEN
-        RAISE null_value_not_allowed USING
-            MESSAGE = 'the arguments of idgen_migrate must not be null';
-    END IF;
+    CALL idgen_internal.check_not_null(
+        'idgen_migrate',
+        pg_catalog.num_nulls(dry_run, force, batch_rows, pause, lock_wait, retry_for));
     job := idgen_internal.new_migration(key_table, force, batch_rows, pause, lock_wait, retry_for);
     IF NOT dry_run THEN
         CALL idgen_internal.this_call_needs_autocommit();

@@ -73,7 +73,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.plan_changes IS 'the DDL of a plan, in its order';
 
 -- A saved plan holds this digest, so any change to the text of these statements makes it stale.
--- The width of a sequence that the key leaves behind does not.
+-- The record of the key, and the width of a sequence that it leaves behind, do not.
 CREATE OR REPLACE FUNCTION idgen_internal.plan_digest(changes idgen_internal.change[])
 RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -87,7 +87,7 @@ BEGIN
                       ORDER BY c.ordinality)
     INTO statements
     FROM unnest(changes) WITH ORDINALITY c
-    WHERE c.phase <> 'widen sequences';
+    WHERE c.phase NOT IN ('record the key', 'widen sequences');
 
     RETURN left(encode(sha256(convert_to(statements, 'UTF8')), 'hex'), digits);
 END

@@ -52,7 +52,7 @@ DECLARE
     fields text;
     key_check text;
 BEGIN
-    SELECT string_agg(CASE WHEN is_unique AND a.attname = ANY (keys)
+    SELECT string_agg(CASE WHEN is_unique AND a.attname = ANY (keys) AND a.attlen > 0
                            THEN format('%I + %s', a.attname, key_offset)
                            ELSE quote_ident(a.attname) END,
                       ', ' ORDER BY a.attnum)

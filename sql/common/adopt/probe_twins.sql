@@ -11,8 +11,10 @@ RETURN pg_has_role(author, role, 'USAGE');
 COMMENT ON FUNCTION idgen_internal.has_rights_of IS 'whether one role has all rights of another';
 
 -- A twin has its table's name if it can, so that the user's code finds it by that name.
-CREATE OR REPLACE FUNCTION idgen_internal.probe_twins(key_table regclass, key_column name)
-RETURNS TABLE (rel regclass, owner oid, twin text, keys name[], inherited boolean)
+CREATE OR REPLACE FUNCTION idgen_internal.probe_twins(
+    key_columns idgen_internal.table_column[],
+    holders idgen_internal.table_column[])
+RETURNS TABLE (rel regclass, owner oid, twin text, keys name[], inherited boolean, own_key name)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -20,12 +22,15 @@ AS $$
         SELECT c.oid,
                c.relname,
                c.relowner,
-               array_agg(col.attname ORDER BY col.attnum) AS keys,
-               bool_and(col.inherited) AS inherited,
-               row_number() OVER (PARTITION BY c.relname ORDER BY c.oid <> key_table, c.oid) = 1
+               array_agg(a.attname ORDER BY a.attnum) AS keys,
+               bool_and(a.attinhcount > 0) AS inherited,
+               min(key.name) AS own_key,
+               row_number() OVER (PARTITION BY c.relname ORDER BY min(key.name) IS NULL, c.oid) = 1
                    AS keeps_name
-        FROM idgen_internal.migration_columns(key_table, key_column) col
-        JOIN pg_class c ON c.oid = col.rel
+        FROM unnest(holders) h
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (h.rel, h.name)
+        JOIN pg_class c ON c.oid = h.rel
+        LEFT JOIN unnest(key_columns) key ON (key.rel, key.name) = (h.rel, h.name)
         WHERE c.relkind <> 'f'
           AND pg_has_role(c.relowner, 'USAGE')
         GROUP BY c.oid, c.relname, c.relowner
@@ -35,7 +40,8 @@ AS $$
            format('pg_temp.%I',
                   CASE WHEN t.keeps_name THEN t.relname ELSE 'idgen_twin_' || t.oid END),
            t.keys,
-           t.inherited
+           t.inherited,
+           t.own_key
     FROM original t
 $$;
 COMMENT ON FUNCTION idgen_internal.probe_twins IS
@@ -59,8 +65,11 @@ BEGIN
     SELECT string_agg(
                format('%I %s',
                       a.attname,
-                      CASE WHEN a.attname = ANY (keys) AND (widen OR a.attlen = 8) THEN 'bigint'
-                           ELSE format_type(a.atttypid, a.atttypmod) END),
+                      CASE WHEN a.attname <> ALL (keys)
+                                OR idgen_internal.is_narrow(a.atttypid) AND NOT widen
+                           THEN format_type(a.atttypid, a.atttypmod)
+                           WHEN a.attlen < 0 THEN 'bigint[]'
+                           ELSE 'bigint' END),
                ', ' ORDER BY a.attnum)
     INTO columns
     FROM pg_attribute a
@@ -111,8 +120,9 @@ BEGIN
     FROM idgen_internal.partition_tree(rel) member
     JOIN pg_class c ON c.oid = member;
 
-    SELECT string_agg(CASE WHEN a.attname = ANY (keys) THEN 'key.value'
-                           ELSE format('sample.%I', a.attname) END,
+    SELECT string_agg(CASE WHEN a.attname <> ALL (keys) THEN format('sample.%I', a.attname)
+                           WHEN a.attlen < 0 THEN 'ARRAY[key.value]'
+                           ELSE 'key.value' END,
                       ', ' ORDER BY a.attnum)
     INTO fields
     FROM pg_attribute a

@@ -104,26 +104,59 @@ $$;
 COMMENT ON FUNCTION idgen_internal.query_on_twins IS
     'the query of a view, reading the twins in place of their tables';
 
-CREATE OR REPLACE FUNCTION idgen_internal.view_probes(key_table regclass, key_column name)
+-- A view is deeper than every view that it reads.
+CREATE OR REPLACE FUNCTION idgen_internal.views_reading(columns idgen_internal.table_column[])
+RETURNS TABLE (rel regclass, depth int)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- This ends the search among views that were redefined to read each other.
+    max_depth CONSTANT int := 1000;
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE reached (rel, attnum, depth) AS (
+        SELECT a.attrelid, a.attnum, 0
+        FROM unnest(columns) c
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (c.rel, c.name)
+        UNION
+        SELECT v.oid, NULL, r.depth + 1
+        FROM reached r
+        JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = r.rel
+        JOIN pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
+        JOIN pg_class v ON v.oid = w.ev_class
+        WHERE w.rulename = '_RETURN'
+          AND (r.attnum IS NULL OR r.attnum = d.refobjsubid)
+          AND v.oid <> r.rel
+          AND r.depth < max_depth
+    )
+    SELECT r.rel::regclass, max(r.depth)
+    FROM reached r
+    WHERE r.depth > 0
+    GROUP BY r.rel;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.views_reading IS
+    'the views and materialized views that read any of these columns, at any depth';
+
+-- twins is an object whose keys are the names of tables.
+CREATE OR REPLACE FUNCTION idgen_internal.view_probes(
+    holders idgen_internal.table_column[],
+    twins jsonb)
 RETURNS TABLE (rel regclass, subject text, statement text, schemas text[], obstacle text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL RESTRICTED ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    twins jsonb;
     queries jsonb := jsonb_build_object();
     view record;
     query text;
 BEGIN
-    SELECT coalesce(jsonb_object_agg(t.rel::text, t.twin), '{}') INTO twins
-    FROM idgen_internal.probe_twins(key_table, key_column) t;
-
     FOR view IN
         SELECT r.rel, c.relowner
-        FROM idgen_internal.migration_readers(key_table, key_column) r
+        FROM idgen_internal.views_reading(holders) r
         JOIN pg_class c ON c.oid = r.rel
-        GROUP BY r.rel, c.relowner
-        ORDER BY max(r.depth)
+        ORDER BY r.depth
     LOOP
         query := idgen_internal.query_on_twins(view.rel, twins, queries);
         queries := queries || jsonb_build_object(view.rel::text, query);

@@ -1,44 +1,54 @@
 --
--- Moving a key to idgen_next(): trying the tables' code on real IDs
+-- Trying the tables' code on wide columns, and on real IDs
 --
--- Each affected table gets a temporary twin.  A probe is some SQL that runs one trigger,
--- expression or view on the twins.  One that fails with IDs, but not so with small keys, proves
--- that the migration would break it.  All of this is rolled back, and takes no lock that delays
--- the application.
+-- Each affected table gets a temporary twin.  A probe is some SQL that tries one trigger,
+-- function, expression or view on the twins.  One that fails there, but not so on the present
+-- types and on small keys, proves that the change would break it.  All of this is rolled back, and
+-- takes no lock that delays the application.
 --
--- Probes are passed as a JSON array of objects, which have the columns of migration_probes.
+-- Probes are passed as a JSON array of objects, which have the columns of probes_of.
 -- Each role's probes run apart, on twins of its own, so that no role can leave code for another.
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_probes(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.probes_of(
+    keys idgen_internal.table_column[],
+    holders idgen_internal.table_column[])
 RETURNS TABLE (
     rel oid,            -- the probe runs as the owner of this relation
-    kind text,          -- expression, trigger or view
+    kind text,          -- expression, trigger, function or view
     subject text,
     statement text,
     schemas text[],     -- what the statement needs on the search_path
-    obstacle text)      -- why the probe must not run, or null
+    obstacle text,      -- why the probe must not run, or null
+    meaning text)       -- what its failure means, if the error would not say
 LANGUAGE sql STABLE STRICT PARALLEL RESTRICTED ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH twin AS (
-        SELECT t.*, CASE WHEN t.rel = key_table THEN key_column END AS own_key
-        FROM idgen_internal.probe_twins(key_table, key_column) t
+    WITH twin AS MATERIALIZED (
+        SELECT * FROM idgen_internal.probe_twins(keys, holders)
+    ), twin_names (by_table) AS (
+        SELECT coalesce(jsonb_object_agg(t.rel::text, t.twin), '{}') FROM twin t
     )
-    SELECT t.rel, 'expression', p.subject, p.statement, p.schemas, NULL
+    SELECT t.rel, 'expression', p.subject, p.statement, p.schemas, NULL, NULL
     FROM twin t
     CROSS JOIN idgen_internal.expression_probes(t.rel, t.twin, t.keys) p
 
     UNION ALL
-    SELECT t.rel, 'trigger', p.subject, p.statement, p.schemas, p.obstacle
+    SELECT t.rel, 'trigger', p.subject, p.statement, p.schemas, p.obstacle, NULL
     FROM twin t
     CROSS JOIN idgen_internal.trigger_probes(t.rel, t.twin, t.keys, t.own_key) p
 
     UNION ALL
-    SELECT p.rel, 'view', p.subject, p.statement, p.schemas, p.obstacle
-    FROM idgen_internal.view_probes(key_table, key_column) p
+    SELECT p.rel, 'function', p.subject, p.statement, p.schemas, NULL, p.meaning
+    FROM twin_names n
+    CROSS JOIN idgen_internal.function_probes(idgen_internal.narrow_tables(holders), n.by_table) p
+
+    UNION ALL
+    SELECT p.rel, 'view', p.subject, p.statement, p.schemas, p.obstacle, NULL
+    FROM twin_names n
+    CROSS JOIN idgen_internal.view_probes(holders, n.by_table) p
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_probes IS 'all that there is to try for a key';
+COMMENT ON FUNCTION idgen_internal.probes_of IS 'all that there is to try for some keys';
 
 CREATE OR REPLACE FUNCTION idgen_internal.probe_check_cost(plan json) RETURNS void
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -60,6 +70,7 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET row_security = on
 SET client_min_messages = error
+SET check_function_bodies = on
 SET lock_timeout = '100ms'
 AS $$
 DECLARE
@@ -117,7 +128,7 @@ BEGIN
         LEFT JOIN pg_class c ON c.oid = p.rel
         ORDER BY element.n
     LOOP
-        IF probe.kind = 'trigger' THEN
+        IF probe.kind IN ('trigger', 'function') THEN
             path := ARRAY['pg_temp', usual_path, probe.own_schema::text] || probe.schemas;
         ELSE
             path := ARRAY['pg_catalog'] || probe.schemas || ARRAY['pg_temp'];
@@ -132,7 +143,7 @@ COMMENT ON FUNCTION idgen_internal.try_probes IS
     'fills twins and runs probes on them; returns an error or a null for each probe, in order';
 
 -- Filling a twin evaluates its table's domains, so a role gets no twin of a table whose owner
--- lacks its rights.  A trigger may name any table, but seldom a partition.
+-- lacks its rights.  A function may call another, which may name any table, but seldom a partition.
 CREATE OR REPLACE FUNCTION idgen_internal.twins_for_probes(twins jsonb, probes jsonb, role oid)
 RETURNS jsonb
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -140,14 +151,19 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH need AS (
         SELECT string_agg(p.statement, ' ') AS statements,
-               bool_or(p.kind = 'trigger') AS has_triggers
+               bool_or(p.kind IN ('trigger', 'function')) AS calls_functions
         FROM jsonb_to_recordset(probes) p (kind text, statement text)
+    ), named (rel) AS (
+        SELECT DISTINCT u.rel::oid
+        FROM idgen_internal.functions_using(
+            ARRAY(SELECT t.rel FROM jsonb_to_recordset(twins) t (rel oid))) u
     )
     SELECT coalesce(jsonb_agg(t), '[]')
     FROM jsonb_to_recordset(twins) t (rel oid, owner oid, twin text, keys name[], inherited boolean)
     CROSS JOIN need
     WHERE idgen_internal.has_rights_of(t.owner, role)
-      AND (need.has_triggers AND NOT t.inherited OR strpos(need.statements, t.twin) > 0)
+      AND (need.calls_functions AND NOT t.inherited AND t.rel IN (TABLE named)
+           OR strpos(need.statements, t.twin) > 0)
 $$;
 COMMENT ON FUNCTION idgen_internal.twins_for_probes IS 'the twins that a role''s probes need';
 
@@ -155,6 +171,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.run_probes(
     twins jsonb,
     probes jsonb,
     role regrole,
+    widen boolean,
     first_key bigint)
 RETURNS TABLE (probe jsonb, code text, message text, context text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
@@ -166,8 +183,7 @@ DECLARE
     common_error jsonb;
 BEGIN
     BEGIN
-        PERFORM idgen_internal.create_twin(t.rel, t.twin, t.keys,
-                                           widen => first_key > 1, owner => role)
+        PERFORM idgen_internal.create_twin(t.rel, t.twin, t.keys, widen, role)
         FROM jsonb_to_recordset(needed) t (rel oid, twin text, keys name[]);
 
         errors := idgen_internal.as_owner(
@@ -218,7 +234,8 @@ DECLARE
         '23514',    -- check_violation
         '42804',    -- datatype_mismatch
         '42846',    -- cannot_coerce
-        '42883'];   -- undefined_function
+        '42883',    -- undefined_function
+        '42P13'];   -- invalid_function_definition
 BEGIN
     IF code = key_replaced THEN
         RETURN true;
@@ -237,22 +254,27 @@ CREATE OR REPLACE FUNCTION idgen_internal.judge_probes(
     twins jsonb,
     probes jsonb,
     role regrole,
-    narrow_tables regclass[])
+    narrow_tables regclass[],
+    use_ids boolean)
 RETURNS TABLE (subject text, statement text, message text, proven boolean)
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH first_id (value) AS (
-        -- It has 19 digits, and the keys of a twin differ in the last digit alone.
+        -- It has as many digits as any ID, and the keys of a twin differ in the last digit alone.
         SELECT greatest(idgen_internal.first_id_at(now()), 1234567890123456789) / 10 * 10
+        WHERE use_ids
+        UNION ALL
+        SELECT 1
+        WHERE NOT use_ids
     ), with_ids AS MATERIALIZED (
         SELECT f.*, f.probe ->> 'kind' AS kind
         FROM first_id
-        CROSS JOIN idgen_internal.run_probes(twins, probes, role, first_id.value) f
+        CROSS JOIN idgen_internal.run_probes(twins, probes, role, true, first_id.value) f
     ), with_small_keys AS MATERIALIZED (
         SELECT f.*
         FROM idgen_internal.run_probes(
-            twins, (SELECT jsonb_agg(w.probe) FROM with_ids w), role, first_key => 1) f
+            twins, (SELECT jsonb_agg(w.probe) FROM with_ids w), role, false, first_key => 1) f
     ), judged AS (
         SELECT f.*,
                (f.probe, f.code, f.message) NOT IN (
@@ -261,28 +283,37 @@ AS $$
                    AS proven
         FROM with_ids f
     )
-    SELECT j.probe ->> 'subject', j.probe ->> 'statement', j.message, j.proven
+    SELECT j.probe ->> 'subject', j.probe ->> 'statement',
+           coalesce(j.probe ->> 'meaning', j.message), j.proven
     FROM judged j
     WHERE j.proven
        OR j.kind = 'trigger'
        -- Rows that differ only in the key may well break a constraint (class 23) with any key.
-       OR NOT starts_with(j.code, '23')
+       -- A piece that was cut from a function may be no statement at all.
+       OR j.kind <> 'function' AND NOT starts_with(j.code, '23')
 $$;
 COMMENT ON FUNCTION idgen_internal.judge_probes IS
     'those of a role''s probes that fail on IDs, and whether the IDs are the cause';
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_probe(key_table regclass, key_column name)
+-- Without use_ids, the columns are wide but their values are small.  The rehearsal of the swap
+-- then tries all but the functions.
+CREATE OR REPLACE FUNCTION idgen_internal.probe_failures(
+    keys idgen_internal.table_column[],
+    holders idgen_internal.table_column[],
+    use_ids boolean)
 RETURNS TABLE (finding text, proven boolean)
 LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
     WITH probe AS MATERIALIZED (
-        SELECT * FROM idgen_internal.migration_probes(key_table, key_column)
+        SELECT *
+        FROM idgen_internal.probes_of(keys, holders) p
+        WHERE use_ids OR p.kind IN ('trigger', 'function')
     ), scope AS MATERIALIZED (
         SELECT jsonb_agg(to_jsonb(t) || jsonb_build_object('rel', t.rel::oid)) AS twins,
-               idgen_internal.narrow_tables(key_table, key_column) AS narrow_tables
-        FROM idgen_internal.probe_twins(key_table, key_column) t
+               idgen_internal.narrow_tables(holders) AS narrow_tables
+        FROM idgen_internal.probe_twins(keys, holders) t
     ), batch AS (
         SELECT c.relowner AS role, jsonb_agg(p ORDER BY c.relkind IN ('v', 'm')) AS probes
         FROM probe p
@@ -293,20 +324,22 @@ AS $$
         SELECT f.subject, f.statement, f.message, f.proven
         FROM batch b
         CROSS JOIN scope s
-        CROSS JOIN idgen_internal.judge_probes(s.twins, b.probes, b.role, s.narrow_tables) f
+        CROSS JOIN idgen_internal.judge_probes(s.twins, b.probes, b.role, s.narrow_tables,
+                                               use_ids) f
         UNION ALL
         SELECT p.subject, p.statement, p.obstacle, false
         FROM probe p
         WHERE p.obstacle IS NOT NULL
     )
     SELECT DISTINCT ON (f.subject)
-           format('%s %s on a 19-digit key: %s.',
+           format('%s %s on %s: %s.',
                   f.subject,
                   CASE WHEN f.proven THEN 'fails' ELSE 'could not be tried' END,
+                  CASE WHEN use_ids THEN 'a 19-digit key' ELSE 'the wide columns' END,
                   f.message),
            f.proven
     FROM failure f
     ORDER BY f.subject, f.proven DESC, f.statement
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_probe IS
-    'the triggers, expressions and views that fail on real IDs, or could not be tried';
+COMMENT ON FUNCTION idgen_internal.probe_failures IS
+    'the triggers, functions, expressions and views that would fail, or could not be tried';

@@ -37,17 +37,23 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    keys CONSTANT idgen_internal.table_column[] :=
+        ARRAY[(key_table, key_column)::idgen_internal.table_column];
+    holders CONSTANT idgen_internal.table_column[] :=
+        idgen_internal.holders_of(key_table, key_column);
     failures text[];
     findings text[];
 BEGIN
     SELECT array_agg(p.finding) FILTER (WHERE p.proven AND NOT force), array_agg(p.finding)
     INTO failures, findings
-    FROM idgen_internal.migration_probe(key_table, key_column) p;
+    FROM idgen_internal.probe_failures(keys, holders, use_ids => true) p;
 
     WITH causes (blocker, hint) AS (
         SELECT * FROM unnest(blockers, hints)
         UNION ALL
         SELECT * FROM idgen_internal.migration_blockers(key_table, key_column)
+        UNION ALL
+        SELECT * FROM idgen_internal.name_blockers(key_table, key_column) WHERE NOT force
         UNION ALL
         SELECT unnest(failures),
                'Change what fails on a 19-digit key, or pass force => true to migrate all the same.'
@@ -61,11 +67,17 @@ BEGIN
     RETURN ARRAY(
         SELECT unnest(findings) COLLATE "C"
         UNION
-        SELECT idgen_internal.migration_default_warnings(key_table, key_column)
+        SELECT idgen_internal.switch_warnings(keys, holders)
         UNION
-        SELECT idgen_internal.migration_row_warnings(key_table, key_column)
+        SELECT idgen_internal.widening_warnings(
+            idgen_internal.narrow_columns(key_table, key_column))
         UNION
-        SELECT idgen_internal.migration_usage_warnings(key_table, key_column)
+        SELECT idgen_internal.name_warnings(key_table, key_column, force)
+        UNION
+        SELECT idgen_internal.finding_warnings(
+            idgen_internal.code_findings('{}', keys, holders)
+            || idgen_internal.other_scheme_finding(key_table, key_column, s.scheme, s.highest))
+        FROM idgen_internal.scheme_of_key(key_table, key_column) s
         ORDER BY 1);
 END
 $$;

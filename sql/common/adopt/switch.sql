@@ -17,6 +17,19 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.narrow_columns IS 'the columns that must be widened with a key';
 
+CREATE OR REPLACE FUNCTION idgen_internal.holders_of(key_table regclass, key_column name)
+RETURNS idgen_internal.table_column[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (c.rel, c.attname)::idgen_internal.table_column
+        FROM idgen_internal.migration_columns(key_table, key_column) c);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.holders_of IS 'a key, and all that inherits it or refers to it';
+
 CREATE OR REPLACE FUNCTION idgen_internal.is_migrated(key_table regclass, key_column name)
 RETURNS boolean
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -34,6 +47,77 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.is_migrated IS
     'whether a key takes its values from idgen_next(), and all that refers to it is wide';
+
+CREATE OR REPLACE FUNCTION idgen_internal.scheme_of_key(
+    key_table regclass,
+    key_column name,
+    OUT scheme text,
+    OUT highest bigint)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF idgen_internal.can_read_as_owner(key_table)
+       AND (idgen_internal.place_in_primary_key(key_table, key_column)).place = 1
+    THEN
+        highest := idgen_internal.as_owner(
+            key_table, format('SELECT max(%I) FROM %s', key_column, key_table))::bigint;
+        scheme := nullif(idgen_internal.likeliest_scheme(highest), 'idgen');
+    END IF;
+    IF scheme IS NULL THEN
+        highest := NULL;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.scheme_of_key IS
+    'the other generator whose IDs a primary key seems to hold, and its last; or else nulls';
+
+-- A key that was switched before may since have got a sequence that counts among the IDs.  The
+-- first record then has the better account of it.
+CREATE OR REPLACE PROCEDURE @extschema@.idgen_migration_record(key_table regclass, key_column name)
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    r idgen_internal.key_record := idgen_internal.key_record_of(key_table, key_column);
+    source record;
+BEGIN
+    IF r.position IS NULL THEN
+        SELECT s.scheme, s.highest
+        INTO r.scheme, r.highest
+        FROM idgen_internal.scheme_of_key(key_table, key_column) s;
+    END IF;
+
+    SELECT a.attidentity, n.nspname, c.relname, q.*,
+           bool_or(s.tie = 'a') OVER (PARTITION BY s.seq) AS is_owned,
+           CASE WHEN has_sequence_privilege(s.seq, 'SELECT, USAGE')
+                THEN pg_sequence_last_value(s.seq) END AS last_value
+    INTO source
+    FROM idgen_internal.sequences_of(key_table, key_column) s
+    JOIN pg_sequence q ON q.seqrelid = s.seq
+    JOIN pg_class c ON c.oid = s.seq
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_attribute a ON (a.attrelid, a.attname) = (key_table, key_column)
+    ORDER BY s.tie = 'a'
+    LIMIT 1;
+
+    IF FOUND AND (source.last_value >= idgen_internal.serial_key_limit()
+                  AND r.sequence_name IS NOT NULL) IS NOT TRUE THEN
+        r.identity := nullif(source.attidentity, '');
+        r.sequence_schema := source.nspname;
+        r.sequence_name := source.relname;
+        r.is_owned := source.is_owned;
+        r.start := source.seqstart;
+        r.increment := source.seqincrement;
+        r.cache := source.seqcache;
+        r.last_value := source.last_value;
+    END IF;
+    r.is_reverted := NULL;
+    PERFORM idgen_internal.save_key_record(key_table, key_column, r);
+END
+$$;
+COMMENT ON PROCEDURE @extschema@.idgen_migration_record(regclass, name) IS
+    'a step of a migration plan: notes what the key was, for idgen_check and idgen_revert';
 
 -- From PostgreSQL 17 on, partitions share their parent's identity and have no sequence.
 --
@@ -57,7 +141,11 @@ BEGIN
         JOIN pg_class c ON c.oid = s.seq
     ),
     statements (phase, sql) AS (
-        SELECT 'drop identities'::idgen_internal.phase,
+        SELECT 'record the key'::idgen_internal.phase,
+               format('CALL %s(%L::regclass, %L::name)',
+                      idgen_internal.public_name('idgen_migration_record'), key_table, key_column)
+        UNION
+        SELECT 'drop identities',
                format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', s.rel, key_column)
         FROM sequences s
         WHERE s.tie = 'i'

@@ -107,10 +107,8 @@ AS $$
 DECLARE
     job idgen_internal.migration;
 BEGIN
-    IF key_table IS NULL OR lock_wait IS NULL OR retry_for IS NULL THEN
-        RAISE null_value_not_allowed USING
-            MESSAGE = 'the arguments of idgen_undo_migration must not be null';
-    END IF;
+    CALL idgen_internal.check_not_null('idgen_undo_migration',
+                                       pg_catalog.num_nulls(key_table, lock_wait, retry_for));
     job := idgen_internal.new_migration(key_table, false, NULL, NULL, lock_wait, retry_for);
 
     CALL idgen_internal.this_call_needs_autocommit();

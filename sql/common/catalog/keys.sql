@@ -84,20 +84,6 @@ $$;
 COMMENT ON FUNCTION idgen_internal.migration_columns IS
     'a key and the columns that will hold its values';
 
-CREATE OR REPLACE FUNCTION idgen_internal.narrow_tables(key_table regclass, key_column name)
-RETURNS regclass[]
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT ARRAY(
-        SELECT DISTINCT col.rel
-        FROM idgen_internal.migration_columns(key_table, key_column) col
-        WHERE col.narrow
-        ORDER BY col.rel)
-$$;
-COMMENT ON FUNCTION idgen_internal.narrow_tables IS
-    'the tables that must be widened, with their partitions';
-
 CREATE OR REPLACE FUNCTION idgen_internal.id_columns(rel regclass) RETURNS name[]
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -128,73 +114,121 @@ $$;
 COMMENT ON FUNCTION idgen_internal.linked_by_keys IS
     'a table and those that hold its IDs, with their partitions';
 
-CREATE OR REPLACE FUNCTION idgen_internal.migration_sequences(key_table regclass, key_column name)
+CREATE OR REPLACE FUNCTION idgen_internal.sequences_of(rel regclass, column_name name)
 RETURNS TABLE (
     seq regclass,
-    rel regclass,
     tie "char")         -- i: identity; a: OWNED BY; n: named in the default
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    column_number CONSTANT int :=
+        (SELECT a.attnum FROM pg_attribute a WHERE (a.attrelid, a.attname) = (rel, column_name));
+BEGIN
+    RETURN QUERY
+    SELECT s.seqrelid::regclass, d.deptype
+    FROM pg_depend d
+    JOIN pg_sequence s ON s.seqrelid = d.objid
+    WHERE (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, rel, column_number)
+      AND d.classid = 'pg_class'::regclass
+
+    UNION ALL
+    SELECT s.seqrelid::regclass, d.deptype
+    FROM pg_attrdef e
+    JOIN pg_depend d ON d.objid = e.oid
+    JOIN pg_sequence s ON s.seqrelid = d.refobjid
+    WHERE (e.adrelid, e.adnum) = (rel, column_number)
+      AND d.classid = 'pg_attrdef'::regclass
+      AND d.refclassid = 'pg_class'::regclass;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.sequences_of IS 'the sequences behind a column of one table';
+
+CREATE OR REPLACE FUNCTION idgen_internal.migration_sequences(key_table regclass, key_column name)
+RETURNS TABLE (seq regclass, rel regclass, tie "char")
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
     RETURN QUERY
-    WITH key AS (
-        SELECT col.rel, col.attnum
-        FROM idgen_internal.migration_columns(key_table, key_column) col
-        WHERE col.is_key
-    )
-    SELECT s.seqrelid::regclass, key.rel, d.deptype
-    FROM key
-    JOIN pg_depend d ON d.refobjid = key.rel AND d.refobjsubid = key.attnum
-    JOIN pg_sequence s ON s.seqrelid = d.objid
-    WHERE d.refclassid = 'pg_class'::regclass
-      AND d.classid = 'pg_class'::regclass
-
-    UNION ALL
-    SELECT s.seqrelid::regclass, key.rel, d.deptype
-    FROM key
-    JOIN pg_attrdef e ON e.adrelid = key.rel AND e.adnum = key.attnum
-    JOIN pg_depend d ON d.objid = e.oid
-    JOIN pg_sequence s ON s.seqrelid = d.refobjid
-    WHERE d.classid = 'pg_attrdef'::regclass
-      AND d.refclassid = 'pg_class'::regclass;
+    SELECT s.seq, member, s.tie
+    FROM idgen_internal.partition_tree(key_table) member
+    CROSS JOIN idgen_internal.sequences_of(member, key_column) s;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_sequences IS 'the sequences behind a key';
+COMMENT ON FUNCTION idgen_internal.migration_sequences IS
+    'the sequences behind a key, in its table and in all below that';
 
--- A view is deeper than every view that it reads.
-CREATE OR REPLACE FUNCTION idgen_internal.migration_readers(key_table regclass, key_column name)
-RETURNS TABLE (
-    rel regclass,
-    depth int,
-    narrow boolean)     -- reads a narrow column, through plain views alone
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
+CREATE OR REPLACE FUNCTION idgen_internal.tables_with_no_partition_for(
+    key_table regclass,
+    key_column name,
+    id bigint)
+RETURNS SETOF regclass
+LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    -- This ends the search among views that were redefined to read each other.
-    max_depth CONSTANT int := 1000;
-BEGIN
-    RETURN QUERY
-    WITH RECURSIVE reached (rel, attnum, depth, narrow) AS (
-        SELECT col.rel::oid, col.attnum, 0, col.narrow
+    WITH divided_by_key AS MATERIALIZED (
+        SELECT col.rel
         FROM idgen_internal.migration_columns(key_table, key_column) col
-        UNION
-        SELECT v.oid, NULL, r.depth + 1, r.narrow AND v.relkind = 'v'
-        FROM reached r
-        JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = r.rel
-        JOIN pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
-        JOIN pg_class v ON v.oid = w.ev_class
-        WHERE w.rulename = '_RETURN'
-          AND (r.attnum IS NULL OR r.attnum = d.refobjsubid)
-          AND v.oid <> r.rel
-          AND r.depth < max_depth
+        JOIN pg_partitioned_table p ON p.partrelid = col.rel AND p.partattrs[0] = col.attnum
+        WHERE NOT col.narrow
+          AND p.partnatts = 1
+          AND p.partstrat <> 'h'
+          AND p.partdefid = 0
+          -- A partition that is itself a range of IDs may be meant for other days.
+          AND NOT EXISTS (
+              SELECT
+              FROM pg_partition_ancestors(col.rel) ancestor
+              JOIN pg_partitioned_table above ON above.partrelid = ancestor.relid
+              JOIN pg_attribute a ON a.attrelid = above.partrelid AND a.attnum = above.partattrs[0]
+              WHERE ancestor.relid <> col.rel
+                AND above.partstrat <> 'h'
+                AND a.attname = col.attname)
     )
-    SELECT r.rel::regclass, r.depth, r.narrow
-    FROM reached r
-    WHERE r.depth > 0;
+    SELECT t.rel
+    FROM divided_by_key t
+    WHERE NOT idgen_internal.partition_coverage(t.rel) @> id
+$$;
+COMMENT ON FUNCTION idgen_internal.tables_with_no_partition_for IS
+    'the tables that are partitioned by a key or a reference to it, and have no place for an ID';
+
+CREATE OR REPLACE FUNCTION idgen_internal.narrow_among(columns idgen_internal.table_column[])
+RETURNS idgen_internal.table_column[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT c
+        FROM unnest(columns) c
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (c.rel, c.name)
+        WHERE idgen_internal.is_narrow(a.atttypid)
+        ORDER BY c.rel, c.name);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.migration_readers IS
-    'the views and materialized views that read a key, once for each way in which they do';
+COMMENT ON FUNCTION idgen_internal.narrow_among IS 'those of some columns that are narrow';
+
+CREATE OR REPLACE FUNCTION idgen_internal.narrow_tables(columns idgen_internal.table_column[])
+RETURNS regclass[]
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN idgen_internal.tables_of(idgen_internal.narrow_among(columns));
+COMMENT ON FUNCTION idgen_internal.narrow_tables IS
+    'the tables in which any of these columns is narrow';
+
+CREATE OR REPLACE FUNCTION idgen_internal.with_partitions(columns idgen_internal.table_column[])
+RETURNS idgen_internal.table_column[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT (member, c.name)::idgen_internal.table_column AS each_column
+        FROM unnest(columns) c
+        CROSS JOIN idgen_internal.partition_tree(c.rel) member
+        ORDER BY each_column);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.with_partitions IS
+    'some columns, and the same columns in all tables below theirs';

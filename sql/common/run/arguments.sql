@@ -2,6 +2,34 @@
 -- Checking the table and the column that a user names, and refusing work on them
 --
 
+CREATE OR REPLACE PROCEDURE idgen_internal.check_not_null(routine text, nulls int)
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF nulls > 0 THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = format('the arguments of %s must not be null', routine);
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE idgen_internal.check_not_null IS 'refuses a call that has any null arguments';
+
+CREATE OR REPLACE FUNCTION idgen_internal.check_table(rel regclass)
+RETURNS void
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = rel AND c.relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not a table', rel),
+            HINT = 'Name the ordinary or partitioned table that stores the key.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_table IS 'refuses a relation that is no table';
+
 CREATE OR REPLACE PROCEDURE idgen_internal.migration_check_arguments(
     key_table regclass,
     key_column name)
@@ -16,11 +44,7 @@ BEGIN
     IF key_table IS NULL OR key_column IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'table and column must not be null';
     END IF;
-    IF NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = key_table AND c.relkind IN ('r', 'p')) THEN
-        RAISE wrong_object_type USING
-            MESSAGE = format('%s is not a table', key_table),
-            HINT = 'Name the ordinary or partitioned table that stores the key.';
-    END IF;
+    PERFORM idgen_internal.check_table(key_table);
 
     SELECT t.* INTO key_type
     FROM pg_attribute a
@@ -93,3 +117,23 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.refuse IS
     'raises one error for all of these causes, unless they are null';
+
+CREATE OR REPLACE FUNCTION idgen_internal.check_integer_column(rel regclass, column_name name)
+RETURNS void
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    type CONSTANT regtype :=
+        (SELECT a.atttypid FROM pg_attribute a WHERE (a.attrelid, a.attname) = (rel, column_name));
+BEGIN
+    IF idgen_internal.integer_size(type) IS NULL THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column %s.%I is not an integer column', rel, column_name),
+            DETAIL = format('Its type is %s.', type),
+            HINT = 'Only smallint and integer columns, and arrays of them, can be widened.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_integer_column IS
+    'refuses a column that holds neither integers nor arrays of them';

@@ -21,6 +21,7 @@ BEGIN
         'rename old objects',
         'rename new objects',
         'hand over sequences',
+        'record the key',
         'drop identities',
         'detach sequences',
         'alter columns',

@@ -27,6 +27,7 @@ BEGIN
         key_table regclass,  -- the table that the migration is known by
         key_column name,     -- the key that gets idgen_next(), if any
         widened idgen_internal.table_column[],
+        sequences text[],    -- the narrow ones, if there is no key to switch
         force boolean,
         batch_rows int,
         batch_pause interval,

@@ -4,7 +4,7 @@
 CREATE TABLE accounts (id serial PRIMARY KEY);
 CREATE TABLE profiles (account_id int PRIMARY KEY REFERENCES accounts (id));
 CREATE TABLE preferences (account_id int REFERENCES profiles (account_id));
-CREATE TABLE audit (account_id int);
+CREATE TABLE audit (actor_id int);
 CREATE FUNCTION new_account() RETURNS int
 LANGUAGE sql AS $$ INSERT INTO accounts VALUES (DEFAULT) RETURNING id $$;
 INSERT INTO accounts VALUES (DEFAULT), (DEFAULT);

@@ -1,0 +1,184 @@
+--
+-- Findings that the definitions of columns and policies show
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.column_finding(
+    kind idgen_internal.finding_kind,
+    is_error boolean,
+    rel regclass,
+    column_name name,
+    problem text,
+    remedy text)
+RETURNS idgen_internal.finding
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    attnum CONSTANT int :=
+        (SELECT a.attnum FROM pg_attribute a WHERE (a.attrelid, a.attname) = (rel, column_name));
+BEGIN
+    RETURN (kind, is_error, 'pg_class'::regclass::oid, rel::oid, attnum, problem, remedy);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.column_finding IS 'a finding about a column';
+
+CREATE OR REPLACE FUNCTION idgen_internal.widen_statement(rel regclass, column_name name)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN format('CALL %s(%L, %L);',
+                  idgen_internal.public_name('idgen_widen'), rel, ARRAY[column_name]);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.widen_statement IS 'the statement that widens a column';
+
+CREATE OR REPLACE FUNCTION idgen_internal.narrow_column_findings(
+    scope idgen_internal.scope,
+    holders idgen_internal.table_column[])
+RETURNS SETOF idgen_internal.finding
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    keys CONSTANT idgen_internal.table_column[] := idgen_internal.keys_of(scope);
+BEGIN
+    RETURN QUERY
+    WITH narrow AS (
+        SELECT h.rel,
+               h.name,
+               CASE WHEN (h.rel, h.name) IN (SELECT * FROM unnest(keys))
+                    THEN 'The key is too narrow for an ID.'
+                    WHEN (h.rel, h.name) IN (SELECT * FROM unnest(scope.added))
+                    THEN 'The column is listed in add, but is too narrow for an ID.'
+                    WHEN c.has_foreign_key IS NOT FALSE
+                    THEN 'The column refers to a key, but is too narrow for an ID.'
+                    ELSE 'The column is named like a reference, but is too narrow for an ID.'
+               END AS problem,
+               CASE WHEN idgen_internal.wider_type(a.atttypid) IS NULL
+                    THEN 'Change the column to a domain over bigint.'
+                    ELSE idgen_internal.widen_statement(h.rel, h.name) END AS remedy
+        FROM unnest(holders) h
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (h.rel, h.name)
+        LEFT JOIN idgen_internal.user_columns() c ON (c.rel, c.name) = (h.rel, h.name)
+        WHERE idgen_internal.is_narrow(a.atttypid)
+
+        UNION ALL
+        SELECT n.rel,
+               n.name,
+               format('The column is named after table %s, but type %s cannot hold an ID.',
+                      n.key_table, format_type(a.atttypid, a.atttypmod)),
+               'Give the column a type that can, such as bigint or text.'
+        FROM idgen_internal.columns_named_after(keys) n
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (n.rel, n.name)
+        WHERE idgen_internal.integer_size(a.atttypid) IS NULL
+          AND n.rel IN (SELECT unnest(scope.tables))
+          AND (n.rel, n.name) NOT IN (SELECT * FROM unnest(scope.skipped))
+    )
+    SELECT f.*
+    FROM narrow n
+    CROSS JOIN idgen_internal.column_finding('narrow column', true, n.rel, n.name, n.problem,
+                                             n.remedy) f;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.narrow_column_findings IS
+    'the columns that would refuse an ID';
+
+CREATE OR REPLACE FUNCTION idgen_internal.serial_key_findings(keys idgen_internal.table_column[])
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT idgen_internal.column_finding(
+        'narrow column', false, k.rel, k.name,
+        'The key is still serial, and too narrow to be switched.',
+        format('CALL %s();', idgen_internal.public_name('idgen_widen_all')))
+    FROM unnest(keys) k
+$$;
+COMMENT ON FUNCTION idgen_internal.serial_key_findings IS
+    'a warning for each of some keys that were left serial';
+
+CREATE OR REPLACE FUNCTION idgen_internal.narrow_client_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'narrow client'::idgen_internal.finding_kind, false, t.tableoid, t.oid, 0,
+           format('The table is left alone, because %s casts its keys to int.', c.client),
+           'If your version does not, name the table''s key in add.'
+    FROM idgen_internal.tables_with_narrow_client() c
+    JOIN pg_class t ON t.oid = c.rel
+    WHERE t.relnamespace = ANY (scope.schemas)
+      AND c.rel <> ALL (scope.tables)
+      AND c.rel NOT IN (SELECT s.rel FROM unnest(scope.skipped) s)
+      AND c.rel NOT IN (SELECT k.rel FROM idgen_internal.adopted_keys() k)
+$$;
+COMMENT ON FUNCTION idgen_internal.narrow_client_findings IS
+    'the tables that keep their serial keys for the sake of a library';
+
+-- The usual case is tenant_id = current_setting('app.tenant')::int.  PostgreSQL prints a cast of
+-- anything but a constant after a parenthesis.
+CREATE OR REPLACE FUNCTION idgen_internal.narrow_policy_findings(
+    holders idgen_internal.table_column[])
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH readers AS MATERIALIZED (
+        SELECT p.oid,
+               p.polname,
+               h.name,
+               concat_ws(' ', pg_get_expr(p.polqual, p.polrelid),
+                         pg_get_expr(p.polwithcheck, p.polrelid)) AS clauses
+        FROM unnest(holders) h
+        JOIN pg_attribute a ON (a.attrelid, a.attname) = (h.rel, h.name)
+        JOIN pg_depend d
+            ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, h.rel, a.attnum)
+        JOIN pg_policy p ON (p.tableoid, p.oid) = (d.classid, d.objid)
+    )
+    SELECT 'narrow policy'::idgen_internal.finding_kind, true, 'pg_policy'::regclass, r.oid, 0,
+           format('The policy compares %s with a value that it casts to a narrow integer.',
+                  string_agg(DISTINCT quote_ident(r.name), ', ')),
+           'Make the cast ::bigint, with ALTER POLICY.'
+    FROM readers r
+    WHERE r.clauses ~ '[)]::(integer|smallint)'
+    GROUP BY r.oid
+$$;
+COMMENT ON FUNCTION idgen_internal.narrow_policy_findings IS
+    'the policies of row security that read a key, and cast something to a narrow integer';
+
+-- The record of runs is lost in a crash, so a lack of partitions counts as a sign too.
+CREATE OR REPLACE FUNCTION idgen_internal.maintenance_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    longest_day CONSTANT interval := interval '26 hours';
+    remedy CONSTANT text := format('Schedule CALL %s(), and see the view idgen_partitioning.',
+                                   idgen_internal.public_name('idgen_maintain'));
+BEGIN
+    RETURN QUERY
+    WITH policies AS (
+        SELECT DISTINCT t.parent,
+               idgen_internal.partition_headroom(t.parent) AS headroom,
+               (idgen_internal.policy_of(t.parent)).ahead,
+               (idgen_internal.last_run(t.parent)).last_run
+        FROM idgen_internal.policy_triggers t
+        WHERE coalesce(pg_partition_root(t.parent), t.parent) = ANY (scope.tables)
+          AND NOT idgen_internal.is_citus_copy(t.parent)
+    )
+    SELECT 'no maintenance'::idgen_internal.finding_kind, p.headroom = '0',
+           'pg_class'::regclass::oid, p.parent::oid, 0,
+           CASE WHEN p.headroom = '0'
+                THEN 'Nobody maintains the partitioning policy, and new IDs have no partition.'
+                ELSE 'Nobody has maintained the partitioning policy of late.' END,
+           remedy
+    FROM policies p
+    WHERE p.headroom < p.ahead / 2
+       OR p.last_run < now() - greatest(longest_day, p.ahead / 2);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.maintenance_findings IS
+    'the partitioning policies that nobody maintains';
