@@ -124,6 +124,34 @@ idgen_generator_first_in(const IdgenGenerator *generator, int64_t word,
 	return first | (int64_t) (idgen_random_next(&random) & lower_half);
 }
 
+/*
+ * Move the generator a whole lead ahead of the clock, or to its ceiling if that
+ * comes first.  Return false if it has no lease for the present time.
+ *
+ * This is a draw whose ID is thrown away, so any caller may do it.
+ */
+bool
+idgen_generator_take_lead(IdgenGenerator *generator, IdgenWallTime now)
+{
+	int64_t lead_ms = now.ms + atomic_load(&generator->max_lead_ms);
+	int64_t word = atomic_load(&generator->word);
+
+	for (;;)
+	{
+		int64_t ceiling_ms = atomic_load(&generator->ceiling_ms);
+		IdgenWallTime time = {lead_ms < ceiling_ms ? lead_ms : ceiling_ms,
+							  now.ns};
+
+		if (word < 0 || now.ms > ceiling_ms)
+			return false;
+		if (word_ms(word) >= time.ms ||
+			atomic_compare_exchange_weak(
+				&generator->word, &word,
+				idgen_generator_first_in(generator, word, time)))
+			return true;
+	}
+}
+
 /* Has the word's millisecond no sequence number left? */
 static bool
 is_full(const IdgenGenerator *generator, int64_t word)

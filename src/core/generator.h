@@ -102,6 +102,8 @@ extern void idgen_generator_extend(IdgenGenerator *generator,
 extern int64_t idgen_generator_close(IdgenGenerator *generator, bool reopening);
 extern void idgen_generator_set_last_ms(IdgenGenerator *generator,
 										int64_t last_ms);
+extern bool idgen_generator_take_lead(IdgenGenerator *generator,
+									  IdgenWallTime now);
 extern int64_t idgen_generator_last_ms(const IdgenGenerator *generator);
 extern IdgenGeneratorView idgen_generator_view(const IdgenGenerator *generator,
 											   IdgenClock clock,

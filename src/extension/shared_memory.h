@@ -35,6 +35,7 @@ typedef struct IdgenShared
 	_Atomic int64_t accept_clock_by; /* a request's monotonic deadline, or 0 */
 	_Atomic bool keeper_connecting;
 	_Atomic int64_t lease_refusals;
+	_Atomic bool follows_old_primary; /* or there was none */
 
 	/* From one background worker to the next, so it needs no lock */
 	IdgenHandover handover;

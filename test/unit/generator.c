@@ -229,6 +229,30 @@ a_stalled_draw_notices_any_change(void)
 	CHECK(draw_at(T + 500, 1) == IDGEN_DRAW_NO_LEASE);
 }
 
+static void
+takes_the_lead(void)
+{
+	IdgenWallTime time = {.ms = T + 1};
+
+	idgen_generator_init(&generator, 12);
+	CHECK(!idgen_generator_take_lead(&generator, time));
+
+	start(12, T, T + 9000);
+	generator.max_lead_ms = 5000;
+	CHECK(idgen_generator_take_lead(&generator, time) &&
+		  draw_at(time.ms, 1) == IDGEN_DRAW_READY &&
+		  idgen_id_ms(draw.first) == time.ms + 5000 &&
+		  idgen_id_worker_id(draw.first, 12) == 5);
+
+	time.ms = T;
+	CHECK(idgen_generator_take_lead(&generator, time) &&
+		  idgen_generator_last_ms(&generator) == T + 5001);
+
+	time.ms = T + 8000;
+	CHECK(idgen_generator_take_lead(&generator, time) &&
+		  idgen_generator_last_ms(&generator) == T + 9000);
+}
+
 int
 main(void)
 {
@@ -244,6 +268,7 @@ main(void)
 	seldom_meets_a_copy();
 	guards_the_clock();
 	runs_ahead_within_the_lead();
+	takes_the_lead();
 	ends_with_its_range();
 	keeps_order_on_a_lower_worker_id();
 	a_stalled_draw_notices_any_change();

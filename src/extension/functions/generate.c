@@ -15,6 +15,7 @@
 #include "extension/functions/generate.h"
 #include "extension/functions/privilege.h"
 #include "extension/functions/refusal.h"
+#include "extension/keeper/restart_order.h"
 #include "extension/kind.h"
 #include "extension/polling/in_flight.h"
 #include "extension/settings.h"
@@ -104,16 +105,19 @@ try_draw(int wanted, IdgenDraw *draw)
 
 /*
  * Take between 1 and "wanted" IDs, and hold the horizon back for them, or raise
- * an error.  IDs that the announcement did not cover are thrown away.
+ * an error.  IDs that the announcement did not cover are thrown away, and so
+ * are those that could be below an old primary's.
  */
 static void
 draw_from_generator(int wanted, IdgenDraw *draw)
 {
 	for (;;)
 	{
+		bool in_order = idgen_follow_old_primary();
 		int64 bound = idgen_announce_draw();
 		IdgenDrawStatus status = try_draw(wanted, draw);
-		bool usable = status == IDGEN_DRAW_READY && draw->first >= bound;
+		bool usable =
+			in_order && status == IDGEN_DRAW_READY && draw->first >= bound;
 
 		idgen_finish_draw(usable ? draw->first : IDGEN_NO_ID);
 		if (usable)

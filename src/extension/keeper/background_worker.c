@@ -303,7 +303,9 @@ idgen_keeper_main(Datum argument)
 		MemoryContextSwitchTo(round_context);
 		MemoryContextReset(round_context);
 
+		idgen_watch_for_promotion(&keeper.state);
 		running = idgen_keeper_run(&keeper, next_event(), &wait);
+		idgen_watch_for_promotion(&keeper.state);
 		idgen_note_reach(&keeper.state);
 		idgen_publish_report(idgen_keeper_report(&keeper),
 							 embedded_database != NULL,

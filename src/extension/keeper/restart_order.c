@@ -5,7 +5,8 @@
  * A registry hears of the last ID late or never, and a clock that has stepped
  * back cannot tell it either.  So the keeper notes in a file what time its IDs
  * may reach, and the next start goes on from there.  A promoted standby goes by
- * the last commit that it replayed.
+ * the last commit that it replayed.  It may have missed later ones, made by a
+ * faster clock, so it also moves a whole lead ahead of its own.
  *
  * The file is never synced.  It is lost only with the machine, whose restart
  * takes longer than an ordinary step of the clock.  No ID can repeat because it
@@ -24,6 +25,8 @@
 #include "client/keeper.h"
 #include "extension/id_time.h"
 #include "extension/keeper/restart_order.h"
+#include "extension/shared_memory.h"
+#include "system/clock.h"
 
 /* Base backups and pg_rewind leave this directory out. */
 #define REACH_FILE PG_STAT_TMP_DIR "/idgen"
@@ -81,6 +84,44 @@ idgen_follow_earlier_ids(IdgenLeaseState *state)
 			errmsg(
 				"idgen: IDs start %.3f s ahead of the clock, to follow any that were made before",
 				idgen_seconds(ahead_ms)));
+}
+
+/* Has this server left recovery on a new timeline since it started? */
+static bool
+was_promoted(void)
+{
+	TimeLineID replayed;
+
+	GetXLogReplayRecPtr(&replayed);
+	return replayed != 0 && replayed != GetWALInsertionTimeLine();
+}
+
+/*
+ * A standby with a shared registry has an open generator, and takes writes
+ * before the keeper hears of the promotion.  So the first session may do this.
+ */
+bool
+idgen_follow_old_primary(void)
+{
+	if (atomic_load(&idgen_shared->follows_old_primary) || RecoveryInProgress())
+		return true;
+	if (was_promoted() && !idgen_generator_take_lead(&idgen_shared->generator,
+													 idgen_wall_clock()))
+		return false;
+	atomic_store(&idgen_shared->follows_old_primary, true);
+	return true;
+}
+
+void
+idgen_watch_for_promotion(IdgenLeaseState *state)
+{
+	static bool done = false;
+
+	if (done || RecoveryInProgress() || !idgen_follow_old_primary())
+		return;
+	done = true;
+	if (was_promoted() && state->clock_watch.reported == IDGEN_LAG_NONE)
+		state->clock_watch.reported = IDGEN_LAG_WITHIN_LEAD;
 }
 
 void

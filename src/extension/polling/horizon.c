@@ -15,6 +15,7 @@
 
 #include "extension/functions/generate.h"
 #include "extension/kind.h"
+#include "extension/keeper/restart_order.h"
 #include "extension/polling/horizon.h"
 #include "extension/polling/in_flight.h"
 #include "extension/shared_memory.h"
@@ -31,6 +32,7 @@ idgen_check_can_poll(void)
 				errmsg("cannot poll on a standby"),
 				errdetail("Only the primary knows which IDs can still commit."),
 				errhint("Poll on the primary."));
+	idgen_follow_old_primary();
 	if (IsolationUsesXactSnapshot())
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
