@@ -91,7 +91,7 @@ chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS
 
 PORTABLE_IDS = 100000000
 
-portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels and clock steps; needs 2 GB of disk and memory
+portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels and clock steps, also with IDGEN_KIND=idgen53; needs 2 GB of disk and memory
 	@$(NEED) $(TAP_PACKAGES)
 	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
 		$(RUN_TESTS) test/t/082_portable_load.pl

@@ -5,8 +5,8 @@
 \ir ../common/reservation.sql
 \ir layout.sql
 \ir state.sql
-\ir settings.sql
 \ir identity.sql
+\ir settings.sql
 \ir decode.sql
 \ir generate.sql
 \ir operate.sql

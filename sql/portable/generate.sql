@@ -1,61 +1,178 @@
 --
 -- Making IDs
 --
--- One sequence, the counter, holds the last ID.  A call takes its next value.  If that has
--- the present millisecond and this database's worker ID, it is the ID.
+-- One sequence, the counter, holds the last ID in the 64-bit layout.  A call takes its next
+-- value.  If that has a recent time and this database's worker ID, it is the ID.  If not, the
+-- call throws it away, and sets the counter to the start of a later millisecond.
 --
--- No ID repeats, because nextval never returns a value twice, and the counter is only set
--- forward: to a later millisecond, by the one session that holds counter_lock.  Other
--- sessions can meanwhile take values, but too few to reach that millisecond.
+-- No ID repeats, for these reasons:
 --
--- Nobody queues for the lock.  Whoever finds it taken uses the value in hand if that is
--- fresh enough, and otherwise sleeps and looks again.
+-- 1. nextval never returns a value twice while the counter only moves forward.
+-- 2. The counter is set only by the session that holds counter_lock, and only to a millisecond
+--    after last_ms().  Other sessions can take values meanwhile, but too few to get there:
+--    without the lock, a call takes at most three while the counter stays in one millisecond.
+-- 3. The counter is unlogged, so that no publication copies it.  The high-water mark goes into
+--    the write-ahead log before the first ID of each millisecond, and so before any commit of
+--    that ID.  Whichever of the two a crash or a tool sets back, the other one still holds.
+-- 4. A crash or a promotion empties the counter, and can lose the newest marks as well.  So IDs
+--    then resume a whole lead ahead of the clock, which is above any that the clock can follow.
 --
--- The counter is unlogged, so that no publication copies it.  The high-water mark goes into
--- the write-ahead log before the first ID of each millisecond, and so before any commit of
--- that ID.  Whichever of the two a crash or a tool sets back, the other one still holds.
+-- Nobody queues for the lock.  Whoever finds it taken sleeps, and then settles for an older time.
+--
+-- Every session plans the code that it runs, and every transaction sets up each operator anew.
+-- So the work is split by how often it is needed: idgen_next() only accepts a value,
+-- start_millisecond() follows a sound clock, and next_id_slowly() does the rest.  The planner
+-- inlines the helpers that are written in SQL, and folds what depends on the settings alone.
 --
 
--- The planner inlines the helpers in SQL, and folds what depends on the settings alone.
--- Every operator that remains is set up anew in each transaction, and shows in the cost
--- of a single-row insert.
+--
+-- Reading the clock and the counter
+--
 
 -- Rounding to the microsecond before dividing undoes the error of the double.
-CREATE OR REPLACE FUNCTION idgen_internal.clock_ms() RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_internal.clock_ms()
+RETURNS bigint
 LANGUAGE sql
-RETURN (date_part('epoch', clock_timestamp()) * 1000000::float8)::bigint / 1000 - @EPOCH_MS@::bigint;
+RETURN (date_part('epoch', clock_timestamp()) * 1000000::float8)::bigint / 1000
+       - @EPOCH_MS@::bigint;
 COMMENT ON FUNCTION idgen_internal.clock_ms() IS 'the system clock, in milliseconds from the epoch';
 
--- One comparison tests both the millisecond and the worker ID.
-CREATE OR REPLACE FUNCTION idgen_internal.is_id_of(value bigint, ms bigint, worker_id bigint, settings jsonb) RETURNS boolean
+-- Among short IDs, backfill has some values of every worker ID.
+CREATE OR REPLACE FUNCTION idgen_internal.is_id(value bigint, worker_bits bigint, mask bigint)
+RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN value >> (settings -> 'sequence_bits')::int = ms * (1::bigint << (22 - (settings -> 'sequence_bits')::int)) + worker_id;
-COMMENT ON FUNCTION idgen_internal.is_id_of IS 'whether a value of the counter has this millisecond and worker ID';
+RETURN value & mask = worker_bits
+\if :IS_SHORT
+   AND value & (@BACKFILL_MASK@::bigint << @DROPPED_BITS@)
+       <> @BACKFILL_MASK@::bigint << @DROPPED_BITS@
+\endif
+;
+COMMENT ON FUNCTION idgen_internal.is_id IS
+    'whether a value of the counter is an ID of this worker, whose bits the mask selects';
+
+-- width_bucket tests both limits with one reading of the clock, in fewer steps than clock_ms()
+-- takes.  The limits are half a microsecond early, to allow for the error of the double.
+CREATE OR REPLACE FUNCTION idgen_internal.is_recent(value bigint, max_age_ms float8)
+RETURNS boolean
+LANGUAGE sql
+RETURN width_bucket(date_part('epoch', clock_timestamp()) * 1000::float8
+                    - (value >> @COUNTER_SHIFT@)::float8,
+                    (@EPOCH_MS@ - 0.0005)::float8,
+                    (@EPOCH_MS@ - 0.0005)::float8 + max_age_ms,
+                    1) = 1;
+COMMENT ON FUNCTION idgen_internal.is_recent IS
+    'whether the time in a value of the counter has come, and did so less than max_age_ms ago';
 
 -- The margin is for the values that other sessions take while the counter is being set.
-CREATE OR REPLACE FUNCTION idgen_internal.last_ms(value bigint, mark bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION idgen_internal.last_ms(value bigint, mark bigint)
+RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN greatest(least(value, 9223372036854710271) + 65536::bigint, mark) >> 22;
+RETURN greatest(least(value, @MAX_BIGINT@ - @COUNTER_MARGIN@) + @COUNTER_MARGIN@::bigint, mark)
+       >> @COUNTER_SHIFT@;
 COMMENT ON FUNCTION idgen_internal.last_ms IS 'the last millisecond that may have an ID';
 
--- Nothing comes of random(), which a session can seed.  The mark's bits 20 and 21 tell its timeline.
-CREATE OR REPLACE FUNCTION idgen_internal.advance_counter(ms bigint, worker_id bigint, timeline bigint, sequence_mask bigint, settings jsonb)
+CREATE OR REPLACE FUNCTION idgen_internal.generator_state(
+    last_ms bigint, clock_ms bigint, settings jsonb)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN clock_ms NOT BETWEEN 0 AND @MAX_MS@ THEN 'clock_out_of_range'
+    WHEN last_ms - clock_ms - idgen_internal.max_lead_ms(settings)
+         > (settings -> 'max_clock_wait_ms')::bigint THEN 'clock_behind'
+    ELSE 'ready'
+END;
+COMMENT ON FUNCTION idgen_internal.generator_state IS
+    'whether the clock allows IDs, as idgen_status puts it';
+
+--
+-- Setting the counter
+--
+
+-- Nothing comes of random(), which a session can seed.
+CREATE OR REPLACE FUNCTION idgen_internal.advance_counter(
+    ms bigint, worker_bits bigint, start_mask bigint)
 RETURNS bigint
 LANGUAGE sql
 RETURN setval('idgen_internal.counter',
-              setval('idgen_internal.high_water_mark', (ms << 22) | (timeline << 20)) - (timeline << 20)
-              + (worker_id << (settings -> 'sequence_bits')::int)
-              + (hashfloat8extended(date_part('epoch', clock_timestamp()), pg_backend_pid()) & sequence_mask));
-COMMENT ON FUNCTION idgen_internal.advance_counter IS 'takes the first ID of a later millisecond; needs counter_lock';
+              setval('idgen_internal.high_water_mark', ms << @COUNTER_SHIFT@)
+              | worker_bits
+              | (hashfloat8extended(date_part('epoch', clock_timestamp()), pg_backend_pid())
+                 & start_mask));
+COMMENT ON FUNCTION idgen_internal.advance_counter IS
+    'takes the first ID of a later millisecond, at a random sequence number; needs counter_lock';
 
-CREATE OR REPLACE FUNCTION idgen_internal.generator_state(last_ms bigint, clock_ms bigint, settings jsonb) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN clock_ms < 0 OR clock_ms >= (1::bigint << 41) THEN 'clock_out_of_range'
-            WHEN last_ms - clock_ms > idgen_internal.max_lead_ms(settings) + (settings -> 'max_clock_wait_ms')::bigint THEN 'clock_behind'
-            ELSE 'ready' END;
-COMMENT ON FUNCTION idgen_internal.generator_state IS 'whether the clock allows IDs, as idgen_status puts it';
+-- It goes to a datacenter number that no generator has.
+CREATE OR REPLACE FUNCTION idgen_internal.close_millisecond(ms bigint)
+RETURNS bigint
+LANGUAGE sql
+RETURN setval('idgen_internal.counter',
+              greatest((ms << @COUNTER_SHIFT@) | (@UNUSED_DATACENTER@ << @DATACENTER_SHIFT@),
+                       pg_sequence_last_value('idgen_internal.counter')));
+COMMENT ON FUNCTION idgen_internal.close_millisecond IS
+    'moves the counter past the IDs of a millisecond; no other session may be making any';
 
-CREATE OR REPLACE FUNCTION idgen_internal.refuse_id(state text, counter_ms bigint, clock_ms bigint) RETURNS void
+-- Without this, a new database would look like one that lost its first marks in a crash.
+SELECT pg_catalog.setval('idgen_internal.high_water_mark', idgen_internal.close_millisecond(1))
+FROM idgen_internal.high_water_mark AS mark
+CROSS JOIN idgen_internal.counter
+WHERE idgen_internal.is_unused(counter.last_value, mark.last_value);
+
+--
+-- What a transaction has drawn
+--
+
+-- The horizon follows a transaction by its XID, so it must have one before it draws.
+CREATE OR REPLACE FUNCTION idgen_internal.take_value()
+RETURNS bigint
+LANGUAGE sql
+RETURN CASE WHEN pg_current_xact_id() IS NOT NULL THEN nextval('idgen_internal.counter') END;
+COMMENT ON FUNCTION idgen_internal.take_value IS
+    'the next value of the counter, from which on the transaction holds the horizon back';
+
+-- A local setting is the only state that ends with its transaction.  lastval() follows the last
+-- nextval, and the counter's value is not a short ID.
+CREATE OR REPLACE FUNCTION idgen_internal.record_id(id bigint)
+RETURNS bigint
+LANGUAGE sql
+RETURN CASE
+    WHEN (current_setting('idgen_internal.first_id', true) <> ''
+          OR set_config('idgen_internal.first_id', id::text, true) IS NOT NULL)
+\if :IS_SHORT
+     AND nextval('idgen_internal.last_id') IS NOT NULL
+\endif
+    THEN setval('idgen_internal.last_id', id)
+END;
+COMMENT ON FUNCTION idgen_internal.record_id IS
+    'returns a new ID, and keeps it as the session''s last, and perhaps its transaction''s first';
+
+CREATE OR REPLACE FUNCTION idgen_internal.is_among_own_ids(id bigint)
+RETURNS boolean
+LANGUAGE sql
+RETURN CASE
+    WHEN id >= nullif(current_setting('idgen_internal.first_id', true), '')::bigint
+    THEN id <= currval('idgen_internal.last_id')
+    ELSE false
+END;
+COMMENT ON FUNCTION idgen_internal.is_among_own_ids IS
+    'whether an ID lies between the first and the last that this transaction has drawn';
+
+-- A role that forges its first ID can only make readers miss its own rows.
+CREATE OR REPLACE FUNCTION idgen_internal.is_held(id bigint)
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    RETURN idgen_internal.is_among_own_ids(id);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.is_held(bigint) IS
+    'whether an ID has been made, and this transaction keeps the horizon from passing it';
+
+--
+-- The rare cases
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.refuse_id(state text, counter_ms bigint, clock_ms bigint)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
 BEGIN
     CASE state
@@ -64,25 +181,30 @@ BEGIN
         RAISE SQLSTATE 'ID001' USING
             MESSAGE = 'could not make an ID: no worker ID is reserved for this database',
             DETAIL = idgen_internal.reservation_error(idgen_internal.settings()),
-            HINT = 'If the original has stopped for good, call idgen_portable.join_fleet() with the same worker ID. '
-                   'Otherwise call it with a new reservation, or call idgen_portable.leave_fleet().';
+            HINT = 'If the original has stopped for good, call idgen_portable.join_fleet() with '
+                   'the same worker ID. Otherwise call it with a new reservation, or call '
+                   'idgen_portable.leave_fleet().';
     WHEN 'clock_behind' THEN
         PERFORM nextval('idgen_internal.clock_refusals');
         RAISE SQLSTATE 'ID002' USING
             MESSAGE = 'could not make an ID: system clock is behind the last ID',
             DETAIL = format('The clock is %s s behind %s, the latest time used.',
-                            round((counter_ms - clock_ms) / 1000.0, 3), idgen_internal.time_of(counter_ms << 22)),
-            HINT = 'IDs resume when the clock catches up. If it is right now and was ahead before, call idgen_accept_clock().';
+                            round((counter_ms - clock_ms) / 1000.0, 3),
+                            idgen_internal.time_of(counter_ms << @TIME_SHIFT@)),
+            HINT = 'IDs resume when the clock catches up. If it is right now and was ahead '
+                   'before, call idgen_accept_clock().';
     WHEN 'clock_stopped' THEN
         PERFORM nextval('idgen_internal.clock_refusals');
         RAISE SQLSTATE 'ID002' USING
             MESSAGE = 'could not make an ID: system clock does not advance',
-            DETAIL = format('It stands at %s, and the IDs of that millisecond are used up.', clock_timestamp()),
+            DETAIL = format('It stands at %s, and the IDs of that millisecond are used up.',
+                            clock_timestamp()),
             HINT = 'If a test has frozen the clock, let it run or move it forward.';
     WHEN 'clock_out_of_range' THEN
         RAISE SQLSTATE 'ID003' USING
             MESSAGE = 'cannot make an ID: system clock is out of range',
-            DETAIL = idgen_internal.time_range_detail(to_timestamp((clock_ms + @EPOCH_MS@) / 1000.0)),
+            DETAIL = idgen_internal.time_range_detail(
+                to_timestamp((clock_ms + @EPOCH_MS@) / 1000.0)),
             HINT = 'Correct the system clock.';
     END CASE;
 END
@@ -90,12 +212,14 @@ $$;
 COMMENT ON FUNCTION idgen_internal.refuse_id IS 'raises the error for a state other than ready';
 
 -- pg_sleep watches the clock, and would never return if that stood still.
-CREATE OR REPLACE FUNCTION idgen_internal.sleep_ms(ms int) RETURNS void
+CREATE OR REPLACE FUNCTION idgen_internal.sleep_ms(ms int)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
+    max_looks CONSTANT int := 2000000;
 BEGIN
-    FOR look IN 1 .. 2000000 LOOP
+    FOR look IN 1 .. max_looks LOOP
         IF clock_timestamp() <> started THEN
             PERFORM pg_sleep(ms / 1000.0);
             RETURN;
@@ -106,143 +230,217 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.sleep_ms IS 'sleeps, or fails if the clock does not advance';
 
--- IDs may have been made after the mark that a promoted standby received, by a faster clock.  So
--- it starts 3 s ahead.  If a tool has set both sequences back, the present millisecond may be used.
-CREATE OR REPLACE FUNCTION idgen_internal.first_free_ms(value bigint, mark bigint, clock_ms bigint, timeline bigint, settings jsonb)
-RETURNS bigint
-LANGUAGE sql IMMUTABLE
-RETURN greatest(idgen_internal.last_ms(value, mark) + 1, clock_ms + CASE
-    WHEN value >> 22 < mark >> 22 AND (mark >> 20) & 3 <> timeline THEN least(3000, idgen_internal.max_lead_ms(settings))
-    WHEN mark > 0 AND idgen_internal.last_ms(value, mark) = 0 THEN least(1, idgen_internal.max_lead_ms(settings))
-    ELSE 0 END);
-COMMENT ON FUNCTION idgen_internal.first_free_ms IS 'the millisecond that the counter may be set to';
-
--- Rolling the inner block back releases the lock at once, even on a cancel, and undoes no setval.
--- A millisecond that is used up is left only after a sleep, so that a lead does not grow.
-CREATE OR REPLACE FUNCTION idgen_internal.next_id_slowly(value bigint, worker_id bigint) RETURNS bigint
+-- A value that leads the clock counts only in a millisecond that the mark has.
+CREATE OR REPLACE FUNCTION idgen_internal.is_usable(value bigint, max_age_ms bigint)
+RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    settings CONSTANT jsonb := idgen_internal.settings();
-    timeline CONSTANT bigint := idgen_internal.timeline_bits();
-    max_lead_ms CONSTANT bigint := idgen_internal.max_lead_ms(settings);
-    clock_ms bigint;
-    mark bigint;
-    ms bigint;
-    state text;
-    sleeps int := 0;
-    is_busy boolean;
-    is_set boolean;
+    ms CONSTANT bigint := value >> @COUNTER_SHIFT@;
+    age_ms CONSTANT bigint := idgen_internal.clock_ms() - ms;
 BEGIN
-    LOOP
-        clock_ms := idgen_internal.clock_ms();
-        mark := coalesce(pg_sequence_last_value('idgen_internal.high_water_mark'), 0);
-        state := CASE WHEN worker_id IS NULL THEN 'no_lease'
-                      ELSE idgen_internal.generator_state(idgen_internal.last_ms(value, mark), clock_ms, settings) END;
-        IF state <> 'ready' THEN
-            PERFORM idgen_internal.refuse_id(state, idgen_internal.last_ms(value, mark), clock_ms);
-        ELSIF idgen_internal.is_id_of(value, mark >> 22, worker_id, settings) AND (mark >> 22) - clock_ms BETWEEN 0 AND max_lead_ms THEN
-            RETURN value;
-        END IF;
-
-        BEGIN
-            LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
-            value := nextval('idgen_internal.counter');
-            mark := coalesce(pg_sequence_last_value('idgen_internal.high_water_mark'), 0);
-            clock_ms := idgen_internal.clock_ms();
-            ms := idgen_internal.first_free_ms(value, mark, clock_ms, timeline, settings);
-            is_set := idgen_internal.is_id_of(value, mark >> 22, worker_id, settings) AND (mark >> 22) - clock_ms BETWEEN 0 AND max_lead_ms;
-            IF NOT is_set AND ms - clock_ms <= max_lead_ms AND ms < (1::bigint << 41)
-               AND (ms = clock_ms OR value >> 22 < clock_ms OR sleeps > 0 AND ms > clock_ms + 1) THEN
-                value := idgen_internal.advance_counter(ms, worker_id, timeline, CASE WHEN sleeps > 0 AND ms = (value >> 22) + 1 THEN 0
-                                                        ELSE idgen_internal.start_mask(settings) END, settings);
-                is_set := true;
-            END IF;
-            RAISE SQLSTATE 'ID000';
-        EXCEPTION
-            WHEN SQLSTATE 'ID000' THEN is_busy := false;
-            WHEN lock_not_available THEN is_busy := true;
-        END;
-        IF is_set THEN
-            RETURN value;
-        END IF;
-
-        sleeps := sleeps + 1;
-        PERFORM idgen_internal.sleep_ms(CASE WHEN is_busy THEN 1 << least(sleeps - 1, 5) ELSE 1 END);
-        IF pg_sequence_last_value('idgen_internal.counter') >> 22 <> value >> 22 THEN
-            value := nextval('idgen_internal.counter');
-        END IF;
-    END LOOP;
+    RETURN idgen_internal.is_id(value, idgen_internal.worker_bits(), idgen_internal.worker_mask())
+       AND ms = idgen_internal.last_mark() >> @COUNTER_SHIFT@
+       AND age_ms >= -idgen_internal.max_lead_ms(idgen_internal.settings())
+       AND age_ms < max_age_ms;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.next_id_slowly IS 'makes an ID when the clock is not simply past the counter: leads it, waits or refuses';
+COMMENT ON FUNCTION idgen_internal.is_usable IS
+    'whether a value of the counter is an ID, with a time that is neither too old nor too early';
 
-CREATE OR REPLACE FUNCTION idgen_internal.is_past(value bigint, clock_ms bigint, worker_id bigint) RETURNS boolean
+-- If a tool has set both sequences back, the present millisecond may have been used.
+CREATE OR REPLACE FUNCTION idgen_internal.first_free_ms(
+    value bigint, mark bigint, clock_ms bigint, max_lead_ms bigint)
+RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN value >> 22 > 0::bigint AND value >> 22 < clock_ms AND clock_ms < (1::bigint << 41) AND worker_id IS NOT NULL;
-COMMENT ON FUNCTION idgen_internal.is_past IS 'whether the clock has simply moved on from a value of the counter';
+RETURN greatest(
+    idgen_internal.last_ms(value, mark) + 1,
+    least(@MAX_MS@, clock_ms + CASE
+        WHEN idgen_internal.is_unused(value, mark) THEN least(1, max_lead_ms)
+        WHEN idgen_internal.is_emptied(value) THEN max_lead_ms
+        ELSE 0
+    END));
+COMMENT ON FUNCTION idgen_internal.first_free_ms IS
+    'the millisecond that the counter may be set to';
 
-CREATE OR REPLACE FUNCTION idgen_internal.agrees_with_mark(value bigint) RETURNS boolean
-LANGUAGE sql
-RETURN (value + 65536::bigint) >> 22 = pg_sequence_last_value('idgen_internal.high_water_mark') >> 22;
-COMMENT ON FUNCTION idgen_internal.agrees_with_mark IS 'whether nobody has set the counter since it had this value; needs counter_lock';
-
--- If a pause did not free the lock, its holder is waiting for a processor, and may do so for long.
-CREATE OR REPLACE FUNCTION idgen_internal.is_fresh(value bigint, clock_ms bigint, worker_id bigint, pause float8, settings jsonb) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (value & 4194303::bigint) >> (settings -> 'sequence_bits')::int = worker_id
-   AND clock_ms - (value >> 22) <= CASE WHEN pause IS NULL THEN 10::bigint ELSE 5000::bigint END;
-COMMENT ON FUNCTION idgen_internal.is_fresh IS 'whether a value of the counter is an ID, and recent enough to use while the lock is taken';
-
-CREATE OR REPLACE FUNCTION idgen_internal.longer_pause(pause float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN least(coalesce(pause + pause, 0.001::float8), 0.25::float8);
-COMMENT ON FUNCTION idgen_internal.longer_pause IS 'the seconds to sleep after another try';
-
--- This function has the two common cases: the millisecond is the same, or the next one begins.
---
--- A SET clause would double its cost.  It needs none as long as it uses no operator and
--- qualifies every name.  nextval comes first, in a statement of its own: it waits for a change
--- of the worker ID, which the later statements then see, and it fails on a standby before
--- the timeline is planned.  The counter's last value in this session is the ID, and so is lastval().
-CREATE OR REPLACE FUNCTION @extschema@.idgen_next() RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER AS $$
+-- Load alone must not push IDs ahead of the clock.  So a millisecond that is used up is left only
+-- after a sleep, and not for one that the clock is about to reach.  The next then starts at 0.
+CREATE OR REPLACE FUNCTION idgen_internal.try_later_millisecond(value bigint, has_slept boolean)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    value bigint := pg_catalog.nextval('idgen_internal.counter');
-    worker_id bigint := idgen_internal.worker_id(idgen_internal.settings());
-    clock_ms bigint;
-    pause pg_catalog.float8;
-    was_overtaken boolean;
+    max_lead_ms CONSTANT bigint := idgen_internal.max_lead_ms(idgen_internal.settings());
+    value_ms CONSTANT bigint := value >> @COUNTER_SHIFT@;
+    clock_ms CONSTANT bigint := idgen_internal.clock_ms();
+    ms CONSTANT bigint :=
+        idgen_internal.first_free_ms(value, idgen_internal.last_mark(), clock_ms, max_lead_ms);
 BEGIN
-    WHILE idgen_internal.is_id_of(value, idgen_internal.clock_ms(), worker_id, idgen_internal.settings()) IS NOT TRUE LOOP
+    IF ms > least(clock_ms + max_lead_ms, @MAX_MS@) OR clock_ms > @MAX_MS@ THEN
+        RETURN NULL;
+    ELSIF value_ms >= clock_ms AND NOT (has_slept AND ms > clock_ms + 1) THEN
+        RETURN NULL;
+    END IF;
+
+    -- A reader that finds the counter empty goes by the mark, so the mark must not move first.
+    IF idgen_internal.is_emptied(value) THEN
+        PERFORM idgen_internal.close_millisecond(ms - 1);
+    END IF;
+    RETURN idgen_internal.advance_counter(
+        ms,
+        idgen_internal.worker_bits(),
+        CASE WHEN has_slept AND ms = value_ms + 1 THEN 0 ELSE idgen_internal.start_mask() END);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.try_later_millisecond IS
+    'the first ID of a millisecond after this value''s, or null if too soon; needs counter_lock';
+
+-- It starts with a new value, since the caller's may be a result of idgen_horizon.  Rolling the
+-- inner block back releases the lock at once, even on a cancel, and undoes no setval.
+CREATE OR REPLACE FUNCTION idgen_internal.next_id_slowly()
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    longest_pause_ms CONSTANT int := 32;
+    value bigint := nextval('idgen_internal.counter');
+    last_ms bigint;
+    clock_ms bigint;
+    state text;
+    first_value bigint;
+    has_slept boolean := false;
+    max_age_ms bigint := @RECENT_MS@;
+    pause_ms int := 1;
+BEGIN
+    LOOP
+        last_ms := idgen_internal.last_ms(value, idgen_internal.last_mark());
         clock_ms := idgen_internal.clock_ms();
-        IF was_overtaken OR NOT idgen_internal.is_past(value, clock_ms, worker_id) THEN
-            -- The value in hand may be a result of idgen_horizon.
-            value := idgen_internal.next_id_slowly(pg_catalog.nextval('idgen_internal.counter'), worker_id);
-            EXIT;
+        state := CASE
+            WHEN idgen_internal.worker_id(idgen_internal.settings()) IS NULL THEN 'no_lease'
+            ELSE idgen_internal.generator_state(last_ms, clock_ms, idgen_internal.settings())
+        END;
+        IF state <> 'ready' THEN
+            PERFORM idgen_internal.refuse_id(state, last_ms, clock_ms);
         END IF;
+        EXIT WHEN idgen_internal.is_usable(value, max_age_ms);
 
         BEGIN
             LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
-            value := CASE WHEN idgen_internal.agrees_with_mark(value) THEN idgen_internal.advance_counter(
-                clock_ms, worker_id, idgen_internal.timeline_bits(), idgen_internal.start_mask(idgen_internal.settings()), idgen_internal.settings()) END;
+            value := nextval('idgen_internal.counter');
+            first_value := CASE
+                WHEN idgen_internal.is_usable(value, @RECENT_MS@) THEN value
+                ELSE idgen_internal.try_later_millisecond(value, has_slept)
+            END;
             RAISE SQLSTATE 'ID000';
         EXCEPTION
             WHEN SQLSTATE 'ID000' THEN
-                EXIT WHEN value IS NOT NULL;
-                was_overtaken := true;
+                IF first_value IS NOT NULL THEN
+                    RETURN first_value;
+                END IF;
+                pause_ms := 1;
             WHEN lock_not_available THEN
-                EXIT WHEN idgen_internal.is_fresh(value, clock_ms, worker_id, pause, idgen_internal.settings());
-                pause := idgen_internal.longer_pause(pause);
-                PERFORM pg_catalog.pg_sleep(pause);
+                max_age_ms := @RECENT_MS_UNDER_LOAD@;
+                pause_ms := CASE WHEN has_slept THEN least(2 * pause_ms, longest_pause_ms)
+                                 ELSE pause_ms END;
         END;
-        value := pg_catalog.nextval('idgen_internal.counter');
+
+        PERFORM idgen_internal.sleep_ms(pause_ms);
+        has_slept := true;
+        IF pg_sequence_last_value('idgen_internal.counter') >> @COUNTER_SHIFT@
+           <> value >> @COUNTER_SHIFT@ THEN
+            value := nextval('idgen_internal.counter');
+        END IF;
     END LOOP;
-    RETURN pg_catalog.setval('idgen_internal.last_id', value);
+    RETURN value;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.next_id_slowly IS
+    'a value for an ID, when the clock is not simply past the counter: leads it, waits or refuses';
+
+--
+-- The common cases
+--
+
+CREATE OR REPLACE FUNCTION idgen_internal.is_past(value bigint, clock_ms bigint)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN value >> @COUNTER_SHIFT@ > 0::bigint
+   AND clock_ms > value >> @COUNTER_SHIFT@
+   AND @MAX_MS@ + 1 > clock_ms;
+COMMENT ON FUNCTION idgen_internal.is_past IS
+    'whether the clock has simply moved on from a value of the counter';
+
+CREATE OR REPLACE FUNCTION idgen_internal.agrees_with_mark(value bigint)
+RETURNS boolean
+LANGUAGE sql
+RETURN (value + @COUNTER_MARGIN@::bigint) >> @COUNTER_SHIFT@
+       = pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@;
+COMMENT ON FUNCTION idgen_internal.agrees_with_mark IS
+    'whether nobody has set the counter since it had this value; needs counter_lock';
+
+-- A value with the right worker ID shows that next_id_slowly() has checked this database's claim
+-- to it.  If a pause does not free the lock, its holder is waiting for a processor.
+CREATE OR REPLACE FUNCTION idgen_internal.start_millisecond(value bigint)
+RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    clock_ms CONSTANT bigint := idgen_internal.clock_ms();
+    worker_bits CONSTANT bigint := idgen_internal.worker_bits();
+    new_value bigint;
+BEGIN
+    IF idgen_internal.is_id(value, worker_bits, idgen_internal.worker_mask())
+       AND idgen_internal.is_past(value, clock_ms) THEN
+        BEGIN
+            LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+            new_value := CASE WHEN idgen_internal.agrees_with_mark(value) THEN
+                idgen_internal.advance_counter(clock_ms, worker_bits, idgen_internal.start_mask())
+            END;
+            RAISE SQLSTATE 'ID000';
+        EXCEPTION
+            WHEN SQLSTATE 'ID000' THEN
+                NULL;
+            WHEN lock_not_available THEN
+                PERFORM pg_catalog.pg_sleep(0.001::pg_catalog.float8);
+        END;
+
+        IF new_value IS NULL THEN
+            value := pg_catalog.nextval('idgen_internal.counter');
+            new_value := CASE
+                WHEN idgen_internal.is_id(value, worker_bits, idgen_internal.worker_mask())
+                 AND idgen_internal.is_recent(value, @RECENT_MS_UNDER_LOAD@)
+                THEN value
+            END;
+        END IF;
+    END IF;
+
+    IF new_value IS NULL THEN
+        new_value := idgen_internal.next_id_slowly();
+    END IF;
+    RETURN idgen_internal.record_id(idgen_internal.id_of(new_value));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.start_millisecond IS
+    'a new ID, for a call whose value of the counter is none';
+
+-- A SET clause would add half to its cost.  It needs none as long as it uses no operator and
+-- qualifies every name.  The value is taken in a statement of its own: that waits for a change of
+-- the worker ID, which the next statement then sees, and it fails on a standby before the
+-- timeline is planned.
+CREATE OR REPLACE FUNCTION @extschema@.idgen_next()
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    value CONSTANT bigint := idgen_internal.take_value();
+BEGIN
+    RETURN CASE
+        WHEN idgen_internal.is_id(value, idgen_internal.worker_bits(), idgen_internal.worker_mask())
+         AND idgen_internal.is_recent(value, @RECENT_MS@)
+        THEN idgen_internal.record_id(idgen_internal.id_of(value))
+        ELSE idgen_internal.start_millisecond(value)
+    END;
 END
 $$;
 COMMENT ON FUNCTION @extschema@.idgen_next() IS 'a new ID';
 
-CREATE OR REPLACE FUNCTION @extschema@.idgen_next_batch(n int) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION @extschema@.idgen_next_batch(n int)
+RETURNS bigint[]
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF n NOT BETWEEN 0 AND 1000000 THEN
@@ -255,7 +453,8 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.idgen_next_batch(int) IS 'n new IDs, ascending';
 
-CREATE OR REPLACE FUNCTION @extschema@.idgen_last() RETURNS bigint
+CREATE OR REPLACE FUNCTION @extschema@.idgen_last()
+RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN currval('idgen_internal.last_id');

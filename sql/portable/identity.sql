@@ -54,7 +54,7 @@ COMMENT ON FUNCTION idgen_internal.reservation_error(jsonb) IS 'why this databas
 -- Outside a fleet, the timeline fills these low bits of the worker ID, so that it differs after a promotion.
 CREATE OR REPLACE FUNCTION idgen_internal.bank_bits(settings jsonb) RETURNS int
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN settings ? 'reserved_for' THEN 0 ELSE least(2, 16 - (settings -> 'sequence_bits')::int) END;
+RETURN CASE WHEN settings ? 'reserved_for' THEN 0 ELSE least(2, @MAX_SEQUENCE_BITS@ - (settings -> 'sequence_bits')::int) END;
 COMMENT ON FUNCTION idgen_internal.bank_bits IS 'how many bits of the worker ID follow the timeline';
 
 -- A database that has made an ID is no fresh restore, so most sessions skip that check.

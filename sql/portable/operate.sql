@@ -19,7 +19,7 @@ DECLARE
     mark CONSTANT bigint := (SELECT last_value FROM idgen_internal.high_water_mark);
 BEGIN
     IF pg_is_in_recovery() THEN
-        RETURN mark >> 22;  -- a standby cannot read the counter
+        RETURN mark >> @COUNTER_SHIFT@;  -- a standby cannot read the counter
     END IF;
     RETURN idgen_internal.last_ms((SELECT last_value FROM idgen_internal.counter), mark);
 END
@@ -66,7 +66,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.with_local_worker_id(settings jsonb) R
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT candidate
-            FROM generate_series(0, (1 << (17 - (settings -> 'sequence_bits')::int)) - 1) worker_id,
+            FROM generate_series(0, (1 << (@DATACENTER_SHIFT@ - (settings -> 'sequence_bits')::int)) - 1) worker_id,
                  jsonb_set(settings - 'reserved_for', '{worker_id}', to_jsonb(worker_id)) candidate
             ORDER BY idgen_internal.used_until_ms(candidate), worker_id LIMIT 1);
 END
@@ -74,12 +74,19 @@ $$;
 COMMENT ON FUNCTION idgen_internal.with_local_worker_id(jsonb) IS
     'the settings outside a fleet, with the worker ID of datacenter 0 that has been free the longest';
 
+-- The counter's next values may look like IDs under the new settings, so its millisecond is closed.
+-- A counter that a crash has emptied stays so, or the next ID would not take the lead.
 CREATE OR REPLACE FUNCTION idgen_internal.start_generator(settings jsonb, after_ms bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    value CONSTANT bigint := (SELECT last_value FROM idgen_internal.counter);
 BEGIN
+    IF NOT idgen_internal.is_emptied(value) THEN
+        PERFORM idgen_internal.close_millisecond(value >> @COUNTER_SHIFT@);
+    END IF;
     after_ms := greatest(after_ms, idgen_internal.used_until_ms(settings));
     IF after_ms > idgen_internal.last_used_ms() THEN
-        PERFORM setval('idgen_internal.high_water_mark', (after_ms << 22) | (idgen_internal.timeline_bits() << 20));
+        PERFORM setval('idgen_internal.high_water_mark', after_ms << @COUNTER_SHIFT@);
     END IF;
     PERFORM idgen_internal.store_settings(settings);
 END
@@ -115,6 +122,7 @@ BEGIN
     ALTER SEQUENCE idgen_internal.counter RESTART;
     ALTER SEQUENCE idgen_internal.high_water_mark RESTART;
     PERFORM idgen_internal.start_generator(settings, clock_ms - 1);
+    PERFORM idgen_internal.close_millisecond(clock_ms - 1);
     PERFORM idgen_internal.restart_polling();
     RETURN true;
 END
@@ -128,6 +136,7 @@ DECLARE
     own_epoch constant timestamptz := idgen_internal.time_of(0);
     lag constant interval := CASE WHEN isfinite(not_before) THEN not_before - clock_timestamp() END;
     identity jsonb := idgen_internal.database_identity();
+    datacenter int;
     first_id bigint;
     stopped record;
 BEGIN
@@ -139,6 +148,15 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = 'cannot join a fleet that has another epoch',
             DETAIL = format('This database''s epoch is %s, and the fleet''s is %s.', own_epoch, epoch);
+    END IF;
+    IF @IS_SHORT@ AND sequence_bits BETWEEN @MIN_SEQUENCE_BITS@ AND @MAX_SEQUENCE_BITS@ THEN
+        datacenter := worker_id >> (@DATACENTER_SHIFT@ - sequence_bits);
+    END IF;
+    IF datacenter >= @DATACENTERS@ THEN
+        RAISE SQLSTATE 'ID001' USING
+            MESSAGE = format('cannot join a fleet with worker ID %s, which does not fit in 53 bits', worker_id),
+            DETAIL = format('It is in datacenter %s, and idgen53 has room for datacenter 0 alone.', datacenter),
+            HINT = 'Reserve it from a registry that was set up with idgen_registry.init(ARRAY[0]).';
     END IF;
     -- This checks the range of the other arguments.
     first_id := idgen_internal.make_id(greatest(not_before, own_epoch), worker_id, 0, sequence_bits);
@@ -166,7 +184,7 @@ BEGIN
     stopped := idgen_internal.stop_generator();
     PERFORM idgen_internal.start_generator(
         stopped.settings || jsonb_build_object('worker_id', worker_id, 'sequence_bits', sequence_bits, 'reserved_for', identity),
-        greatest(stopped.counter_ms, first_id >> 22));
+        greatest(stopped.counter_ms, idgen_internal.ms_of(first_id)));
     EXECUTE format('ALTER SEQUENCE idgen_internal.idgen_reserved_worker_id RESTART %s', worker_id);
 END
 $$;
@@ -194,7 +212,7 @@ DECLARE
     settings jsonb;
     counter_ms bigint;
 BEGIN
-    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, 8, 16);
+    PERFORM idgen_internal.check_range('sequence_bits', sequence_bits, @MIN_SEQUENCE_BITS@, @MAX_SEQUENCE_BITS@);
     IF max_clock_wait NOT BETWEEN '0' AND '10 s' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('max_clock_wait %s is out of range', max_clock_wait),

@@ -27,6 +27,7 @@ $script$;
 $script$;
     before_1_3 constant pg_catalog.text := $script$
 \ir ../upgrade/1.3-before.sql
+\ir ../upgrade/1.3-portable.sql
 $script$;
     script pg_catalog.text := $script$
 \ir edition.sql

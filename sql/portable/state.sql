@@ -2,7 +2,8 @@
 -- What the generator keeps between calls; generate.sql explains it
 --
 
-CREATE UNLOGGED SEQUENCE IF NOT EXISTS idgen_internal.counter MINVALUE 0;
+CREATE UNLOGGED SEQUENCE IF NOT EXISTS idgen_internal.counter
+    MINVALUE 0 INCREMENT @COUNTER_STEP@;
 COMMENT ON SEQUENCE idgen_internal.counter IS 'the last ID, or a value that could not become one';
 
 -- A sequence is the only state of a session that a rollback leaves alone.
@@ -21,7 +22,28 @@ DO $$
 BEGIN
     IF pg_catalog.to_regclass('idgen_internal.counter_lock') IS NULL THEN
         CREATE VIEW idgen_internal.counter_lock AS SELECT 1 AS unused;
-        COMMENT ON VIEW idgen_internal.counter_lock IS 'locked by the session that sets the counter';
+        COMMENT ON VIEW idgen_internal.counter_lock IS
+            'locked by the session that sets the counter';
     END IF;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION idgen_internal.last_mark()
+RETURNS bigint
+LANGUAGE sql
+RETURN coalesce(pg_sequence_last_value('idgen_internal.high_water_mark'), 0);
+COMMENT ON FUNCTION idgen_internal.last_mark IS 'the high-water mark';
+
+CREATE OR REPLACE FUNCTION idgen_internal.is_emptied(value bigint)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN value >> @COUNTER_SHIFT@ = 0;
+COMMENT ON FUNCTION idgen_internal.is_emptied IS
+    'whether a value of the counter or the mark has no time, as after a crash or a restart by hand';
+
+CREATE OR REPLACE FUNCTION idgen_internal.is_unused(value bigint, mark bigint)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN idgen_internal.is_emptied(value) AND idgen_internal.is_emptied(mark);
+COMMENT ON FUNCTION idgen_internal.is_unused IS
+    'whether neither the counter nor the mark has a time';

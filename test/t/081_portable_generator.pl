@@ -62,11 +62,13 @@ subtest 'nobody queues for the lock' => sub {
 };
 
 subtest 'true times, and a full millisecond' => sub {
-	for my $time ('2030-01-01 00:00:00.000999', '2030-01-01 00:00:00.001', '2030-01-01 00:00:00.007')
+	for my $time ('2030-01-01 00:00:00.000999', '2030-01-01 00:00:00.010', '2030-01-01 00:00:00.027')
 	{
 		$node->set_clock($time);
 		is($node->sql(q{SELECT idgen_timestamp(idgen_next()) = date_trunc('milliseconds', clock_timestamp())}), 't', $time);
 	}
+	$node->set_clock('2030-01-01 00:00:00.036999');
+	is($node->sql('SELECT idgen_timestamp(idgen_next())'), '2030-01-01 00:00:00.027+00', 'a millisecond serves for under 10 ms');
 	$node->set_clock('2030-01-01 00:00:00.1');
 	my $first = $node->sql('SELECT sequence FROM idgen_parts(' . (draw(1))[0] . ')');
 	cmp_ok($first, '<', 2048, 'a millisecond starts in the lower half of the sequence numbers');

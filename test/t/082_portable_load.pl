@@ -1,5 +1,5 @@
 # The portable generator under many sessions, cancels, clock steps, and a tool that sets its logged sequence.
-# "make portable-campaign" runs it at full size.
+# "make portable-campaign" runs it at full size, and IDGEN_KIND=idgen53 with short IDs.
 use strict;
 use warnings FATAL => 'all';
 
@@ -12,14 +12,14 @@ use Time::HiRes qw(usleep);
 
 my $wanted_ids = $ENV{PORTABLE_IDS} // 1_000_000;
 my $session_count = 32;
-my $bytes_per_id = 19;
 my $directory = PostgreSQL::Test::Utils::tempdir();
 my @files = map { "$directory/$_" } 1 .. $session_count;
 my $node = Idgen::Portable->create('node', fake_clock => 1, conf => 'log_min_messages = fatal');
+my $bytes_per_id = 1 + length $node->next_id;
 
-# With 8 bits the milliseconds fill up too.  COPY sends each ID at once, so those
+# With 8 bits, or short IDs, the milliseconds fill up too.  COPY sends each ID at once, so those
 # of a statement that fails count as well.
-$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)') if !$ENV{PORTABLE_IDS};
+$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)') if !$ENV{PORTABLE_IDS} && $node->kind eq 'idgen';
 my $statement = 'COPY (SELECT idgen_next() FROM generate_series(1, 2000)) TO STDOUT;';
 my @sessions = map {
 	Idgen::Process->start(

@@ -9,6 +9,9 @@ use Time::HiRes ();
 
 my ($position, $horizon);
 
+# An offset of the clock, in seconds, after crashes that have each put IDs ahead of it
+my $past_the_leads = 20;
+
 sub insert
 {
 	my ($node, $note) = @_;
@@ -79,19 +82,15 @@ sub counter_being_set
 	my ($node) = @_;
 	my $lock = 'BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE';
 
-	$node->sql('CREATE DATABASE twin TEMPLATE postgres');
 	$node->crash;
 	$node->start;
-	my ($twin, $writer) = map { $node->background_psql($_) } qw(twin postgres);
+	my $writer = $node->background_psql('postgres');
 
 	$writer->query_safe($lock);
-	like($node->error_of('CALL idgen_horizon(NULL)'), qr/55P03: could not find the horizon/, 'no horizon is given while the counter is being set');
-	is(poll($node), '', 'and a poll returns nothing');
-	$writer->query_safe('COMMIT');
-
-	$twin->query_safe($lock);
-	horizon_does_not_fall($node, "beside another database's writer");
-	$_->quit for $twin, $writer;
+	horizon_does_not_fall($node, 'while the counter is being set');
+	$writer->quit;
+	cmp_ok(insert($node, 'first'), '>', $horizon, 'and the first ID is above it');
+	is(poll($node), 'first', 'and is read');
 	return;
 }
 
@@ -111,6 +110,7 @@ sub standby_of
 	my ($node, $name) = @_;
 	my $standby = $node->copy($node->name . "_$name", has_streaming => 1);
 
+	$standby->set_clock($past_the_leads);
 	$standby->start;
 	return $standby;
 }
@@ -166,7 +166,7 @@ in_each_edition(
 		prepared_survives($node, 'a crash', sub { $node->crash; $node->start; $node });
 		position_survives($node, 'a crash', sub { $node->crash; $node->set_clock(@_); $node->start; $node });
 		counter_being_set($node) if $node->name eq 'portable';
-		$node->set_clock(0);
+		$node->set_clock($past_the_leads);
 
 		my $standby = standby_of($node, 'standby');
 		like($standby->error_of($_), qr/55000: cannot poll on a standby/, "a standby refuses $_")
