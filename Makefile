@@ -183,8 +183,8 @@ DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev lib
 dist: ## pack the source, with the portable edition and PGXN metadata, into build/
 	@packaging/dist.sh $(IDGEN_VERSION) $(DIST_FILES)
 
-npm: build/idgen-portable.sql ## pack the TypeScript library into build/idgen-VERSION.tgz; needs npm
-	@packaging/npm.sh $(IDGEN_VERSION) $(EPOCH_MS) $<
+npm: $(KINDS:%=build/%-portable.sql) ## pack the TypeScript library into build/idgen-VERSION.tgz; needs npm
+	@packaging/npm.sh $(IDGEN_VERSION) $(EPOCH_MS) $^
 
 deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
 	@$(NEED) $(DEB_PACKAGES)

@@ -21,7 +21,7 @@ sed "s/@VERSION@/$version/" packaging/META.json.in >"$tree/META.json"
 # It is made in the copy, so that it has the default epoch, as the source does.
 env -u MAKEFLAGS -u EPOCH_MS make -s --no-print-directory -C "$tree" portable
 mkdir "$tree/portable"
-mv "$tree"/build/idgen-{portable,pg_tle}.sql "$tree/portable/"
+mv "$tree"/build/{idgen,idgen53}-{portable,pg_tle}.sql "$tree/portable/"
 mv "$tree/build/portable" "$tree/portable/extension"
 rm -r "$tree/build"
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: npm.sh VERSION EPOCH_MS PORTABLE_SCRIPT
+# Usage: npm.sh VERSION EPOCH_MS PORTABLE_SCRIPT...
 #
-# Compiles the TypeScript library in build/js, with the two modules that come
+# Compiles the TypeScript library in build/js, with the modules that come
 # from the build, and packs it into build/idgen-VERSION.tgz.
 set -euo pipefail
 
@@ -11,17 +11,19 @@ export npm_config_update_notifier=false npm_config_loglevel=error
 
 rm -rf build/js
 cp -r src/js build/js
-install -D -m 644 "$3" build/js/dist/portable.sql
+install -D -m 644 -t build/js/dist "${@:3}"
 cd build/js
 
 cat >src/epoch.ts <<END
 /** The Unix millisecond from which IDs count. It must be that of the database. */
 export const EPOCH_MS: number = $epoch_ms;
 END
-cat >src/portable.ts <<END
+for script in dist/*.sql; do
+	cat >"src/$(basename "$script" .sql).ts" <<END
 /** One SQL statement that installs or upgrades the portable edition. */
-export const portableSql: string = $(node -p 'JSON.stringify(fs.readFileSync("dist/portable.sql", "utf8"))');
+export const portableSql: string = $(node -p 'JSON.stringify(fs.readFileSync(process.argv[1], "utf8"))' "$script");
 END
+done
 
 npm pkg set "version=$version"
 npm install --no-audit --no-fund --ignore-scripts >/dev/null

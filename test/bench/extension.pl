@@ -41,7 +41,7 @@ figure("Net cost of $_", paired($net, sub { $_[0] - $_[1] }, $_, 'nothing'), 'ns
 target('idgen_next / nextval, net',
 	paired($net, sub { ($_[0] - $_[2]) / ($_[1] - $_[2]) }, qw(idgen_next nextval nothing)), 'x', '<= 0.1');
 target('idgen_next / a clock read alone, net',
-	paired($net, sub { ($_[0] - $_[2]) / ($_[1] - $_[2]) }, 'idgen_next', 'a clock read alone', 'nothing'), 'x', '<= 1.45');
+	paired($net, sub { ($_[0] - $_[2]) / ($_[1] - $_[2]) }, 'idgen_next', 'a clock read alone', 'nothing'), 'x', '<= 1.3');
 
 heading('Bulk, 16 sequence bits, one session');
 my $bulk = race(9, 5_000_000, %rivals);

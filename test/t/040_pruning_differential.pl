@@ -7,6 +7,8 @@ use Idgen::Differential qw(pick random_value);
 use Test::More;
 
 my $count = 4000;
+my $node = Idgen::Differential->create('differential');
+my $ids_per_ms = $node->ids_per_ms;
 
 my @zones = qw(UTC America/New_York Europe/Berlin America/Santiago Pacific/Kiritimati);
 
@@ -72,7 +74,7 @@ sub random_row_comparison
 {
 	my ($case, $time, $negated) = @_;
 	my $literal = random_literal('timestamptz');
-	my $near = "least(greatest(idgen_bound($literal)::numeric + " . pick(-1, 0, 0, 1, 4194303, 4194304)
+	my $near = "least(greatest(idgen_bound($literal)::numeric + " . pick(-1, 0, 0, 1, $ids_per_ms - 1, $ids_per_ms)
 	  . ', -9223372036854775808), 9223372036854775807)::bigint';
 	my $limit = pick(random_value($case, $literal, 'timestamptz'), random_limit($case));
 	my $id = pick(random_value($case, pick($near, $near, $near, 'NULL::bigint'), 'bigint'), 1);
@@ -130,7 +132,6 @@ sub random_case
 	return \%case;
 }
 
-my $node = Idgen::Differential->create('differential');
 my $edge_list = join ',', @edges;
 my $zone_list = join ',', @zones;
 
@@ -140,7 +141,7 @@ INSERT INTO plain (id)
 SELECT DISTINCT id::bigint
 FROM unnest('{$edge_list}'::timestamp[]) edge, unnest('{$zone_list}'::text[]) zone,
      unnest(ARRAY[edge, edge::date]) local,
-     unnest('{-4194305, -4194304, -1, 0, 1, 4194303, 4194304}'::numeric[]) nudge,
+     unnest(ARRAY[-$ids_per_ms - 1, -$ids_per_ms, -1, 0, 1, $ids_per_ms - 1, $ids_per_ms]::numeric[]) nudge,
      LATERAL (SELECT idgen_bound(local AT TIME ZONE zone) + nudge) ids (id)
 WHERE id BETWEEN -9223372036854775808 AND 9223372036854775807
 ORDER BY 1;

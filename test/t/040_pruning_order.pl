@@ -89,7 +89,7 @@ INSERT INTO plain (id)
 SELECT id FROM (
     SELECT idgen_bound(edge + ms * interval '1 ms') + nudge
     FROM unnest('{2020-01-01, 2024-07-01}'::timestamptz[]) edge, generate_series(-15, 15) ms,
-         unnest('{0, 1, 4096, 70000, 4194303}'::int[]) nudge
+         unnest(ARRAY[0, 1, 128, 700, idgen_span('1 ms') - 1]) nudge
     UNION ALL VALUES (NULL), (NULL), (-9223372036854775808), (9223372036854775807)) ids (id)
 ORDER BY hashint8(id);
 SQL

@@ -123,7 +123,7 @@ sub combined_rate
 	my $query = "SELECT min(id), max(id) FROM (SELECT idgen_next() AS id FROM (SELECT generate_series(1, $share)) s) s";
 
 	$_->query_until(qr/sent/, "\\echo sent\n$query;\n") for @sessions;
-	my @ms = map { $_ >> 22 } map { $_->query_until(qr/[|]\d+\n/, '') =~ /(\d+)[|](\d+)/ } @sessions;
+	my @ms = map { int($_ / $nodes[0]->ids_per_ms) } map { $_->query_until(qr/[|]\d+\n/, '') =~ /(\d+)[|](\d+)/ } @sessions;
 	$_->quit for @sessions;
 	return 1000 * $ids / (max(@ms) - min(@ms) + 1);
 }

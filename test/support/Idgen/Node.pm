@@ -65,6 +65,12 @@ sub kind
 	return $self->{kind} // $ENV{IDGEN_KIND} // 'idgen';
 }
 
+sub ids_per_ms
+{
+	my ($self) = @_;
+	return $self->kind eq 'idgen53' ? 1 << 12 : 1 << 22;
+}
+
 sub start
 {
 	my ($self, @options) = @_;

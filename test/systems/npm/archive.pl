@@ -21,9 +21,23 @@ FROM (SELECT hashint8extended(n, 1) & 9223372036854775807, 8 + n % 9 FROM genera
             ('parts', id::text, bits::text, concat_ws(',', p.datacenter, p.worker_id, p.sequence)),
             ('hide', id::text, encode(key, 'hex'), idgen_hide(id, key))) v;
 SQL
+$node->sql('CREATE DATABASE short');
+push @lines, split /\n/, $node->safe_psql('short', <<'SQL');
+CREATE EXTENSION idgen53;
+SELECT concat_ws(E'\t', 'short_' || column1, column2, column3, column4)
+FROM (SELECT hashint8extended(n, 1) & 9007199254740991, 8 + n % 9 FROM generate_series(1, 100) n) s (id, bits),
+     idgen_parts(id, bits) p, floor(extract(epoch FROM idgen_timestamp(id)) * 1000) ms, sha256(int8send(id)) key, LATERAL (
+     VALUES ('timestamp', id::text, '', ms::text), ('bound', ms::text, '', idgen_bound(idgen_timestamp(id))::text),
+            ('parts', id::text, bits::text, concat_ws(',', p.datacenter, p.worker_id, p.sequence)),
+            ('to_text', id::text, '', idgen_to_text(id)), ('from_text', idgen_to_text(id), '', id::text),
+            ('hide', id::text, encode(key, 'hex'), idgen_hide(id, key)), ('reveal', idgen_hide(id, key), encode(key, 'hex'), id::text)) v;
+SQL
 my @vectors = (
 	(map { [ split /\t/ ] } grep { $_ } @lines),
 	[ 'from_text', " 01221H8Q1MMZR\n", '', '38352658567418872' ],
+	[ 'short_from_text', '01221H8Q1MMZR', '', 'error' ],
+	[ 'short_timestamp', '"38352658567418872"', '', 'error' ],
+	[ 'short_bound', '8000000000000', '', '9007199254740992' ],
 	[ 'number', '9007199254740991', '', '007ZZZZZZZZZZ' ],
 	(map { [ 'number', $_, '', 'error' ] } '9007199254740992', '1.5'),
 	(map { [ 'to_text', $_, '', 'error' ] } '', '0x10', '1e3', '9223372036854775808'));
@@ -44,5 +58,6 @@ is_deeply([ map { split ' ' } $page =~ m{<body>(.*)</body>}s ], \@expected, 'and
 
 is($project->run('node_modules/.bin/tsc --noEmit --strict --module nodenext --target es2022 typed.ts'), '', 'TypeScript finds the types');
 is($project->run('node pglite.js'), qq{[1000,"string",true,1000,500]\n}, 'PGlite installs, partitions, reopens, pages, polls and resets');
+is($project->run('node short.js'), qq{[53,"number",true]\n}, 'PGlite installs idgen53, and gives its IDs as numbers');
 
 done_testing();

@@ -60,6 +60,8 @@ sub check_extension
 	is($node->sql(q{SELECT now() - idgen_timestamp(id) BETWEEN '0' AND '1 min' FROM orders}),
 		't', 'the key carries the time');
 	like(slurp_file('/proc/' . $node->keeper_pid . '/maps'), qr{\Q$root\E/\S+/idgen[.]so}, 'made by the installed library');
+	$node->sql('CREATE DATABASE short');
+	is($node->safe_psql('short', 'CREATE EXTENSION idgen53; SELECT idgen_next() < 2 ^ 53'), 't', 'idgen53 makes short IDs');
 	return $node;
 }
 
@@ -74,9 +76,15 @@ sub check_portable
 			SELECT scope, epoch, now() - idgen_timestamp(idgen_next()) < '1 min' FROM idgen_status"),
 		'database|' . $node->status('epoch') . '|t',
 		"the portable edition makes IDs, with the extension's epoch");
-	like(output_of('env', 'LC_ALL=C', 'ls', "$directory/extension"), qr/\Aidgen--[\d.]+--([\d.]+)[.]sql\nidgen--\1[.]sql\nidgen[.]control\z/,
-		'and is there as an extension too, with its update');
-	return like(slurp_file("$directory/idgen-pg_tle.sql"), qr/pgtle[.]install_extension/, 'and for pg_tle');
+	$node->sql('CREATE DATABASE portable53 OWNER owner');
+	is($node->safe_psql('portable53', "SET ROLE owner;\n\\i $directory/idgen53-portable.sql\nSELECT idgen_next() < 2 ^ 53"),
+		't', 'its second script makes short IDs');
+	for my $kind (qw(idgen idgen53))
+	{
+		is(scalar(grep { -s } glob "$directory/extension/$kind\{.control,--?.?.sql}"), 2, "$kind is there as an extension too");
+		like(slurp_file("$directory/$kind-pg_tle.sql"), qr/pgtle[.]install_extension[(]'$kind'/, "$kind is there for pg_tle");
+	}
+	return ok(scalar(() = glob "$directory/extension/idgen--*--*.sql"), 'the extension has its updates');
 }
 
 # Makes a shared registry from an installed script.  Returns its connection string.

@@ -17,8 +17,11 @@ my $archive = basename($ENV{IDGEN_ARCHIVE});
 my $meta = decode_json(slurp_file("$tree/META.json"));
 ok($meta->{$_}, "META.json has $_, which PGXN requires") for qw(abstract license maintainer meta-spec);
 is("$meta->{name}-$meta->{version}.tar.gz", $archive, 'it names the archive');
-is($meta->{provides}{idgen}{version}, $meta->{version}, 'it provides that version');
-ok(-f "$tree/$meta->{provides}{idgen}{$_}", "its $_ is there") for qw(file docfile);
+for my $kind (qw(idgen idgen53))
+{
+	is($meta->{provides}{$kind}{version}, $meta->{version}, "it provides that version of $kind");
+	ok(-f "$tree/$meta->{provides}{$kind}{$_}", "its $_ is there") for qw(file docfile);
+}
 
 command_ok([ 'make', '-C', $tree ], 'make');
 command_ok([ 'make', '-C', $tree, 'install' ], 'make install');

@@ -129,6 +129,18 @@ for my $release (qw(1.1 1.2))
 	};
 }
 
+subtest 'idgen53' => sub {
+	my $short_script = slurp_file('build/idgen53-pg_tle.sql');
+
+	like(owner_error($short_script, $_), qr/cannot install idgen53 in a database that has idgen/, "is refused in $_") for qw(fresh plain);
+	create_database('short');
+	is(owner_error($short_script, 'short'), '', "the file runs, time $_") for 1, 2;
+	$node->as_owner($application =~ s/EXTENSION idgen/EXTENSION idgen53/r, 'short');
+	works('short', 101);
+	is($node->as_owner('SELECT max(id) < 2 ^ 53 FROM events', 'short'), 't', 'its IDs are short');
+	restores('short', 102);
+};
+
 subtest 'removing' => sub {
 	is(owner_error(q{DROP TABLE events; DROP EXTENSION idgen; SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');
 	is($node->as_owner(q{SELECT count(*) FROM pg_proc WHERE proname LIKE 'idgen%'}, 'fresh'), 0, 'and leaves nothing');
