@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use Idgen::Bench qw(bench_node combined_rate figure heading interleave median paired target);
 
 # Nanoseconds for each call, in bursts that stay within the IDs of a millisecond.
-# The pauses between bursts are not counted.
+# Between bursts, other work keeps the processor warm for over a millisecond.
 sub burst_ns
 {
 	my ($session, $call) = @_;
@@ -33,14 +33,14 @@ CREATE FUNCTION long_id() RETURNS bigint AS 'idgen', 'idgen_next' LANGUAGE C;
 
 CREATE FUNCTION burst_ns(statement text, bursts int) RETURNS float8 LANGUAGE sql
 RETURN (SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds) * 1e9
-        FROM (SELECT pg_sleep(0.003), seconds_of(statement) AS seconds FROM generate_series(1, bursts)) s);
+        FROM (SELECT seconds_of('SELECT count(do_nothing()) FROM generate_series(1, 20000)'), seconds_of(statement) AS seconds
+              FROM generate_series(1, bursts)) s);
 SQL
 my $session = $node->background_psql('postgres', timeout => 3600);
 my %calls = (
 	'idgen53' => 'idgen_next()',
 	'64 bits' => 'long_id()',
-	'nextval' => q{nextval(''uncached'')},
-	'a clock read alone' => 'read_clock()');
+	'nextval' => q{nextval(''uncached'')});
 my $net = interleave(31, nothing => burst_ns($session, 'do_nothing()'), map { $_ => burst_ns($session, $calls{$_}) } keys %calls);
 
 figure("Net cost of $_", paired($net, sub { $_[0] - $_[1] }, $_, 'nothing'), 'ns') for sort keys %calls;

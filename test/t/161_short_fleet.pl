@@ -59,6 +59,7 @@ $_->wait_for_ids for @loads;
 $_->stop for @loads;
 is($server->status('state'), 'ready', 'short IDs resume under a lease that fits');
 is(duplicates(map { $_->ids } @loads), 0, 'two servers and a portable database repeat no short ID');
+is(scalar(grep { $_ >= 2**53 } map { $_->ids } @loads), 0, 'all are below 2^53');
 ok(ascending($loads[0]->ids), 'and those of the server rise across its changes of lease');
 
 done_testing();
