@@ -55,7 +55,6 @@ for my $kind (qw(idgen idgen53))
 	my $suffix = $kind =~ s/idgen//r;
 
 	subtest "$kind in the C edition" => sub { passes_regress(Idgen::Node->create("c$suffix", kind => $kind), @all_tests) };
-	next if $suffix;    # the portable generator makes no short IDs yet
 	subtest "$kind in the portable edition" => sub {
 		passes_regress(Idgen::Portable->create_empty("portable$suffix", kind => $kind), grep { !/$needs_library/ } @all_tests);
 	};

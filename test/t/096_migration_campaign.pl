@@ -40,7 +40,7 @@ sub start_server
 	{
 		$node = Idgen::Portable->create_empty($edition);
 	}
-	Idgen::MigrationCampaign::prepare_server($node, $edition eq 'C' ? 'CREATE EXTENSION idgen' : "\\i $script");
+	Idgen::MigrationCampaign::prepare_server($node, $edition eq 'C' ? 'CREATE EXTENSION ' . $node->kind : "\\i $script");
 	return $node;
 }
 

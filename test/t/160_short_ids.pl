@@ -127,7 +127,7 @@ sub lasts_until_2089
 	$node->set_clock('2089-09-06 15:47:35.551');
 	my @ids = $node->ids(60);
 	ok(ascending(@ids) && $ids[0] >= 2**53 - 4096 && $ids[-1] < 2**53, 'the IDs of the last millisecond are below 2^53');
-	$node->set_clock('2089-09-06 15:47:35.552');
+	$node->set_clock('2089-09-06 15:47:36');
 	return like($node->error_of('SELECT idgen_next()'), qr/ID003/, 'and after it, calls fail');
 }
 

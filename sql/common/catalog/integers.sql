@@ -33,7 +33,7 @@ LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    id_digits CONSTANT int := CASE WHEN @IS_SHORT@ THEN 16 ELSE 19 END;
+    id_digits CONSTANT int := @ID_DIGITS@;
     header_size CONSTANT int := 4;
     declared CONSTANT int := modifier - header_size;
     -- The modifier of numeric holds its precision above its scale.

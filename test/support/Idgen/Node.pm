@@ -59,10 +59,12 @@ sub copy
 	return $copy;
 }
 
+sub default_kind { return $ENV{IDGEN_KIND} // 'idgen'; }
+
 sub kind
 {
 	my ($self) = @_;
-	return $self->{kind} // $ENV{IDGEN_KIND} // 'idgen';
+	return $self->{kind} // default_kind();
 }
 
 sub ids_per_ms

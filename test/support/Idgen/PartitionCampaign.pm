@@ -93,7 +93,7 @@ sub set_up
 	set_day($self->{node}, 0);
 	$self->unsubscribe;
 	$self->{node}->sql('SET client_min_messages = error; DROP DATABASE IF EXISTS campaign WITH (FORCE); CREATE DATABASE campaign OWNER owner');
-	$self->as_owner($self->{script} // ($self->{edition} eq 'C' ? 'CREATE EXTENSION idgen' : slurp_file(Idgen::Portable::script())));
+	$self->as_owner($self->{script} // ($self->{edition} eq 'C' ? 'CREATE EXTENSION ' . Idgen::Node::default_kind() : slurp_file(Idgen::Portable::script())));
 
 	# Any row makes a partition count as large.
 	$self->sql('CREATE OR REPLACE FUNCTION idgen_internal.needs_fence(bytes bigint) RETURNS boolean RETURN bytes > 0') if $has->{fenced};

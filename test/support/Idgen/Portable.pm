@@ -13,11 +13,11 @@ use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file system_or_b
 
 my $installation;
 
-# The plain script: that of a node's kind, or without a node that of 64-bit IDs.
+# The plain script: that of a node's kind, or without a node that of the default kind.
 sub script
 {
 	my ($self) = @_;
-	return 'build/' . (ref $self ? $self->kind : 'idgen') . '-portable.sql';
+	return 'build/' . (ref $self ? $self->kind : Idgen::Node::default_kind()) . '-portable.sql';
 }
 
 # Returns a running server on which the owner has run the plain script.  The
