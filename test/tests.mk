@@ -55,6 +55,13 @@ test-assert: TESTS += test/systems/postgres/regress.pl
 test-assert: ## run every test and PostgreSQL's own, or those in TESTS, on a server built with assertions
 	@pg_config=$$(test/support/assert-postgres.sh) && $(MAKE) -s test PG_MAJOR= PG_CONFIG=$$pg_config TESTS='$(TESTS)'
 
+# The tests that assume no layout
+SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,040 041 042 043 044 045 046 048 049_partition \
+	09[0-6] 10[1-4] 11? 12? 13[0-3]))
+
+test-idgen53: ## run the tests of queries, partitions, adoption and polling on 53-bit IDs
+	@IDGEN_KIND=idgen53 $(MAKE) -s test TESTS='$(SHORT_ID_TESTS)' TEST_PROGRAMS='build/fake_clock.so build/stalled_commit.so'
+
 test-installcheck: ## run "make installcheck" against a throwaway server
 	@$(NEED) $(TAP_PACKAGES)
 	@$(SANDBOX) "" $(RUN_TESTS) test/systems/postgres/installcheck.pl
@@ -164,4 +171,4 @@ lint: lint-sql
 format: ## lay out the C files
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: migration-campaign polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format
+.PHONY: test-idgen53 migration-campaign polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format

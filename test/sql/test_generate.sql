@@ -13,6 +13,8 @@ INSERT INTO orders (position) SELECT generate_series(1, 20000);
 SELECT count(*) AS out_of_order
 FROM (SELECT id <= lag(id) OVER (ORDER BY position) AS wrong FROM orders) s WHERE wrong;
 SELECT max(id) = idgen_last() AS is_last FROM orders;
+-- The portable edition may go on in a millisecond that began up to 10 ms ago
+SELECT pg_sleep(0.011) \gset
 SELECT before <= idgen_timestamp(id) AND idgen_timestamp(id) <= after AS true_time
 FROM (SELECT date_trunc('milliseconds', clock_timestamp()) AS before, idgen_next() AS id,
              clock_timestamp() AS after OFFSET 0) s;

@@ -151,6 +151,7 @@ for my $class (qw(Idgen::Node Idgen::Portable))
 		{
 			$node->append_conf('postgresql.conf', "idgen.sequence_bits = $bits");
 			$is_portable ? $node->sql("SELECT idgen_portable.configure(sequence_bits => $bits)") : $node->restart;
+			$node->wait_for_status(q{state = 'ready'});
 			leaves_room_for_backfill($node, $bits);
 		}
 		lasts_until_2089($node);
