@@ -32,13 +32,17 @@ KIND = $(filter $(KINDS),$(subst -, ,$(basename $(@F))))
 INLINE_SQL = awk -v kind=$(KIND) -f sql/inline.awk
 INSTALL_SCRIPTS = $(KINDS:%=build/%--$(EXTENSION_VERSION).sql)
 UPGRADE_SCRIPTS = $(patsubst sql/%,build/%,$(wildcard sql/idgen--*--*.sql))
+
+# An extension loses its migration tools, and gets them back, by an update.
+REMOVE_TOOLS = $(KINDS:%=%--$(EXTENSION_VERSION)--$(EXTENSION_VERSION)-without-tools.sql)
+RESTORE_TOOLS = $(KINDS:%=%--$(EXTENSION_VERSION)-without-tools--$(EXTENSION_VERSION).sql)
 REGISTRY_UPGRADE_SCRIPTS = $(patsubst sql/registry/%,build/%,$(wildcard sql/registry/idgen_registry--*--*.sql))
 
 EXTENSION = idgen
 MODULE_big = idgen
 OBJS = $(patsubst %.c,%.o,$(CORE_SOURCES) $(CLIENT_SOURCES) $(FORMS_SOURCES) $(EXTENSION_SOURCES))
 DATA = $(wildcard sql/extension/*.control)
-DATA_built = build/idgen53.control $(INSTALL_SCRIPTS) $(UPGRADE_SCRIPTS) \
+DATA_built = build/idgen53.control $(INSTALL_SCRIPTS) $(UPGRADE_SCRIPTS) $(addprefix build/,$(REMOVE_TOOLS) $(RESTORE_TOOLS)) \
 	build/idgen_registry.control build/idgen_registry--$(REGISTRY_FORMAT).sql $(REGISTRY_UPGRADE_SCRIPTS) \
 	build/idgen-registry.sql build/idgen-registry-upgrade.sql $(KINDS:%=build/%-portable.sql)
 REGRESS = $(sort $(patsubst test/sql/%.sql,%,$(wildcard test/sql/*.sql)))
@@ -99,6 +103,12 @@ build/idgen53.control: idgen.control | build/epoch_ms
 $(INSTALL_SCRIPTS): $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,CREATE EXTENSION $(KIND),sql/extension/idgen.sql)
 
+$(REMOVE_TOOLS:%=build/%): $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,CALL idgen_remove_tools(),sql/extension/without_tools.sql)
+
+$(RESTORE_TOOLS:%=build/%): $(SQL_SOURCES) build/epoch_ms
+	$(call extension_script,ALTER EXTENSION $(KIND) UPDATE,sql/extension/idgen.sql)
+
 $(UPGRADE_SCRIPTS): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	$(call extension_script,ALTER EXTENSION idgen UPDATE,$<)
 
@@ -124,7 +134,8 @@ PORTABLE_SCRIPTS = $(KINDS:%=build/%-portable.sql) $(KINDS:%=build/%-pg_tle.sql)
 PORTABLE_CONTROLS = $(KINDS:%=build/portable/%.control)
 PORTABLE_INSTALLS = $(KINDS:%=build/portable/%--$(EXTENSION_VERSION).sql)
 PORTABLE_UPGRADES = $(patsubst sql/%,build/%,$(wildcard sql/portable/idgen--*--*.sql))
-PORTABLE_EXTENSION = $(PORTABLE_CONTROLS) $(PORTABLE_INSTALLS) $(PORTABLE_UPGRADES)
+PORTABLE_EXTENSION = $(PORTABLE_CONTROLS) $(PORTABLE_INSTALLS) $(PORTABLE_UPGRADES) \
+	$(addprefix build/portable/,$(REMOVE_TOOLS) $(RESTORE_TOOLS))
 PORTABLE_DIRECTORY = $(DESTDIR)$(shell $(PG_CONFIG) --sharedir)/extension
 FILL_IN = sed -e 's/@EPOCH_MS@/$(EPOCH_MS)/g' -e 's/@VERSION@/$(EXTENSION_VERSION)/g'
 
@@ -141,6 +152,14 @@ $(PORTABLE_SCRIPTS): $(SQL_SOURCES) idgen.control build/epoch_ms
 $(PORTABLE_INSTALLS): $(SQL_SOURCES) build/epoch_ms
 	@mkdir -p $(@D)
 	$(call extension_script,CREATE EXTENSION $(KIND),sql/portable/extension.sql | $(FILL_IN))
+
+$(REMOVE_TOOLS:%=build/portable/%): $(SQL_SOURCES) build/epoch_ms
+	@mkdir -p $(@D)
+	$(call extension_script,CALL idgen_remove_tools(),sql/portable/without_tools.sql)
+
+$(RESTORE_TOOLS:%=build/portable/%): $(SQL_SOURCES) build/epoch_ms
+	@mkdir -p $(@D)
+	$(call extension_script,ALTER EXTENSION $(KIND) UPDATE,sql/portable/extension.sql | $(FILL_IN))
 
 $(PORTABLE_UPGRADES): build/%: sql/% $(SQL_SOURCES) build/epoch_ms
 	@mkdir -p $(@D)

@@ -4,6 +4,9 @@
 # it is installed.  A line "\ir FILE" is replaced by that file, and "\if :NAME",
 # "\else" and "\endif" choose lines by a constant of layout.txt.  Each @NAME@ is
 # replaced by that constant's value for the kind of ID.
+#
+# A line "\objects PART FILE" is replaced by what objects.awk lists for that file.
+# It reads the output of "-v with_paths=1", in which "\path" lines name the source.
 
 function fail(message) {
 	print message >"/dev/stderr"
@@ -32,9 +35,22 @@ function is_true(variable,    name) {
 	return constants[name] == "true"
 }
 
+function list_objects(part, path) {
+	fflush()
+	if (system("awk -v kind=" kind " -v with_paths=1 -f sql/inline.awk " path \
+		" | awk -v part=" part " -f sql/objects.awk") != 0)
+		fail("could not list the objects of " path)
+}
+
+function mark_path(path) {
+	if (with_paths)
+		print "\\path " path
+}
+
 function inline(path,    directory, is_skipping, line, status, words) {
 	directory = path
 	sub(/[^\/]*$/, "", directory)
+	mark_path(path)
 	while ((status = (getline line <path)) > 0) {
 		split(line, words, " ")
 		if (words[1] == "\\if")
@@ -47,8 +63,11 @@ function inline(path,    directory, is_skipping, line, status, words) {
 			continue
 		else if (words[1] == "\\ir") {
 			inline(directory words[2])
+			mark_path(path)
 			print ""
-		} else
+		} else if (words[1] == "\\objects")
+			list_objects(words[2], directory words[3])
+		else
 			print with_constants(line)
 	}
 	if (status < 0)

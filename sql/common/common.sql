@@ -26,4 +26,6 @@
 \ir swap/swap.sql
 \ir widen/widen.sql
 \ir adopt/adopt.sql
+\ir adopt/idle.sql
 \ir backfill.sql
+\ir remove/remove.sql

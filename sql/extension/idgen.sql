@@ -11,4 +11,5 @@
 \ir ../common/common.sql
 \ir ../common/reservation.sql
 \ir ../common/dump.sql
+\ir ../common/remove/extension.sql
 \ir privileges.sql

@@ -1,2 +1,3 @@
 \ir edition.sql
 \ir ../common/dump.sql
+\ir ../common/remove/extension.sql

@@ -20,6 +20,9 @@ $script$;
     update_from_1_2 constant pg_catalog.text := $script$
 \ir idgen--1.2--1.3.sql
 $script$;
+    remove_tools constant pg_catalog.text := $script$
+\ir without_tools.sql
+$script$;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
 
@@ -34,7 +37,7 @@ BEGIN
             HINT = 'Upgrade it with the file @EXTENSION@-portable.sql.';
     END IF;
 
-    versions := ARRAY(SELECT version FROM pgtle.available_extension_versions() WHERE name = '@EXTENSION@');
+    versions := ARRAY(SELECT version FROM pgtle.available_extension_versions() WHERE name = '@EXTENSION@' AND version ~ '^[0-9.]+$');
     IF versions = '{}' THEN
         PERFORM pgtle.install_extension('@EXTENSION@', '@VERSION@', '@ID_BITS@-bit, time-ordered, fleet-wide unique IDs', script);
     ELSIF EXISTS (SELECT FROM unnest(versions) v WHERE string_to_array(v, '.')::int[] > string_to_array('@VERSION@', '.')::int[]) THEN
@@ -52,6 +55,11 @@ BEGIN
         PERFORM pgtle.install_update_path('@EXTENSION@', '1.1', '@VERSION@', update_from_1_1);
         PERFORM pgtle.install_update_path('@EXTENSION@', '1.2', '@VERSION@', update_from_1_2);
         PERFORM pgtle.set_default_version('@EXTENSION@', '@VERSION@');
+    END IF;
+
+    IF '@VERSION@' <> ALL (versions) THEN
+        PERFORM pgtle.install_update_path('@EXTENSION@', '@VERSION@', '@VERSION@-without-tools', remove_tools);
+        PERFORM pgtle.install_update_path('@EXTENSION@', '@VERSION@-without-tools', '@VERSION@', script);
     END IF;
 
     -- A migration tool's transaction goes on after this statement.

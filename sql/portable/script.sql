@@ -3,7 +3,8 @@
 --
 -- Run this file as the owner of the database.  It installs idgen into the first
 -- schema of the search_path, or upgrades it where it is.  The file is a single
--- statement, so it succeeds or changes nothing.
+-- statement, so it succeeds or changes nothing.  If idgen_remove_tools() has removed
+-- the migration tools, they stay out unless you SET idgen_portable.install_tools = on.
 DO $install$
 DECLARE
     caller_settings constant pg_catalog.jsonb := (
@@ -12,6 +13,7 @@ DECLARE
     target pg_catalog.name := pg_catalog.current_schema();
     foreign_object pg_catalog.record;
     has_run boolean;
+    wants_tools boolean;
     stored_epoch_ms bigint;
     failure_detail pg_catalog.text;
     failure_hint pg_catalog.text;
@@ -31,12 +33,14 @@ $script$;
 $script$;
     script pg_catalog.text := $script$
 \ir edition.sql
+\ir removal.sql
 $script$;
     after_1_2 constant pg_catalog.text := $script$
 \ir ../upgrade/1.2-after.sql
 $script$;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
+    wants_tools := coalesce(nullif(current_setting('idgen_portable.install_tools', true), ''), 'off');
 
     IF current_setting('server_version_num')::int < 150000 THEN
         RAISE feature_not_supported USING MESSAGE = 'idgen needs PostgreSQL 15 or later';
@@ -97,6 +101,8 @@ BEGIN
                 script := before_1_2 || before_1_3 || script || after_1_2;
             ELSIF idgen_portable.version() = '1.2' THEN
                 script := check_1_2_is_idle || before_1_3 || script;
+            ELSIF to_regprocedure('idgen_internal.check_no_migration()') IS NULL AND NOT wants_tools THEN
+                script := script || 'SELECT idgen_internal.drop_tools(may_be_in_use => false);';
             END IF;
         END IF;
 

@@ -60,12 +60,13 @@ sub works
 
 sub restores
 {
-	my ($database, $rows) = @_;
+	my ($database, $rows, $copy) = @_;
 
-	$node->sql("CREATE DATABASE ${database}_restored OWNER owner");
-	is($node->error_of(dump_of($database), "${database}_restored"), '', "$database: a dump loads into an empty database");
-	$node->safe_psql("${database}_restored", 'GRANT ALL ON events TO owner');
-	return works("${database}_restored", $rows);
+	$copy //= "${database}_restored";
+	$node->sql("CREATE DATABASE $copy OWNER owner");
+	is($node->error_of(dump_of($database), $copy), '', "$database: a dump loads into an empty database");
+	$node->safe_psql($copy, 'GRANT ALL ON events TO owner');
+	return works($copy, $rows);
 }
 
 sub register_release
@@ -142,7 +143,16 @@ subtest 'idgen53' => sub {
 };
 
 subtest 'removing' => sub {
-	is(owner_error(q{DROP TABLE events; DROP EXTENSION idgen; SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');
+	my $with_tools = $node->as_owner($members, 'fresh');
+
+	is(owner_error('CALL idgen_remove_tools()', 'fresh'), '', "the tools' removal succeeds, time $_") for 1, 2;
+	like(owner_error(q{CALL idgen_migrate('events', 'id')}, 'fresh'), qr/42883/, 'the tools are gone');
+	works('fresh', 102);
+	restores('fresh', 103, 'without_tools');
+	is(owner_error("$script ALTER EXTENSION idgen UPDATE", 'fresh'), '', 'the file runs without the tools, and an update follows');
+	is($node->as_owner($members, 'fresh'), $with_tools, 'the update puts the tools back');
+
+	is(owner_error(q{DROP TABLE events; CALL idgen_uninstall(); SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');
 	is($node->as_owner(q{SELECT count(*) FROM pg_proc WHERE proname LIKE 'idgen%'}, 'fresh'), 0, 'and leaves nothing');
 };
 
