@@ -11,7 +11,7 @@ PROGRAM_PACKAGES = $(BUILD_PACKAGES) pkgconf libpq-dev libmicrohttpd-dev libjans
 TAP_PACKAGES = $(PROGRAM_PACKAGES) libipc-run-perl
 FUZZ_PACKAGES = $(PROGRAM_PACKAGES) clang libclang-rt-dev
 TEST_PACKAGES = $(TAP_PACKAGES) $(FUZZ_PACKAGES) curl nginx nodejs openssl pgbouncer prometheus \
-	prometheus-postgres-exporter python3 socat wrk
+	prometheus-postgres-exporter python3 python3-psycopg socat wrk
 LINT_PACKAGES = $(PROGRAM_PACKAGES) clang-format clang-tidy shellcheck libperl-critic-perl
 
 UNIT_PROGRAMS = $(UNITS:%=build/asan/%) build/tsan/threads
@@ -106,10 +106,10 @@ portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels 
 POLLING_ROWS = 10000000
 POLLING_SEED = 1
 
-polling-campaign: ## poll POLLING_ROWS rows in each edition under kills, against a ledger
+polling-campaign: ## poll and consume POLLING_ROWS rows in each edition under kills, against a ledger
 	@$(NEED) $(TAP_PACKAGES)
 	@POLLING_ROWS=$(POLLING_ROWS) POLLING_SEED=$(POLLING_SEED) \
-		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/103_polling_ledger.pl
+		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/103_polling_ledger.pl test/t/146_consumer_ledger.pl
 
 CAMPAIGN_SEEDS = 1-40
 CAMPAIGN_DAYS = 40

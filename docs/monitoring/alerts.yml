@@ -93,5 +93,18 @@ groups:
     rules:
       - alert: IdgenHorizonOld
         expr: idgen_horizon_age_seconds > 300
+        for: 2m
         labels: {severity: warning}
-        annotations: {summary: "An open transaction keeps new rows from the readers that poll by ID"}
+        annotations: {summary: "Open transactions keep new rows from consumers and from readers that poll by ID"}
+
+      - alert: IdgenConsumerLagging
+        expr: idgen_consumer_lag_seconds > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Consumer {{ $labels.consumer }} of {{ $labels.source }} is over five minutes behind"}
+
+      - alert: IdgenConsumersUnreadable
+        expr: idgen_consumer_unreadable == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The lag of the consumers of {{ $labels.source }} is not known"}

@@ -25,9 +25,21 @@ idgen:
 
 idgen_horizon:
   query: |
-    SELECT coalesce(extract(epoch FROM now() - min(since)), 0) AS age_seconds FROM idgen_horizon_holders()
+    SELECT extract(epoch FROM idgen_horizon_age()) AS age_seconds WHERE NOT pg_is_in_recovery()
   metrics:
-    - age_seconds: {usage: GAUGE, description: How long one transaction has held the horizon back.}
+    - age_seconds: {usage: GAUGE, description: How far open transactions keep the horizon behind the clock.}
+
+idgen_consumer:
+  query: |
+    SELECT source::text, coalesce(consumer, '') AS consumer, coalesce(extract(epoch FROM lag), 0) AS lag_seconds,
+           (error IS NOT NULL)::int AS unreadable
+    FROM idgen_consumers
+    WHERE NOT pg_is_in_recovery()
+  metrics:
+    - source: {usage: LABEL, description: The table.}
+    - consumer: {usage: LABEL, description: The consumer's name.}
+    - lag_seconds: {usage: GAUGE, description: The age of the oldest row that the consumer has not read.}
+    - unreadable: {usage: GAUGE, description: Whether the table's consumers could not be read.}
 
 # Every table with a policy, and every other that is partitioned by a range of a
 # column whose default is idgen_next().

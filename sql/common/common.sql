@@ -20,6 +20,7 @@
 \ir catalog/source_text.sql
 \ir catalog/keys.sql
 \ir run/arguments.sql
+\ir consumers/consumers.sql
 \ir partitions/partitions.sql
 \ir check/check.sql
 \ir revert.sql

@@ -62,6 +62,7 @@ GRANT REFERENCES ON @extschema@.idgen_status TO PUBLIC;
 GRANT SELECT, UPDATE ON SEQUENCE idgen_internal.@EXTENSION@_epoch_ms_must_match_the_dump TO PUBLIC;
 GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
 GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_owner;
+GRANT SELECT ON SEQUENCE idgen_internal.latest_accepted_position, idgen_internal.earlier_accepted_position TO PUBLIC;
 
 -- A privilege to write a whole table or view would also allow locking it against everybody.
 GRANT SELECT ON @extschema@.idgen_partitioning, idgen_internal.policy_triggers, idgen_internal.own_runs,
@@ -74,3 +75,4 @@ GRANT UPDATE (stage, done_pages, total_pages, file, mark, steps, replays, differ
 GRANT INSERT (policy_id, table_id) ON idgen_internal.new_runs TO PUBLIC;
 GRANT UPDATE (last_run, last_error, kept, remedies, was_canceled) ON idgen_internal.own_runs TO PUBLIC;
 GRANT SELECT ON idgen_internal.maintenance_runs TO pg_monitor;
+GRANT SELECT ON @extschema@.idgen_consumers, idgen_internal.consumed_tables TO PUBLIC;

@@ -7,6 +7,7 @@
 \ir pruning.sql
 \ir forms.sql
 \ir polling.sql
+\ir consumers.sql
 \ir ../common/polling.sql
 \ir ../common/common.sql
 \ir ../common/reservation.sql

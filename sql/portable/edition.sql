@@ -14,6 +14,7 @@
 \ir forms.sql
 \ir horizon.sql
 \ir polling.sql
+\ir consumers.sql
 \ir ../common/polling.sql
 \ir ../common/common.sql
 \ir privileges.sql

@@ -400,6 +400,7 @@ BEGIN
     PERFORM setval('idgen_internal.settled_bound', 0);
     PERFORM setval('idgen_internal.pending_bound', 0);
     PERFORM setval('idgen_internal.last_horizon', 0);
+    PERFORM idgen_internal.note_accepted_clock(last_safe_id);
     RAISE WARNING 'new IDs sort before some older ones' USING
         HINT = format('Set each reader that polls by ID back to position %s, if it is past that.',
                       last_safe_id);

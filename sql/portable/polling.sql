@@ -38,12 +38,25 @@ $$;
 COMMENT ON FUNCTION idgen_internal.first_unseen(text, bigint, bigint, int, bigint[]) IS
     'the lowest ID that the query finds under a new snapshot and that is not among those seen';
 
+CREATE OR REPLACE FUNCTION idgen_internal.gap_ahead(row_type regtype, key name, after bigint, below bigint)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := (SELECT t.typrelid FROM pg_type t WHERE t.oid = row_type);
+    retired CONSTANT bigint := idgen_internal.retired_position(source, key);
+BEGIN
+    RETURN CASE WHEN after > 0 AND after < retired AND retired < below THEN retired END;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.gap_ahead(regtype, name, bigint, bigint) IS
+    'the highest ID that retention has removed, if a poll would pass it; or null';
+
 -- The horizon holds only for a new snapshot.  But the caller may join our rows to
 -- others under its old one, and would drop a row whose partner it cannot see.  So
 -- this function is stable, which gives it the caller's snapshot, and it ends
 -- before the first row that only a new one shows.  A query for no rows first takes
 -- the locks: whoever it waits for may rewrite a partition, which then looks empty
--- to the old snapshot.
+-- to the old snapshot.  It may also retire one, and then the rows end at the gap.
 --
 -- With a low estimate, a bitmap scan would sort the whole backlog for each batch.
 CREATE OR REPLACE FUNCTION @extschema@.idgen_poll(source anyelement, after bigint, max_rows int DEFAULT 1000,
@@ -56,6 +69,7 @@ DECLARE
     row_query pg_catalog.text;
     id_query pg_catalog.text;
     seen bigint[];
+    gap bigint;
 BEGIN
     IF max_rows IS NULL OR max_rows OPERATOR(pg_catalog.<) 1 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'max_rows must be at least 1';
@@ -69,11 +83,19 @@ BEGIN
     row_query := idgen_internal.poll_query(row_type, key, '*');
 
     EXECUTE row_query USING after, below, 0;
+    gap := idgen_internal.gap_ahead(row_type, key, after, below);
+    below := coalesce(gap, below);
     IF idgen_internal.is_stale(pg_catalog.pg_current_snapshot()) THEN
         id_query := idgen_internal.poll_query(row_type, key, pg_catalog.format('%I::bigint', key));
         EXECUTE pg_catalog.format('SELECT ARRAY(%s)', id_query) INTO seen USING after, below, max_rows;
         below := coalesce(idgen_internal.first_unseen(id_query, after, below, max_rows, seen), below);
     END IF;
     RETURN QUERY EXECUTE row_query USING after, below, max_rows;
+    IF NOT FOUND AND gap IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = pg_catalog.format('cannot poll after %s, which retention has overtaken', after),
+            DETAIL = 'Rows that follow this position have been removed.',
+            HINT = pg_catalog.format('To go on without them, resume at position %s.', gap);
+    END IF;
 END
 $$;

@@ -52,6 +52,9 @@ typedef struct IdgenGenerator
 	_Atomic uint64_t seed;
 	_Atomic int64_t opened_word;
 
+	/* Where the last accepted clock set the word back to, or 0 */
+	_Atomic int64_t rewound_to_ms;
+
 	/* The rest is written only by draws that leave the fast path. */
 	alignas(IDGEN_CACHE_LINE) _Atomic int64_t sequence_waits;
 	_Atomic int64_t clock_waits;

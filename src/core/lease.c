@@ -139,7 +139,11 @@ on_claimed(IdgenLeaseState *state, const IdgenReply *reply, IdgenTimes now,
 
 	retire_lease(state, true);
 	if (rewind)
+	{
+		/* Who sees the second store must find no horizon from before. */
 		idgen_generator_set_last_ms(state->generator, lease->floor_ms - 1);
+		atomic_store(&state->generator->rewound_to_ms, lease->floor_ms);
+	}
 	idgen_generator_open(state->generator, lease->worker_id, lease->floor_ms,
 						 lease->ceiling_ms);
 

@@ -23,7 +23,7 @@ BEGIN
     IF language = 'sql' THEN
         -- This checks the body under the function's own settings.
         EXECUTE pg_get_functiondef(routine);
-    ELSE
+    ELSIF language <> 'c' THEN
         RETURN QUERY
         SELECT concat('line ' || c.lineno || ' of the body: ', c.level, ': ', c.message,
                       ' (' || c.detail || ')')

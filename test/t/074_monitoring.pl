@@ -29,6 +29,7 @@ $node->sql(
 	  SELECT idgen_set_partitioning('with_policy', '1 day', ahead => '20 days');
 	  SELECT idgen_create_partitions('without_policy', '1 day', now(), now() + interval '10 days');
 	  SELECT idgen_create_partitions('with_gap', '1 day', now() + interval '2 days', now() + interval '10 days');
+	  CREATE INDEX ON with_policy (id); ALTER TABLE with_policy ALTER id SET NOT NULL; SELECT idgen_create_consumer('with_policy', 'stopped');
 	  INSERT INTO with_policy DEFAULT VALUES});
 {
 	local @ENV{qw(PGHOST PGPORT DC PASSWORD)} = ($node->host, $node->port, 1, 'secret');
@@ -61,6 +62,7 @@ $node->set_clock(30);
 my %metrics = (scrape('server', 'postgres'), scrape('registry', 'ids'));
 $writer->quit;
 cmp_ok($metrics{idgen_horizon_age_seconds}, '>', 29, 'an open transaction shows in the age of the horizon');
+cmp_ok($metrics{idgen_consumer_lag_seconds}, '>', 29, "an unread row shows in its consumer's lag");
 is("@metrics{qw(idgen_ready idgen_embedded idgen_ids_issued_total idgen_clock_lead_seconds)}",
 	'1 1 2 0', 'a pg_monitor role exports the state of a server');
 is(join(' ', map { $metrics{"idgen_registry_$_"} } qw(worker_ids worker_ids_held detects_failover copy_age_seconds)),

@@ -97,7 +97,7 @@ sub rights_of_web
 
 my $c = Idgen::Node->create('c');
 my $portable = Idgen::Portable->create_empty('portable');
-my $portable_definers = 'home.idgen_(next|next_batch|last|accept_clock|read_status)[(]|idgen_internal.(current_state|is_held|bound_for_poll|bound_for_caller)[(]';
+my $portable_definers = 'home.idgen_(next|next_batch|last|accept_clock|read_status)[(]|idgen_internal.(current_state|consumers_for_monitor|is_held|bound_for_poll|bound_for_caller)[(]';
 my $script = slurp_file(Idgen::Portable::script());
 my %installs = (
 	'C edition' => [ $c, 'CREATE EXTENSION idgen SCHEMA home', 'none$' ],

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Polling qw(in_each_edition);
-use Idgen::Process;
+use Idgen::PollingCampaign qw(start_scripts start_loop signal_sessions commit_prepared);
 use Idgen::Util qw(wait_for);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -16,48 +16,9 @@ my $scripts = 'test/support/data/polling';
 my @readers = qw(poll horizon unguarded);
 my ($node, $clock_offset);
 
-# A client of pgbench stops at its first error, so start them anew, with the next seed.
-sub start_clients
-{
-	my (@options) = @_;
-
-	return Idgen::Process->start(
-		[   'sh', '-c', 'seed=$0; while :; do pgbench -n -T 1 --random-seed=$((seed += 1)) "$@" >/dev/null || sleep 0.1; done',
-			1_000_000 * $seed, @options, $node->connstr('postgres') . ' application_name=load'
-		]);
-}
-
-sub start_reader
-{
-	my ($reader) = @_;
-	my $file = PostgreSQL::Test::Utils::tempdir() . '/read.sql';
-
-	append_to_file($file, "CALL read_events('$reader');\n\\sleep 5 ms\n");
-	return start_clients('-f', $file);
-}
-
-sub signal_sessions
-{
-	my ($function) = @_;
-	my $fraction = rand;
-
-	return $node->sql(
-		"SELECT setseed($fraction); SELECT $function(pid) FROM pg_stat_activity WHERE application_name = 'load' AND random() < 0.15");
-}
-
-# Commits the prepared transactions that have lost their client.  One may be in progress.
-sub commit_prepared
-{
-	my ($age) = @_;
-
-	return $node->psql('postgres',
-		"SELECT format('COMMIT PREPARED %L', gid) FROM pg_prepared_xacts WHERE prepared <= now() - interval '$age' \\gexec",
-		on_error_stop => 0);
-}
-
 my @faults = (
-	sub { signal_sessions('pg_cancel_backend') },
-	sub { signal_sessions('pg_terminate_backend') },
+	sub { signal_sessions($node, 'pg_cancel_backend') },
+	sub { signal_sessions($node, 'pg_terminate_backend') },
 	sub { $node->set_clock($clock_offset += rand(0.1) - 0.05) });
 
 # Every twelfth fault is a crash.  The pause only sets their rate.
@@ -68,7 +29,7 @@ sub run_faults
 	while ($faults < 20 || $node->sql("SELECT coalesce(sum(events), 0) < $wanted_rows FROM ledger") eq 't')
 	{
 		usleep(200_000);
-		commit_prepared('1 s');
+		commit_prepared($node, '1 s');
 		if (++$faults % 12 == 0)
 		{
 			$node->crash;
@@ -85,7 +46,7 @@ sub run_faults
 sub drain
 {
 	$node->wait_until(q{NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'load')});
-	commit_prepared('-1 min');
+	commit_prepared($node, '-1 min');
 	for my $reader (@readers)
 	{
 		wait_for(
@@ -120,9 +81,8 @@ in_each_edition(
 		$node->sql(slurp_file("$scripts/schema.sql"));
 
 		my @clients = (
-			start_clients(qw(-c 6 -D), 'batch=' . ($ENV{POLLING_ROWS} ? 10_000 : 1000),
-				map { ('-f', "$scripts/$_") } qw(insert.sql@8 slow.sql@4 early.sql@2 parallel.sql prepared.sql)),
-			map { start_reader($_) } @readers);
+			start_scripts($node, 6, qw(insert.sql@8 slow.sql@4 early.sql@2 parallel.sql prepared.sql)),
+			map { start_loop($node, "CALL read_events('$_')", 5) } @readers);
 		my $faults = run_faults();
 		$_->finish('KILL') for @clients;
 

@@ -110,6 +110,7 @@ BEGIN
     JOIN pg_proc f ON f.oid = t.tgfoid
     WHERE t.tgrelid = rel
       AND t.tgtype & for_each_row <> 0
+      AND f.oid <> 'idgen_internal.refuse_missable_row()'::regprocedure
       AND f.prosrc ~* 'tg_(table_name|relname|relid)';
 
     RETURN QUERY SELECT idgen_internal.swap_warnings(ARRAY[rel], '{}');

@@ -195,6 +195,7 @@ BEGIN
           AND g.tgparentid = 0
           AND g.tgenabled <> 'D'
           AND g.tgname NOT IN ('idgen_migration', 'idgen_partitioning')
+          AND g.tgfoid <> 'idgen_internal.refuse_missable_row()'::regprocedure
     LOOP
         transition_tables := concat('OLD TABLE ' || quote_ident(t.tgoldtable),
                                     ' NEW TABLE ' || quote_ident(t.tgnewtable));

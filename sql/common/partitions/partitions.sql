@@ -7,6 +7,7 @@
 --   5. A stream of changes that would lose rows is refused or reported (streams.sql).
 --   6. No row is copied or deleted, so no reader misses one, whatever its snapshot (repair.sql).
 --   7. A run gets its locks under steady traffic, and aborts no transaction (../run/locks.sql).
+--   8. No reader by ID passes over retired rows in silence (readers.sql).
 --
 -- plan.sql finds the steps that a table needs, and maintain.sql runs them.
 
@@ -23,6 +24,7 @@
 \ir create.sql
 \ir stranded.sql
 \ir repair.sql
+\ir readers.sql
 \ir retire.sql
 \ir plan.sql
 \ir status.sql

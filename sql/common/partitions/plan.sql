@@ -338,6 +338,11 @@ BEGIN
         RETURN NEXT idgen_internal.new_step('seal', p.parent);
     END IF;
     FOR s IN SELECT * FROM idgen_internal.expired_partitions(observed) LOOP
+        IF s.kind <> 'keep' AND EXISTS (SELECT FROM idgen_internal.consumed_above(s.partition)) THEN
+            result := idgen_internal.as_owner(
+                p.parent, format('idgen_internal.unless_unread(%L)', s));
+            s := coalesce(idgen_internal.outcome(s, result), s);
+        END IF;
         IF s.kind <> 'keep' AND EXISTS (SELECT FROM idgen_internal.foreign_keys_to(s.partition))
         THEN
             result := idgen_internal.as_owner(

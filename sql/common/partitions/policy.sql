@@ -153,7 +153,8 @@ DECLARE
         'uncounted', p.uncounted,
         'serial_until', p.serial_until,
         'referrers', p.referrers,
-        'referrer_lost_at', p.referrer_lost_at));
+        'referrer_lost_at', p.referrer_lost_at,
+        'retired', p.retired));
 BEGIN
     IF p.known IS NOT NULL THEN
         EXECUTE format('COMMENT ON TRIGGER %I ON %s IS %L',

@@ -243,8 +243,19 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     partition CONSTANT regclass := s.partition;
+    report idgen_internal.step;
     key name;
 BEGIN
+    IF s.kind <> 'finish detach' THEN
+        report := idgen_internal.keep_if_unread(s);
+        IF report.kind = 'keep' THEN
+            RAISE restrict_violation USING
+                MESSAGE = report.note,
+                HINT = ltrim(report.remedy, '- ');
+        END IF;
+        PERFORM idgen_internal.record_retired(s);
+    END IF;
+
     IF s.kind <> 'drop' OR EXISTS (SELECT FROM idgen_internal.foreign_keys_to(partition)) THEN
         EXECUTE format('ALTER TABLE %s DETACH PARTITION %s %s', s.parent::regclass, partition,
                        CASE s.kind WHEN 'finish detach' THEN 'FINALIZE' END);
@@ -330,6 +341,7 @@ AS $$
 DECLARE
     p CONSTANT idgen_internal.policy := idgen_internal.observe(idgen_internal.policy_of(s.parent));
     cause text;
+    hint text;
     k pg_constraint;
 BEGIN
     IF s IN (SELECT e FROM idgen_internal.expired_partitions(p) e) THEN
@@ -347,6 +359,10 @@ EXCEPTION
         ORDER BY named.oid IS NULL
         LIMIT 1;
         RETURN idgen_internal.keep_for_key(s, k);
+    WHEN restrict_violation THEN
+        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+        RETURN idgen_internal.new_step('keep', s.parent, s.partition, s.ids,
+                                       note => SQLERRM, remedy => '-- ' || hint);
     WHEN dependent_objects_still_exist THEN
         GET STACKED DIAGNOSTICS cause = PG_EXCEPTION_DETAIL;
         RETURN idgen_internal.keep(

@@ -31,7 +31,9 @@ BEGIN
         uncounted tstzmultirange,
         serial_until timestamptz,
         referrers text[],
-        referrer_lost_at timestamptz);
+        referrer_lost_at timestamptz,
+
+        retired jsonb);  -- the highest IDs that were removed; see readers.sql
     COMMENT ON TYPE idgen_internal.policy IS 'the partitioning policy of a table, with its seal';
 
     -- The kinds 'keep' and 'fail' only report.  With an error_code, they make the run fail.

@@ -17,6 +17,7 @@
 #include "extension/functions/refusal.h"
 #include "extension/keeper/restart_order.h"
 #include "extension/kind.h"
+#include "extension/polling/accepted_clock.h"
 #include "extension/polling/in_flight.h"
 #include "extension/settings.h"
 #include "extension/shared_memory.h"
@@ -363,11 +364,16 @@ accept_clock_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 	/* Just after a start, only the registry knows that the clock is behind. */
 	await_keeper(IDGEN_DRAW_NO_LEASE, deadline_at);
 	if (current_view().status != IDGEN_DRAW_CLOCK_BEHIND)
+	{
+		/* The clock may have been accepted in another database. */
+		idgen_record_accepted_clock();
 		PG_RETURN_BOOL(false);
+	}
 
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
 	await_keeper(IDGEN_DRAW_CLOCK_BEHIND, deadline_at);
+	idgen_record_accepted_clock();
 	warn_readers(idgen_kind_bound(kind, clock_ms) - 1);
 	PG_RETURN_BOOL(true);
 }

@@ -42,6 +42,22 @@ idgen_check_can_poll(void)
 			errhint("Use READ COMMITTED."));
 }
 
+void
+idgen_check_position(IdgenKind kind, int64 after)
+{
+	if (idgen_generator_is_open() &&
+		after >= idgen_kind_first_id_from(kind, idgen_lowest_next_id()) &&
+		idgen_kind_ms(kind, after) > idgen_wall_clock().ms)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot poll after %lld, which is ahead of the new IDs",
+				   (long long) after),
+			errdetail(
+				"The position is from another server, or from before the clock was set back."),
+			errhint(
+				"After idgen_accept_clock(), go on from the position that its warning gave."));
+}
+
 /*
  * Return the last value of the millisecond before the horizon's.  No generator
  * makes that value, so a caller misses no row whether it compares with < or <=.

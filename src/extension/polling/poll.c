@@ -20,11 +20,11 @@
 #include "extension/polling/horizon.h"
 #include "extension/polling/in_flight.h"
 #include "extension/polling/key_column.h"
-#include "extension/shared_memory.h"
-#include "system/clock.h"
 
 typedef struct Poll
 {
+	Oid row_type;
+	const char *requested_key;
 	const char *table; /* quoted, as is the key */
 	const char *key;
 	int64 after;
@@ -126,14 +126,18 @@ first_unseen(const Poll *poll)
  *
  * The locks come first.  Whoever we wait for may rewrite a partition, which
  * then looks empty to the old snapshot, or attach one that the first plan
- * lacks.
+ * lacks.  It may also retire one, and then the rows end at the gap, whose
+ * highest ID is returned in *gap.
  */
 static Portal
-open_rows(Poll poll)
+open_rows(Poll poll, int64 *gap)
 {
 	Portal rows = open_query(&poll, "*", true);
+	int64 retired = idgen_find_retired_id(poll.row_type, poll.requested_key);
 
-	if (!snapshot_is_stale())
+	if (poll.after > 0 && poll.after < retired && retired < poll.below)
+		*gap = poll.below = retired;
+	else if (!snapshot_is_stale())
 		return rows;
 
 	SPI_cursor_close(rows);
@@ -141,28 +145,25 @@ open_rows(Poll poll)
 	return open_query(&poll, "*", true);
 }
 
-/* Refuse a position that new IDs are below, since it would skip their rows. */
 static void
-check_position(IdgenKind kind, int64 after)
+refuse_overtaken(const Poll *poll, int64 retired)
 {
-	if (idgen_generator_is_open() &&
-		after >= idgen_kind_first_id_from(kind, idgen_lowest_next_id()) &&
-		idgen_kind_ms(kind, after) > idgen_wall_clock().ms)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot poll after %lld, which is ahead of the new IDs",
-				   (long long) after),
-			errdetail(
-				"The position is from another server, or from before the clock was set back."),
-			errhint(
-				"After idgen_accept_clock(), go on from the position that its warning gave."));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot poll after %lld, which retention has overtaken",
+				   (long long) poll->after),
+			errdetail("Rows that follow this position have been removed."),
+			errhint("To go on without them, resume at position %lld.",
+					(long long) retired));
 }
 
 static Poll
 read_arguments(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	Oid row_type = get_fn_expr_argtype(fcinfo->flinfo, 0);
-	Poll poll = {.after = PG_GETARG_INT64(1),
+	Poll poll = {.row_type = row_type,
+				 .requested_key =
+					 PG_ARGISNULL(3) ? "" : NameStr(*PG_GETARG_NAME(3)),
+				 .after = PG_GETARG_INT64(1),
 				 .max_rows = PG_ARGISNULL(2) ? 0 : PG_GETARG_INT32(2)};
 	Oid table = get_typ_typrelid(row_type);
 
@@ -175,11 +176,11 @@ read_arguments(FunctionCallInfo fcinfo, IdgenKind kind)
 			errmsg("the position must not be null"),
 			errhint(
 				"Start at 0, and keep the old position after a poll that returns no row."));
-	poll.key = quote_identifier(idgen_find_key_column(
-		row_type, PG_ARGISNULL(3) ? "" : NameStr(*PG_GETARG_NAME(3))));
+	poll.key =
+		quote_identifier(idgen_find_key_column(row_type, poll.requested_key));
 	poll.table = quote_qualified_identifier(
 		get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
-	check_position(kind, poll.after);
+	idgen_check_position(kind, poll.after);
 	return poll;
 }
 
@@ -203,15 +204,19 @@ poll_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 {
 	Poll poll;
 	Portal rows;
+	int64 gap = 0;
+	uint64 count;
 
 	idgen_check_can_poll();
 	SPI_connect();
 	poll = read_arguments(fcinfo, kind);
 
 	poll.below = idgen_kind_first_id_from(kind, idgen_read_horizon());
-	rows = open_rows(poll);
-	PortalRunFetch(rows, FETCH_FORWARD, FETCH_ALL, open_result(fcinfo));
+	rows = open_rows(poll, &gap);
+	count = PortalRunFetch(rows, FETCH_FORWARD, FETCH_ALL, open_result(fcinfo));
 	SPI_cursor_close(rows);
+	if (count == 0 && gap != 0)
+		refuse_overtaken(&poll, gap);
 
 	SPI_finish();
 	return (Datum) 0;

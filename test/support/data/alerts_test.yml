@@ -60,6 +60,9 @@ tests:
       - {series: 'idgen_partition_default_rows{instance="misplaced"}', values: 9x130}
       - {series: 'idgen_horizon_age_seconds{instance="stuck"}', values: 0+60x130}
       - {series: 'idgen_horizon_age_seconds{instance="well"}', values: 120x130}
+      - {series: 'idgen_consumer_lag_seconds{instance="stopped"}', values: 0+60x130}
+      - {series: 'idgen_consumer_lag_seconds{instance="well"}', values: 0x60 400 0x68}
+      - {series: 'idgen_consumer_unreadable{instance="given_away"}', values: 1x130}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 125m
@@ -80,6 +83,8 @@ tests:
           - {labels: '{alertname="IdgenPartitionMaintenanceFailing", instance="failing"}', value: 1}
           - {labels: '{alertname="IdgenRowsInDefaultPartition", instance="misplaced"}', value: 1}
           - {labels: '{alertname="IdgenHorizonOld", instance="stuck"}', value: 1}
+          - {labels: '{alertname="IdgenConsumerLagging", instance="stopped"}', value: 1}
+          - {labels: '{alertname="IdgenConsumersUnreadable", instance="given_away"}', value: 1}
       - expr: count_over_time(ALERTS{alertstate="firing", instance=~"well.*"}[130m])
         eval_time: 130m
         exp_samples: []

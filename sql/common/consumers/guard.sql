@@ -1,0 +1,89 @@
+--
+-- The guard: two triggers that refuse a row that a consumer could miss
+--
+-- The horizon waits for the transaction that made an ID, and for no other.  So a row is safe only
+-- if that transaction writes it.  The test is the triggers' WHEN clause, so a good row queues no
+-- event and calls no trigger function.
+--
+-- The triggers also say that a table has consumers.  Their FROM clause names the table of
+-- positions and their WHEN clause the key, and PostgreSQL keeps both through renames and dumps.
+--
+
+-- A dump's rows can arrive after the triggers: in a dump of data alone, and for partitions in any
+-- parallel restore.  Such a session is known by two settings, which every dump turns off.
+CREATE OR REPLACE FUNCTION idgen_internal.refuse_missable_row()
+RETURNS trigger
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    guarded record;
+BEGIN
+    IF NOT current_setting('check_function_bodies')::boolean
+       AND NOT current_setting('row_security')::boolean
+    THEN
+        RETURN NULL;
+    END IF;
+
+    SELECT c.source, c.key_column
+    INTO guarded
+    FROM pg_trigger t
+    JOIN idgen_internal.consumed_tables c ON c.positions = t.tgconstrrelid
+    WHERE (t.tgrelid, t.tgname) = (TG_RELID, TG_NAME);
+
+    RAISE check_violation USING
+        MESSAGE = format('cannot write a row that the consumers of table %s could miss',
+                         guarded.source),
+        DETAIL = format('Its value in column %I is not an ID that this transaction has made.',
+                        guarded.key_column),
+        HINT = 'Leave the column to its default, or call idgen_next() in the same transaction. '
+               'If the keys are made elsewhere, add a column with DEFAULT idgen_next(), and '
+               'consume by that. To load old rows, see docs/polling.md#loading-old-rows.',
+        SCHEMA = TG_TABLE_SCHEMA,
+        TABLE = TG_TABLE_NAME,
+        COLUMN = guarded.key_column,
+        CONSTRAINT = TG_NAME;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.refuse_missable_row IS 'raises the error of the guard';
+
+CREATE OR REPLACE VIEW idgen_internal.consumed_tables AS
+SELECT t.tgrelid::regclass AS source,
+       t.tgconstrrelid::regclass AS positions,
+       a.attname AS key_column,
+       c.relowner AS owner,
+       t.tgenabled IN ('O', 'A') AS is_guarded
+FROM pg_trigger t
+JOIN pg_class c ON c.oid = t.tgrelid
+JOIN pg_depend d
+    ON (d.classid, d.objid) = (t.tableoid, t.oid)
+   AND (d.refclassid, d.refobjid) = (c.tableoid, c.oid)
+JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+WHERE t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
+  AND t.tgtype & 4 <> 0  -- on INSERT
+  AND t.tgparentid = 0
+  AND t.tgconstrrelid <> 0;
+COMMENT ON VIEW idgen_internal.consumed_tables IS 'the tables that have consumers';
+
+CREATE OR REPLACE FUNCTION idgen_internal.create_guard(
+    source regclass,
+    key_column name,
+    positions regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    create_trigger CONSTANT text :=
+        'CREATE CONSTRAINT TRIGGER %I AFTER %s ON %s FROM %s FOR EACH ROW WHEN (%s) '
+        'EXECUTE FUNCTION idgen_internal.refuse_missable_row()';
+    is_missable CONSTANT text := format('NOT idgen_internal.is_held(NEW.%I)', key_column);
+    has_changed CONSTANT text := format('NEW.%1$I <> OLD.%1$I', key_column);
+BEGIN
+    EXECUTE format(create_trigger, 'idgen_guard_insert', 'INSERT', source, positions, is_missable);
+    EXECUTE format(create_trigger, 'idgen_guard_update', 'UPDATE', source, positions,
+                   concat(has_changed, ' AND ', is_missable));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.create_guard IS
+    'creates the triggers of the guard, which last as long as the table of positions';

@@ -1,0 +1,73 @@
+# The manual's worker and recipes for consumers, as they are printed.
+use strict;
+use warnings FATAL => 'all';
+
+use Idgen::Example qw(example);
+use Idgen::Polling qw(in_each_edition);
+use Idgen::Process;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node;
+
+sub recipe
+{
+	my ($pattern) = @_;
+	return $node->sql('SET ROLE app; ' . example('polling', 'sql', $pattern));
+}
+
+sub send_topic
+{
+	my ($topic) = @_;
+	return $node->sql("INSERT INTO outbox (topic, payload) VALUES ('$topic', '1')");
+}
+
+sub worker
+{
+	my $handled = PostgreSQL::Test::Utils::tempdir() . '/handled';
+	my $caught_up = q{position = (SELECT max(id) FROM outbox) FROM idgen_consumers WHERE consumer = 'mailer'};
+
+	recipe($_) for qr/CREATE TABLE outbox/, qr/GRANT SELECT/;
+	send_topic('before');
+	my $worker = Idgen::Process->start(
+		[ '/usr/bin/python3', '-c', example('polling', 'python', qr/idgen_consume/), $node->connstr('postgres') . ' user=mail_service' ],
+		output => $handled);
+	$node->wait_until($caught_up);
+	send_topic('during');
+	$node->wait_until($caught_up);
+	$node->crash;
+	$node->start;
+	send_topic('after');
+	$node->wait_until($caught_up);
+	$worker->finish('TERM');
+	is(slurp_file($handled), "before 1\nduring 1\nafter 1\n", "the manual's worker handles each row once, with the manual's grants");
+	return like($worker->output, qr/^reconnecting/, "the manual's worker survives a crash of the server");
+}
+
+sub recipes
+{
+	like(recipe(qr/idgen_move_consumer/), qr/\At\n\d+\n\d+\nt\z/, 'the manual creates, moves and drops a consumer');
+
+	$node->sql('SET ROLE app; CREATE TABLE orders (id bigint PRIMARY KEY); INSERT INTO orders VALUES (7)');
+	recipe(qr/ADD COLUMN arrival/);
+	is($node->sql(q{INSERT INTO orders VALUES (3); SELECT id FROM idgen_consume(NULL::orders, 'shipping')}), "7\n3", "the manual's second column orders the rows by arrival");
+
+	$node->sql(q{SET ROLE app; CREATE TABLE old_outbox AS SELECT -5::bigint AS id, 'negative' AS topic, '1'::jsonb AS payload});
+	recipe(qr/DISABLE TRIGGER/);
+	like($node->error_of(q{INSERT INTO outbox VALUES (1, '', '1')}), qr/23514/, "the manual's load leaves the guard on");
+
+	my ($start) = slurp_file('docs/polling.md') =~ /Start with\s+(-?\d+)/;
+	like($node->sql('PREPARE next AS ' . example('polling', 'sql', qr/idgen_poll/) . "EXECUTE next($start)"), qr/\A-5[|]negative/,
+		'a poll that starts as the manual says gets a negative key');
+	recipe($_) for qr/CREATE PROCEDURE/, qr/^CALL roll_up/m;
+	return is($node->sql(q{SELECT messages FROM topic_totals WHERE topic = 'negative'}), 1, "the manual's rollup counts a negative key");
+}
+
+in_each_edition(
+	sub {
+		($node) = @_;
+		$node->sql('CREATE ROLE app; CREATE ROLE mail_service LOGIN; GRANT CREATE ON SCHEMA public TO app');
+		$_->() for \&worker, \&recipes;
+	});
+
+done_testing();
