@@ -24,7 +24,7 @@ sub problem_of
 
 sub references
 {
-	my @references = ('author_id', '"authorId"', '"AuthorID"', 'id_author', 'created_by', 'assigned_to', 'fk_owner', 'userid', 'user_id2');
+	my @references = ('author_id', '"authorId"', '"AuthorID"', 'id_author', 'created_by', 'assigned_to', 'inherited_from', 'fk_owner', 'userid', 'user_id2');
 	my @others = qw(paid valid width votes order_by user_id_count idle users_count);
 	my $db = new_database($node, $adopted . 'CREATE TABLE notes (tag_ids smallint[], wide_id bigint, ' . join(', ', map { "$_ int" } @references, @others) . ')');
 

@@ -170,7 +170,7 @@ sub narrow_clients
 {
 	my $db = new_database(
 		$node, q{
-		CREATE SCHEMA worker; CREATE TABLE worker._private_tasks (id serial PRIMARY KEY);
+		CREATE SCHEMA worker; CREATE TABLE worker._private_known_crontabs (); CREATE TABLE worker._private_tasks (id serial PRIMARY KEY);
 		CREATE TABLE worker._private_jobs (id bigserial PRIMARY KEY, task_id int); CREATE TABLE users (id serial PRIMARY KEY)});
 
 	like($db->messages_of('CALL idgen_widen_all(); CALL idgen_migrate_all()'), qr/_private_jobs, worker._private_tasks: .*graphile-worker casts its keys/, 'the report says why the tables of graphile-worker are left alone');

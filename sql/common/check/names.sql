@@ -13,11 +13,11 @@ RETURN btrim(lower(regexp_replace(name COLLATE "default",
              '_');
 COMMENT ON FUNCTION idgen_internal.snake_case IS 'a name as words in lower case: author_id';
 
--- author_id, authorId, id_author, tag_ids, fk_author, created_by, assigned_to
+-- author_id, authorId, id_author, tag_ids, fk_author, created_by, assigned_to, inherited_from
 CREATE OR REPLACE FUNCTION idgen_internal.is_named_like_reference(name text)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN idgen_internal.snake_case(name) ~ '(^|_)(ids?|fk)[0-9]*(_|$)|_by$|ed_to$'
+RETURN idgen_internal.snake_case(name) ~ '(^|_)(ids?|fk)[0-9]*(_|$)|_by$|ed_(to|into|from)$'
    AND idgen_internal.snake_case(name)
        !~ '_(count|length|size)$|(^|_)(order|sort|group|increment|multiply|divide)_by$';
 COMMENT ON FUNCTION idgen_internal.is_named_like_reference IS

@@ -24,17 +24,17 @@ $$;
 COMMENT ON FUNCTION idgen_internal.user_tables IS
     'the tables that are neither PostgreSQL''s nor an extension''s';
 
--- From 0.14 on, graphile-worker casts these keys to int in queries that it sends itself.
+-- graphile-worker casts these keys to int in its own queries.  Its schema can have any name.
 CREATE OR REPLACE FUNCTION idgen_internal.tables_with_narrow_client()
 RETURNS TABLE (rel regclass, client text)
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 3
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT c.oid, 'graphile-worker'
-    FROM pg_class tasks
-    JOIN pg_class c ON c.relnamespace = tasks.relnamespace
-    WHERE tasks.relname = '_private_tasks'
-      AND c.relname IN ('_private_tasks', '_private_jobs', '_private_job_queues')
+    FROM unnest(ARRAY['', '_private_']) prefix
+    CROSS JOIN unnest(ARRAY['jobs', 'job_queues', 'tasks']) name
+    JOIN pg_class crontabs ON crontabs.relname = (prefix || 'known_crontabs')::name
+    JOIN pg_class c ON (c.relname, c.relnamespace) = ((prefix || name)::name, crontabs.relnamespace)
 $$;
 COMMENT ON FUNCTION idgen_internal.tables_with_narrow_client IS
     'the tables of libraries that are known to fail on IDs, however wide the columns are';
