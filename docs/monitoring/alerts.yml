@@ -89,6 +89,14 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Rows stay in the default partition"}
 
+  - name: idgen schema
+    rules:
+      - alert: IdgenCheckFailing
+        expr: idgen_check_errors > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A change of the schema has left something that fails on IDs"}
+
   - name: idgen polling
     rules:
       - alert: IdgenHorizonOld

@@ -23,6 +23,14 @@ idgen:
     - renewals_total: {usage: COUNTER, description: Leases renewed.}
     - registry_failures_total: {usage: COUNTER, description: Requests to a registry that failed or were refused.}
 
+# The check reads many catalogs, so its result is kept for five minutes.
+idgen_check:
+  query: |
+    SELECT count(*) FILTER (WHERE severity = 'error') AS errors FROM idgen_check()
+  cache_seconds: 300
+  metrics:
+    - errors: {usage: GAUGE, description: Errors that idgen_check() finds.}
+
 idgen_horizon:
   query: |
     SELECT extract(epoch FROM idgen_horizon_age()) AS age_seconds WHERE NOT pg_is_in_recovery()

@@ -8,9 +8,13 @@ use Test::More;
 
 my $page = 'docs/migration.md';
 my $node = Idgen::Node->create('backfill');
-my ($tables, $migrate, $partition, $undo, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
+my ($route, $tables, $choice, $revert, $widen, $migrate, $partition, $undo, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
 
 is(scalar @untested, 0, 'every SQL block of the page is run');
+
+$node->sql('CREATE DATABASE whole');
+is( $node->safe_psql('whole', "CREATE EXTENSION idgen; $tables $choice $route $revert $widen INSERT INTO orders DEFAULT VALUES RETURNING id") =~ s/.*\n//sr,
+	1, 'the examples adopt a whole database, and revert its key');
 
 # 6,000 rows at one instant, and 20,000 that share milliseconds and run against the order of their keys
 $node->sql(

@@ -25,7 +25,7 @@ $node->sql(
 	q{CREATE TABLE with_policy (id bigint DEFAULT idgen_next()) PARTITION BY RANGE (id);
 	  CREATE TABLE without_policy (LIKE with_policy INCLUDING ALL) PARTITION BY RANGE (id);
 	  CREATE TABLE with_gap (LIKE with_policy INCLUDING ALL) PARTITION BY RANGE (id);
-	  CREATE TABLE other (day date) PARTITION BY RANGE (day);
+	  CREATE TABLE other (day date, author_id int) PARTITION BY RANGE (day);
 	  SELECT idgen_set_partitioning('with_policy', '1 day', ahead => '20 days');
 	  SELECT idgen_create_partitions('without_policy', '1 day', now(), now() + interval '10 days');
 	  SELECT idgen_create_partitions('with_gap', '1 day', now() + interval '2 days', now() + interval '10 days');
@@ -72,6 +72,8 @@ my %days = map { $_ => $metrics{"idgen_partition_headroom_seconds:$_"} / 86_400 
 cmp_ok(abs($days{with_policy} - 20.5), '<', 0.6, 'the headroom of a table with a policy');
 cmp_ok(abs($days{without_policy} - 10.5), '<', 0.6, 'of one without');
 is($days{with_gap}, 0, 'and of one with no partition for today');
+
+is($metrics{idgen_check_errors}, 1, 'a narrow reference counts as an error of idgen_check');
 
 my %exported = map { s/:.*//r => 1 } keys %metrics;
 ok($exported{$_}, "$_ is exported") for uniq($rules =~ /\b(idgen_\w+)/g);

@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Adoption qw(new_database);
+use Idgen::Example qw(example);
 use Idgen::Partitions qw(in_each_edition);
 use Test::More;
 
@@ -147,6 +148,21 @@ sub accepting
 	return is(findings($db) . $db->sql(q{SELECT col_description('c'::regclass, 1)}), "error c.zone_idMine\nall", 'taking an acceptance back restores the finding and the comment');
 }
 
+sub manual
+{
+	my $db = new_database($node, "$adopted CREATE TABLE stores (timezone_id int)");
+	my $in_ci = sub {
+		local @ENV{qw(PGHOST PGPORT PGDATABASE)} = ($node->host, $node->port, $_[0]);
+		return system('sh', '-c', example('check', 'sh', qr/psql/)) == 0;
+	};
+
+	like($db->sql(example('check', 'sql', qr/SELECT severity/)), qr/^error[|]public.stores.timezone_id[|]/, "the manual's query lists a finding");
+	ok(!$in_ci->($db->name), 'the command for CI fails on an error');
+	ok(!$in_ci->('nowhere'), 'the command for CI fails if it cannot check');
+	$db->sql(example('check', 'sql', qr/accept/));
+	return ok($in_ci->($db->name), 'the command for CI passes once the error is accepted');
+}
+
 sub rights
 {
 	my $db = new_database(
@@ -174,6 +190,7 @@ in_each_edition(
 		subtest 'running out' => \&running_out;
 		subtest 'maintenance' => \&maintenance;
 		subtest 'accepting' => \&accepting;
+		subtest 'the manual' => \&manual;
 		subtest 'rights' => \&rights;
 	});
 done_testing();

@@ -58,6 +58,8 @@ tests:
       - {series: 'idgen_partition_ahead_seconds{instance="neglected"}', values: 518400x130}
       - {series: 'idgen_partition_maintenance_failing{instance="failing"}', values: 1x130}
       - {series: 'idgen_partition_default_rows{instance="misplaced"}', values: 9x130}
+      - {series: 'idgen_check_errors{instance="well"}', values: 3x9 0x120}
+      - {series: 'idgen_check_errors{instance="narrowed"}', values: 0x59 1x70}
       - {series: 'idgen_horizon_age_seconds{instance="stuck"}', values: 0+60x130}
       - {series: 'idgen_horizon_age_seconds{instance="well"}', values: 120x130}
       - {series: 'idgen_consumer_lag_seconds{instance="stopped"}', values: 0+60x130}
@@ -82,6 +84,7 @@ tests:
           - {labels: '{alertname="IdgenPartitionsRunningOut", instance="neglected"}', value: 1}
           - {labels: '{alertname="IdgenPartitionMaintenanceFailing", instance="failing"}', value: 1}
           - {labels: '{alertname="IdgenRowsInDefaultPartition", instance="misplaced"}', value: 1}
+          - {labels: '{alertname="IdgenCheckFailing", instance="narrowed"}', value: 1}
           - {labels: '{alertname="IdgenHorizonOld", instance="stuck"}', value: 1}
           - {labels: '{alertname="IdgenConsumerLagging", instance="stopped"}', value: 1}
           - {labels: '{alertname="IdgenConsumersUnreadable", instance="given_away"}', value: 1}
