@@ -146,13 +146,14 @@ sub resuming
 	my $db = new_database($node, $tracker);
 
 	$db->interrupt(q{CALL idgen_widen_all(pause => '0')});
-	$db->sql("$work CALL idgen_widen_all()");
-	is(narrow($db) . $db->leftovers, 'issues.votes projects.lead users.logins', 'an interrupted widening resumes');
+	$db->sql("$work CREATE TABLE audits (id serial PRIMARY KEY)");
+	$db->sql('CALL idgen_widen_all()');
+	is(narrow($db) . $db->leftovers, 'issues.votes projects.lead users.logins', 'an interrupted widening resumes, also beside a new table');
 
 	my $reader = $db->begin('LOCK projects IN ACCESS SHARE MODE');
 	like($db->error_of(q{CALL idgen_migrate_all(retry_for => '0')}), qr/55P03: .*projects/, 'a switch gives up on a table that stays in use');
 	$reader->quit;
-	is(switched($db) . $db->sql($work), 'events events_all issuest', 'the application works while only some keys are switched');
+	is(switched($db) . $db->sql($work), 'audits events events_all issuest', 'the application works while only some keys are switched');
 	like($db->messages_of('CALL idgen_migrate_all()'), qr/switched 2 keys/, 'an interrupted switch resumes');
 
 	# The event trigger stops the call between the last swap and the validation of its foreign key.

@@ -3,7 +3,8 @@
 --
 -- A bigint may refer to an int and the reverse, so each table can be widened alone, with all its
 -- columns at once.  Tables that a view reads together are widened together: the view may need
--- their types to agree, and a materialized one is then rebuilt only once.
+-- their types to agree, and a materialized one is then rebuilt only once.  A few small tables also
+-- share a swap, since each swap makes every session plan its queries anew.
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.joined_by_views(rel regclass, tables regclass[])
@@ -24,11 +25,12 @@ BEGIN
             WHERE next.relkind IN ('v', 'm') OR next.oid = ANY (tables)
         )
         SELECT r.rel::regclass
-        FROM reached r);
+        FROM reached r
+        WHERE r.rel = ANY (tables));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.joined_by_views IS
-    'a table, the views above it, and those of some tables that the views lead to';
+    'one of some tables, and the others that its views lead to';
 
 CREATE OR REPLACE FUNCTION idgen_internal.view_neighbors(rel regclass)
 RETURNS SETOF regclass
@@ -68,22 +70,71 @@ $$;
 COMMENT ON FUNCTION idgen_internal.columns_for_widening IS
     'the holders of keys that are narrow, or whose sequences are';
 
+CREATE OR REPLACE FUNCTION idgen_internal.tables_to_resume(tables regclass[])
+RETURNS regclass[]
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(c.rel ORDER BY c.rel::oid::text <> c.migration)
+        FROM idgen_internal.copies c
+        WHERE c.rel = ANY (tables)
+          AND c.migration = ANY (tables::oid[]::text[])
+        GROUP BY c.migration
+        LIMIT 1);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.tables_to_resume IS
+    'those of some tables that an unfinished call was copying, its key table first; or null';
+
+-- The tables are in the order in which to take them.
+CREATE OR REPLACE FUNCTION idgen_internal.tables_for_next_swap(tables regclass[])
+RETURNS regclass[]
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    most_tables CONSTANT int := 5;
+    most_bytes CONSTANT bigint := pg_size_bytes('8 MB');
+    chosen regclass[] := idgen_internal.joined_by_views(tables[1], tables);
+    larger regclass[];
+    rel regclass;
+BEGIN
+    FOREACH rel IN ARRAY tables LOOP
+        CONTINUE WHEN rel = ANY (chosen);
+        larger := chosen || idgen_internal.joined_by_views(rel, tables);
+
+        EXIT WHEN (SELECT count(*) > most_tables OR sum(pg_table_size(member)) > most_bytes
+                   FROM unnest(larger) root
+                   CROSS JOIN idgen_internal.partition_tree(root) member);
+        chosen := larger;
+    END LOOP;
+    RETURN chosen;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.tables_for_next_swap IS
+    'the first of some tables, with those that must or may share its swap';
+
 CREATE OR REPLACE FUNCTION idgen_internal.widening_jobs(
     options idgen_internal.migration,
     columns idgen_internal.table_column[])
 RETURNS idgen_internal.migration[]
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql VOLATILE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    tables CONSTANT regclass[] := ARRAY(SELECT DISTINCT c.rel FROM unnest(columns) c);
     jobs idgen_internal.migration[] := ARRAY[]::idgen_internal.migration[];
+    tables regclass[];
     together regclass[];
     own_columns idgen_internal.table_column[];
 BEGIN
     WHILE cardinality(columns) > 0 LOOP
-        together := idgen_internal.joined_by_views(columns[1].rel, tables);
-        SELECT array_agg((c.rel, c.name)::idgen_internal.table_column ORDER BY c.ordinality)
+        tables := ARRAY(SELECT c.rel FROM unnest(columns) c);
+        together := coalesce(idgen_internal.tables_to_resume(tables),
+                             idgen_internal.tables_for_next_swap(tables));
+        SELECT array_agg((c.rel, c.name)::idgen_internal.table_column
+                         ORDER BY array_position(together, c.rel))
                    FILTER (WHERE c.rel = ANY (together)),
                array_agg((c.rel, c.name)::idgen_internal.table_column ORDER BY c.ordinality)
                    FILTER (WHERE c.rel <> ALL (together))

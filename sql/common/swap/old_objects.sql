@@ -75,17 +75,16 @@ SET search_path = pg_catalog, pg_temp
 SET lock_timeout = '100ms'
 AS $$
 DECLARE
-    old_name CONSTANT text := '^idgen_old_[0-9]+$';
     objects idgen_internal.object[];
 BEGIN
     WITH addresses (classid, objid) AS (
         SELECT f.tableoid, f.oid
         FROM pg_proc f
-        WHERE f.proname ~ old_name
+        WHERE f.proname ~ '^idgen_old_[0-9]+$'
         UNION ALL
         SELECT c.tableoid, c.oid
         FROM pg_class c
-        WHERE c.relname ~ old_name
+        WHERE c.relname ~ '^idgen_old_[0-9]+$'
           AND c.relkind IN ('r', 'p', 'v', 'm')
           AND NOT c.relispartition
         UNION ALL

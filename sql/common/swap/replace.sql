@@ -17,6 +17,13 @@ BEGIN
     FROM pg_constraint k
     WHERE k.contype = 'f'
       AND k.conparentid = 0
+      -- pg_constraint has no index on the referenced table, but pg_depend has.
+      AND k.oid = ANY (ARRAY(
+          SELECT d.objid
+          FROM pg_depend d
+          WHERE d.refclassid = 'pg_class'::regclass
+            AND d.refobjid = ANY (tables)
+            AND d.classid = 'pg_constraint'::regclass))
       AND (k.conrelid = ANY (tables) OR k.confrelid = ANY (tables))
     ORDER BY k.oid;
 END

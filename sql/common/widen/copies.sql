@@ -43,7 +43,7 @@ LEFT JOIN pg_class pending
 LEFT JOIN pg_trigger t ON (t.tgfoid, t.tgname) = (f.oid, 'idgen_migration')
 LEFT JOIN regexp_match(encode(t.tgargs, 'escape'), '^([0-9]+) ([0-9a-f]+)') argument (parts) ON true
 WHERE f.prorettype = 'trigger'::regtype
-  AND f.proname = 'idgen_log_' || name.number;
+  AND f.proname ~ '^idgen_log_[0-9]+$';
 COMMENT ON VIEW idgen_internal.copies IS 'the working objects of each table that is being widened';
 
 CREATE OR REPLACE FUNCTION idgen_internal.copy_of(rel regclass)
