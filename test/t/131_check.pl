@@ -39,6 +39,9 @@ sub references
 		  CREATE TABLE visits (guest int REFERENCES users, state_id int REFERENCES states)});
 	is(findings($db), 'error exports.user_id, error users_archive.id, error visits.guest', 'a later integer foreign key is an error, unless it leads to no key');
 
+	is(findings(new_database($node, $adopted . 'CREATE TABLE watches (wl_user int, wl_length int); CREATE TABLE quotas (per_user int, name text)')),
+		'error watches.wl_user', "a table's bare name is a reference only after a prefix that all columns have");
+
 	$db = new_database($node, $adopted . 'CREATE TABLE countries (id serial PRIMARY KEY); CREATE TABLE towns (country_id int, ruler int REFERENCES countries)');
 	is(findings($db), 'warning countries.id', 'a serial key beside an adopted one is no error');
 	like($db->error_of('CALL idgen_migrate_all()'), qr/55000: .*countries.id needs these columns to be wide/s, 'a narrow serial key is still not switched');

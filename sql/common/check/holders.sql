@@ -131,8 +131,25 @@ $$;
 COMMENT ON FUNCTION idgen_internal.keys_of IS
     'the keys that are to take IDs in a scope, and those that have taken them anywhere';
 
+CREATE OR REPLACE FUNCTION idgen_internal.has_column_prefix(rel regclass)
+RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT count(*) > 1 AND count(DISTINCT split_part(a.attname, '_', 1)) = 1
+            FROM pg_attribute a
+            WHERE a.attrelid = rel
+              AND a.attnum > 0
+              AND NOT a.attisdropped);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.has_column_prefix IS
+    'whether the names of all of a table''s columns start with the same word';
+
 -- This also finds a name whose words are run together, such as hostid, and one that is the key's
--- own, such as customer_no.  A table's own primary key is often named after it.
+-- own, such as customer_no.  Where all columns have a prefix, the table's name may stand without
+-- "id", as in MediaWiki's rev_page.
 CREATE OR REPLACE FUNCTION idgen_internal.columns_named_after(keys idgen_internal.table_column[])
 RETURNS TABLE (rel regclass, name name, key_table regclass)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -147,24 +164,29 @@ AS $$
           AND (c.rel, c.name) NOT IN (SELECT * FROM unnest(keys))
     ),
     endings AS MATERIALIZED (
-        SELECT used.name, idgen_internal.name_endings(used.name) AS ending
-        FROM (SELECT DISTINCT c.name FROM candidates c) used
+        SELECT c.rel, c.name, idgen_internal.name_endings(c.name) AS ending
+        FROM candidates c
+        UNION ALL
+        SELECT c.rel, c.name, idgen_internal.name_endings(c.name) || 'id'
+        FROM candidates c
+        WHERE c.name ~ '._.'
+          AND idgen_internal.has_column_prefix(c.rel)
     ),
-    names (name, key_table) AS (
-        SELECT e.name, k.rel
+    namesakes (rel, name, key_table) AS (
+        SELECT e.rel, e.name, k.rel
         FROM unnest(keys) k
         JOIN pg_class t ON t.oid = k.rel
         CROSS JOIN idgen_internal.reference_names(t.relname, k.name) wanted
         JOIN endings e ON e.ending = wanted
         UNION
-        SELECT k.name, k.rel
+        SELECT c.rel, c.name, k.rel
         FROM unnest(keys) k
+        JOIN candidates c USING (name)
         WHERE lower(k.name) <> 'id'
     )
-    SELECT c.rel, c.name, min(n.key_table::oid)
-    FROM candidates c
-    JOIN names n USING (name)
-    GROUP BY c.rel, c.name
+    SELECT n.rel, n.name, min(n.key_table::oid)
+    FROM namesakes n
+    GROUP BY n.rel, n.name
 $$;
 COMMENT ON FUNCTION idgen_internal.columns_named_after IS
     'the columns with no foreign key that are named after one of these keys or its table';
