@@ -30,6 +30,14 @@ AS $$
     FROM idgen_internal.tables_with_no_partition_for(key_table, key_column, next_key) rel
 
     UNION ALL
+    SELECT format('Consumers read table %s by column %I, and would pass small keys by.',
+                  col.rel, col.attname),
+           'Let them read to the end, and drop them.  To go on consuming, add a column with '
+           'DEFAULT idgen_next(), and create them again on that.'
+    FROM col
+    JOIN idgen_internal.consumed_tables t ON (t.source, t.key_column) = (col.rel, col.attname)
+
+    UNION ALL
     -- Retention stops by itself in the key's own table, whose default it can see.
     SELECT format('Table %s is partitioned by a reference to the key, and its retention would '
                   'take new rows for old ones.', col.rel),

@@ -92,6 +92,17 @@ sub partitions
 	return like($db->error_of($revert), qr/55000: .*public.lines is partitioned by a reference/s, 'a key is not reverted while retention goes by a reference to it');
 }
 
+sub readers
+{
+	my $db = adopted('serial', q{ALTER TABLE orders ADD user_id int; SELECT idgen_create_consumer('orders', 'mailer'); CALL idgen_widen_all();});
+
+	like($db->error_of($revert), qr/55000: .*Consumers read table public.orders by column id/s, 'a key is not reverted under a consumer');
+	is($db->sql(q{SELECT count(*) FROM idgen_consume(NULL::orders, 'mailer', wait => '10 s')}), 3, 'the consumer of a widened table gets its rows');
+	$db->sql(qq{SELECT idgen_drop_consumer('orders', 'mailer'); $revert});
+	like($db->error_of("SELECT idgen_poll(NULL::orders, 0$_)"), qr/ERROR: +55000/, "idgen_poll(NULL::orders, 0$_) fails on a reverted key") for '', q{, key_column => 'id'};
+	return;
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
@@ -100,5 +111,6 @@ in_each_edition(
 		subtest 'serial and identity' => \&kinds;
 		subtest 'changes since the switch' => \&changes_meanwhile;
 		subtest 'partitions' => \&partitions;
+		subtest 'readers' => \&readers;
 	});
 done_testing();

@@ -262,7 +262,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH first_id (value) AS (
         -- It has as many digits as any ID, and the keys of a twin differ in the last digit alone.
-        SELECT greatest(idgen_internal.first_id_at(now()), 1234567890123456789) / 10 * 10
+        SELECT greatest(idgen_internal.first_id_at(now()),
+                        left('1234567890123456789', @ID_DIGITS@)::bigint) / 10 * 10
         WHERE use_ids
         UNION ALL
         SELECT 1
@@ -335,7 +336,7 @@ AS $$
            format('%s %s on %s: %s.',
                   f.subject,
                   CASE WHEN f.proven THEN 'fails' ELSE 'could not be tried' END,
-                  CASE WHEN use_ids THEN 'a 19-digit key' ELSE 'the wide columns' END,
+                  CASE WHEN use_ids THEN 'a @ID_DIGITS@-digit key' ELSE 'the wide columns' END,
                   f.message),
            f.proven
     FROM failure f
