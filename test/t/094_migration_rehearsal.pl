@@ -1,4 +1,4 @@
-# Code that would break on a 19-digit key is found before either way of migrating changes anything.
+# Code that would break on an ID is found before either way of migrating changes anything.
 use strict;
 use warnings FATAL => 'all';
 
@@ -43,7 +43,7 @@ sub refusals
 		my ($setup, $subject, $cause) = @$case;
 		my $db = new_database($node, $orders . $setup);
 
-		like($db->error_of($_), qr/55000: .*\Q$subject\E[^\n]* fails on a 19-digit key: [^\n]*$cause/s, "$subject: $cause") for $plan, $migrate;
+		like($db->error_of($_), qr/55000: .*\Q$subject\E[^\n]* fails on an ID: [^\n]*$cause/s, "$subject: $cause") for $plan, $migrate;
 	}
 
 	my $db = new_database($node, $orders . $broken[2][0]);

@@ -125,7 +125,7 @@ sub failing_definitions
 		CREATE TRIGGER big BEFORE UPDATE ON orders FOR EACH ROW WHEN (NEW.id * 100 > 0 AND OLD.tags IS DISTINCT FROM NEW.tags) EXECUTE FUNCTION count_edit()});
 	my $error = $db->error_of(migrate('dry_run => true'));
 
-	like($error, qr/$_ .*fails on a 19-digit key: bigint out of range/, "an overflow beside hstore is found: $_") for 'View public.cents', 'Trigger big';
+	like($error, qr/$_ .*fails on an ID: bigint out of range/, "an overflow beside hstore is found: $_") for 'View public.cents', 'Trigger big';
 	return;
 }
 

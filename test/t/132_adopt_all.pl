@@ -138,7 +138,7 @@ sub refusals
 		CREATE MATERIALIZED VIEW authors AS SELECT u.id FROM users u JOIN issues i ON i.author_id = u.id;
 		CREATE VIEW short AS SELECT author_id::smallint AS author FROM issues});
 	is($db->error_of('CALL idgen_widen_all()') . $db->sql('TABLE teams; TABLE authors'), 1, 'tables whose types a view needs to agree are widened together');
-	return like($db->error_of('CALL idgen_migrate_all()') . switched($db), qr/55000: .*View public.short fails on a 19-digit key(?!.*events_all)/s, 'no key is switched if a view would fail on the IDs in a reference');
+	return like($db->error_of('CALL idgen_migrate_all()') . switched($db), qr/55000: .*View public.short fails on an ID(?!.*events_all)/s, 'no key is switched if a view would fail on the IDs in a reference');
 }
 
 sub resuming

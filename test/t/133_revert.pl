@@ -99,7 +99,7 @@ sub readers
 	like($db->error_of($revert), qr/55000: .*Consumers read table public.orders by column id/s, 'a key is not reverted under a consumer');
 	is($db->sql(q{SELECT count(*) FROM idgen_consume(NULL::orders, 'mailer', wait => '10 s')}), 3, 'the consumer of a widened table gets its rows');
 	$db->sql(qq{SELECT idgen_drop_consumer('orders', 'mailer'); $revert});
-	like($db->error_of("SELECT idgen_poll(NULL::orders, 0$_)"), qr/ERROR: +55000/, "idgen_poll(NULL::orders, 0$_) fails on a reverted key") for '', q{, key_column => 'id'};
+	like($db->error_of("SELECT idgen_poll(NULL::orders, 0$_)"), qr/cannot find the column by which to poll/, "idgen_poll(NULL::orders, 0$_) fails on a reverted key") for '', q{, key_column => 'id'};
 	return;
 }
 

@@ -92,8 +92,7 @@ BEGIN
         CROSS JOIN idgen_internal.switch_blockers(k.rel, k.name) b
         UNION ALL
         SELECT unnest(failures),
-               'Change what fails on a @ID_DIGITS@-digit key, or pass force => true to switch '
-               'all the same.'
+               'Change what fails on an ID, or pass force => true to switch all the same.'
     )
     SELECT array_agg(c.blocker), array_agg(c.hint)
     INTO blockers, hints

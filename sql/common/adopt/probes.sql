@@ -336,7 +336,7 @@ AS $$
            format('%s %s on %s: %s.',
                   f.subject,
                   CASE WHEN f.proven THEN 'fails' ELSE 'could not be tried' END,
-                  CASE WHEN use_ids THEN 'a @ID_DIGITS@-digit key' ELSE 'the wide columns' END,
+                  CASE WHEN use_ids THEN 'an ID' ELSE 'the wide columns' END,
                   f.message),
            f.proven
     FROM failure f

@@ -56,8 +56,7 @@ BEGIN
         SELECT * FROM idgen_internal.name_blockers(key_table, key_column) WHERE NOT force
         UNION ALL
         SELECT unnest(failures),
-               'Change what fails on a @ID_DIGITS@-digit key, or pass force => true to migrate '
-               'all the same.'
+               'Change what fails on an ID, or pass force => true to migrate all the same.'
     )
     SELECT array_agg(c.blocker), array_agg(c.hint)
     INTO blockers, hints
