@@ -80,7 +80,7 @@ COMMENT ON FUNCTION idgen_internal.last_small_key IS 'the last value of a key th
 -- A key that has no record was perhaps migrated by release 1.2, which kept its sequence too.
 CREATE OR REPLACE FUNCTION idgen_internal.former_key(key_table regclass, key_column name)
 RETURNS idgen_internal.key_record
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE

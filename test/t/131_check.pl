@@ -82,6 +82,7 @@ sub defaults
 	my $db = new_database($node, $adopted . 'CREATE TABLE born (id bigint PRIMARY KEY DEFAULT idgen_next()); INSERT INTO born DEFAULT VALUES');
 
 	is(findings($db) . findings($db, '', $as_monitor), '', 'a sound database has no finding');
+	is(findings($db, '', 'SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;'), '', 'the check works where the planner favours parallel plans');
 	is(findings($db->copy('ALTER TABLE users ALTER id DROP DEFAULT')), 'error users.id', 'a dropped default is an error');
 
 	$db->sql(

@@ -49,7 +49,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.migration_partman_blockers(
     key_table regclass,
     key_column name)
 RETURNS TABLE (blocker text, hint text)
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE

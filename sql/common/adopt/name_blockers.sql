@@ -5,7 +5,7 @@
 -- The key's own partitions inherit its name, and are not among the user's columns.
 CREATE OR REPLACE FUNCTION idgen_internal.narrow_namesakes(key_table regclass, key_column name)
 RETURNS SETOF idgen_internal.table_column
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT c.rel, c.name
@@ -31,7 +31,7 @@ COMMENT ON FUNCTION idgen_internal.narrow_namesakes IS
 -- orders.order_id is a key, and so is any other column that is unique and named after no table.
 CREATE OR REPLACE FUNCTION idgen_internal.looks_like_reference(rel regclass, column_name name)
 RETURNS boolean
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH col AS (
@@ -67,7 +67,7 @@ COMMENT ON FUNCTION idgen_internal.looks_like_reference IS
 
 CREATE OR REPLACE FUNCTION idgen_internal.name_blockers(key_table regclass, key_column name)
 RETURNS TABLE (blocker text, hint text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('Column %s.%I looks like a reference, so that its default would invent values.',
@@ -92,7 +92,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.name_warnings(
     key_column name,
     force boolean)
 RETURNS SETOF text
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH other_keys (keys) AS (

@@ -56,7 +56,7 @@ COMMENT ON FUNCTION idgen_internal.view_neighbors IS
 -- Other extensions' tables are left alone, even if they refer to a key.
 CREATE OR REPLACE FUNCTION idgen_internal.columns_for_widening(scope idgen_internal.scope)
 RETURNS idgen_internal.table_column[]
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT ARRAY(
@@ -152,7 +152,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.finishing_job(
     job idgen_internal.migration,
     scope idgen_internal.scope)
 RETURNS idgen_internal.migration
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN

@@ -38,7 +38,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.narrow_column_findings(
     scope idgen_internal.scope,
     holders idgen_internal.table_column[])
 RETURNS SETOF idgen_internal.finding
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -101,7 +101,7 @@ COMMENT ON FUNCTION idgen_internal.serial_key_findings IS
 
 CREATE OR REPLACE FUNCTION idgen_internal.narrow_client_findings(scope idgen_internal.scope)
 RETURNS SETOF idgen_internal.finding
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT 'narrow client'::idgen_internal.finding_kind, false, t.tableoid, t.oid, 0,

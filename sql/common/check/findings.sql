@@ -47,7 +47,7 @@ COMMENT ON FUNCTION idgen_internal.code_findings IS
 -- harm until it is switched, and neither do the columns that hold its values.
 CREATE OR REPLACE FUNCTION idgen_internal.keys_left_serial(scope idgen_internal.scope)
 RETURNS idgen_internal.table_column[]
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT idgen_internal.narrow_among(ARRAY(
@@ -63,7 +63,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.without_keys(
     scope idgen_internal.scope,
     keys idgen_internal.table_column[])
 RETURNS idgen_internal.scope
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN

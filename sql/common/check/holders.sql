@@ -69,7 +69,7 @@ COMMENT ON FUNCTION idgen_internal.user_columns IS
 
 CREATE OR REPLACE FUNCTION idgen_internal.adopted_keys()
 RETURNS TABLE (rel regclass, name name, has_default boolean)
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH keys (rel, attnum, has_default) AS (
@@ -118,7 +118,7 @@ COMMENT ON FUNCTION idgen_internal.serial_keys IS
 
 CREATE OR REPLACE FUNCTION idgen_internal.keys_of(scope idgen_internal.scope)
 RETURNS idgen_internal.table_column[]
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT ARRAY(
@@ -228,7 +228,7 @@ COMMENT ON FUNCTION idgen_internal.columns_named_like_references IS
 -- to no holder can get no ID, whatever its name is.
 CREATE OR REPLACE FUNCTION idgen_internal.key_holders_in(scope idgen_internal.scope)
 RETURNS idgen_internal.table_column[]
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$

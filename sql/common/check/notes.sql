@@ -79,7 +79,7 @@ COMMENT ON FUNCTION idgen_internal.accepted_findings IS 'the findings that users
 
 CREATE OR REPLACE FUNCTION idgen_internal.key_records(primary_key oid)
 RETURNS SETOF idgen_internal.key_record
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -116,7 +116,7 @@ COMMENT ON FUNCTION idgen_internal.place_in_primary_key IS
 
 CREATE OR REPLACE FUNCTION idgen_internal.key_record_of(rel regclass, column_name name)
 RETURNS idgen_internal.key_record
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE

@@ -78,7 +78,7 @@ COMMENT ON FUNCTION idgen_internal.find_name IS
 -- to change.  A role that only monitors owns nothing, and sees what has been adopted.
 CREATE OR REPLACE FUNCTION idgen_internal.default_schemas()
 RETURNS regnamespace[]
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT ARRAY(
@@ -212,7 +212,7 @@ COMMENT ON FUNCTION idgen_internal.find_columns IS 'the columns that "add" or "s
 
 CREATE OR REPLACE FUNCTION idgen_internal.new_scope(schemas name[], add text[], skip text[])
 RETURNS idgen_internal.scope
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
