@@ -10,7 +10,7 @@
 -- 1. nextval never returns a value twice while the counter only moves forward.
 -- 2. The counter is set only by the session that holds counter_lock, and only to a millisecond
 --    after last_ms().  Other sessions can take values meanwhile, but too few to get there:
---    without the lock, a call takes at most three while the counter stays in one millisecond.
+--    without the lock, a call takes at most five while the counter stays in one millisecond.
 -- 3. The counter is unlogged, so that no publication copies it.  The high-water mark goes into
 --    the write-ahead log before the first ID of each millisecond, and so before any commit of
 --    that ID.  Whichever of the two a crash or a tool sets back, the other one still holds.
@@ -38,30 +38,17 @@ RETURN (date_part('epoch', clock_timestamp()) * 1000000::float8)::bigint / 1000
 COMMENT ON FUNCTION idgen_internal.clock_ms() IS 'the system clock, in milliseconds from the epoch';
 
 -- Among short IDs, backfill has some values of every worker ID.
-CREATE OR REPLACE FUNCTION idgen_internal.is_id(value bigint, worker_bits bigint, mask bigint)
+CREATE OR REPLACE FUNCTION idgen_internal.is_id(value bigint)
 RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN value & mask = worker_bits
+LANGUAGE sql STABLE
+RETURN value & idgen_internal.worker_mask() = idgen_internal.worker_bits()
 \if :IS_SHORT
    AND value & (@BACKFILL_MASK@::bigint << @DROPPED_BITS@)
        <> @BACKFILL_MASK@::bigint << @DROPPED_BITS@
 \endif
 ;
 COMMENT ON FUNCTION idgen_internal.is_id IS
-    'whether a value of the counter is an ID of this worker, whose bits the mask selects';
-
--- width_bucket tests both limits with one reading of the clock, in fewer steps than clock_ms()
--- takes.  The limits are half a microsecond early, to allow for the error of the double.
-CREATE OR REPLACE FUNCTION idgen_internal.is_recent(value bigint, max_age_ms float8)
-RETURNS boolean
-LANGUAGE sql
-RETURN width_bucket(date_part('epoch', clock_timestamp()) * 1000::float8
-                    - (value >> @COUNTER_SHIFT@)::float8,
-                    (@EPOCH_MS@ - 0.0005)::float8,
-                    (@EPOCH_MS@ - 0.0005)::float8 + max_age_ms,
-                    1) = 1;
-COMMENT ON FUNCTION idgen_internal.is_recent IS
-    'whether the time in a value of the counter has come, and did so less than max_age_ms ago';
+    'whether a value of the counter is an ID of this database''s worker ID';
 
 -- The margin is for the values that other sessions take while the counter is being set.
 CREATE OR REPLACE FUNCTION idgen_internal.last_ms(value bigint, mark bigint)
@@ -122,12 +109,24 @@ WHERE idgen_internal.is_unused(counter.last_value, mark.last_value);
 --
 
 -- The horizon follows a transaction by its XID, so it must have one before it draws.
-CREATE OR REPLACE FUNCTION idgen_internal.take_value()
+--
+-- The age is tested in the same expression, so that no planning comes in between.  width_bucket
+-- tests both limits with one reading of the clock, in fewer steps than clock_ms() takes.  The
+-- limits are half a microsecond early, to allow for the error of the double.
+CREATE OR REPLACE FUNCTION idgen_internal.take_value(max_age_ms float8)
 RETURNS bigint
 LANGUAGE sql
-RETURN CASE WHEN pg_current_xact_id() IS NOT NULL THEN nextval('idgen_internal.counter') END;
+RETURN CASE
+    WHEN pg_current_xact_id() IS NOT NULL
+     AND width_bucket((nextval('idgen_internal.counter') >> @COUNTER_SHIFT@)::float8
+                      - date_part('epoch', clock_timestamp()) * 1000::float8,
+                      '-@EPOCH_MS@'::float8 + '0.0005'::float8,
+                      '-@EPOCH_MS@'::float8 + '0.0005'::float8 - max_age_ms,
+                      1) = 1
+    THEN currval('idgen_internal.counter')
+END;
 COMMENT ON FUNCTION idgen_internal.take_value IS
-    'the next value of the counter, from which on the transaction holds the horizon back';
+    'the next value of the counter, or null if its time is still to come or is too old';
 
 -- A local setting is the only state that ends with its transaction.  lastval() follows the last
 -- nextval, and the counter's value is not a short ID.
@@ -238,7 +237,7 @@ DECLARE
     ms CONSTANT bigint := value >> @COUNTER_SHIFT@;
     age_ms CONSTANT bigint := idgen_internal.clock_ms() - ms;
 BEGIN
-    RETURN idgen_internal.is_id(value, idgen_internal.worker_bits(), idgen_internal.worker_mask())
+    RETURN idgen_internal.is_id(value)
        AND ms = idgen_internal.last_mark() >> @COUNTER_SHIFT@
        AND age_ms >= -idgen_internal.max_lead_ms(idgen_internal.settings())
        AND age_ms < max_age_ms;
@@ -358,68 +357,87 @@ COMMENT ON FUNCTION idgen_internal.next_id_slowly IS
 -- The common cases
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.is_past(value bigint, clock_ms bigint)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN value >> @COUNTER_SHIFT@ > 0::bigint
-   AND clock_ms > value >> @COUNTER_SHIFT@
-   AND @MAX_MS@ + 1 > clock_ms;
-COMMENT ON FUNCTION idgen_internal.is_past IS
-    'whether the clock has simply moved on from a value of the counter';
-
-CREATE OR REPLACE FUNCTION idgen_internal.agrees_with_mark(value bigint)
+-- The limits of width_bucket lie between whole milliseconds, since they must never be equal.
+CREATE OR REPLACE FUNCTION idgen_internal.is_past(value bigint)
 RETURNS boolean
 LANGUAGE sql
-RETURN (value + @COUNTER_MARGIN@::bigint) >> @COUNTER_SHIFT@
-       = pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@;
-COMMENT ON FUNCTION idgen_internal.agrees_with_mark IS
-    'whether nobody has set the counter since it had this value; needs counter_lock';
+RETURN value >> @COUNTER_SHIFT@ > 0::bigint
+   AND width_bucket(idgen_internal.clock_ms()::float8,
+                    (value >> @COUNTER_SHIFT@)::float8 + '0.5'::float8,
+                    '@MAX_MS@.75'::float8,
+                    1) = 1;
+COMMENT ON FUNCTION idgen_internal.is_past IS
+    'whether the clock has simply moved on from a value of the counter, and is still in range';
+
+CREATE OR REPLACE FUNCTION idgen_internal.take_counter_lock()
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.take_counter_lock IS
+    'locks counter_lock, or fails at once; returns true, so that a condition can call it';
+
+-- The lock is taken within the expression, so that nobody holds it while planning.  If the mark
+-- still has the value's millisecond, nobody has set the counter since.  The clock is read again at
+-- the last moment, and may have stepped back by then.
+CREATE OR REPLACE FUNCTION idgen_internal.follow_clock(value bigint)
+RETURNS bigint
+LANGUAGE sql
+RETURN CASE
+    WHEN idgen_internal.take_counter_lock()
+     AND pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@
+         = value >> @COUNTER_SHIFT@
+    THEN idgen_internal.advance_counter(
+        int8larger(idgen_internal.clock_ms(), (value >> @COUNTER_SHIFT@) + 1::bigint),
+        value & idgen_internal.worker_mask(),
+        idgen_internal.start_mask())
+END;
+COMMENT ON FUNCTION idgen_internal.follow_clock IS
+    'given an ID whose time is past, the first of the present millisecond; null if another was set';
 
 -- A value with the right worker ID shows that next_id_slowly() has checked this database's claim
--- to it.  If a pause does not free the lock, its holder is waiting for a processor.
-CREATE OR REPLACE FUNCTION idgen_internal.start_millisecond(value bigint)
+-- to it.  Rolling the inner block back releases the lock.  If a pause does not free the lock, its
+-- holder is waiting for a processor, and may do so for long.
+CREATE OR REPLACE FUNCTION idgen_internal.start_millisecond()
 RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    clock_ms CONSTANT bigint := idgen_internal.clock_ms();
-    worker_bits CONSTANT bigint := idgen_internal.worker_bits();
-    new_value bigint;
+    value bigint;
+    first_value bigint;
+    max_age_ms pg_catalog.float8 := '@RECENT_MS@'::pg_catalog.float8;
 BEGIN
-    IF idgen_internal.is_id(value, worker_bits, idgen_internal.worker_mask())
-       AND idgen_internal.is_past(value, clock_ms) THEN
+    FOR attempt IN 1 .. 2 LOOP
+        value := pg_catalog.currval('idgen_internal.counter');
+        EXIT WHEN (idgen_internal.is_id(value) AND idgen_internal.is_past(value)) IS NOT TRUE;
+
         BEGIN
-            LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
-            new_value := CASE WHEN idgen_internal.agrees_with_mark(value) THEN
-                idgen_internal.advance_counter(clock_ms, worker_bits, idgen_internal.start_mask())
-            END;
+            first_value := idgen_internal.follow_clock(value);
             RAISE SQLSTATE 'ID000';
         EXCEPTION
             WHEN SQLSTATE 'ID000' THEN
-                NULL;
+                IF first_value IS NOT NULL THEN
+                    RETURN first_value;
+                END IF;
             WHEN lock_not_available THEN
-                PERFORM pg_catalog.pg_sleep(0.001::pg_catalog.float8);
+                PERFORM pg_catalog.pg_sleep('0.001');
+                max_age_ms := '@RECENT_MS_UNDER_LOAD@'::pg_catalog.float8;
         END;
 
-        IF new_value IS NULL THEN
-            value := pg_catalog.nextval('idgen_internal.counter');
-            new_value := CASE
-                WHEN idgen_internal.is_id(value, worker_bits, idgen_internal.worker_mask())
-                 AND idgen_internal.is_recent(value, @RECENT_MS_UNDER_LOAD@)
-                THEN value
-            END;
+        value := idgen_internal.take_value(max_age_ms);
+        IF idgen_internal.is_id(value) THEN
+            RETURN value;
         END IF;
-    END IF;
-
-    IF new_value IS NULL THEN
-        new_value := idgen_internal.next_id_slowly();
-    END IF;
-    RETURN idgen_internal.record_id(idgen_internal.id_of(new_value));
+    END LOOP;
+    RETURN idgen_internal.next_id_slowly();
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.start_millisecond IS
-    'a new ID, for a call whose value of the counter is none';
+    'a value for an ID, when the last one that the session took is none';
 
--- A SET clause would add half to its cost.  It needs none as long as it uses no operator and
+-- A SET clause would add a third to its cost.  It needs none as long as it uses no operator and
 -- qualifies every name.  The value is taken in a statement of its own: that waits for a change of
 -- the worker ID, which the next statement then sees, and it fails on a standby before the
 -- timeline is planned.
@@ -427,14 +445,12 @@ CREATE OR REPLACE FUNCTION @extschema@.idgen_next()
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    value CONSTANT bigint := idgen_internal.take_value();
+    value bigint := idgen_internal.take_value('@RECENT_MS@');
 BEGIN
-    RETURN CASE
-        WHEN idgen_internal.is_id(value, idgen_internal.worker_bits(), idgen_internal.worker_mask())
-         AND idgen_internal.is_recent(value, @RECENT_MS@)
-        THEN idgen_internal.record_id(idgen_internal.id_of(value))
-        ELSE idgen_internal.start_millisecond(value)
-    END;
+    IF idgen_internal.is_id(value) IS NOT TRUE THEN
+        value := idgen_internal.start_millisecond();
+    END IF;
+    RETURN idgen_internal.record_id(idgen_internal.id_of(value));
 END
 $$;
 COMMENT ON FUNCTION @extschema@.idgen_next() IS 'a new ID';

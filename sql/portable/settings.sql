@@ -13,7 +13,7 @@
 -- nothing to read, need no snapshot, and are neither replicated nor truncated.
 -- A cached plan is renewed only if its own text calls settings(), so helpers in
 -- SQL take them as an argument.  The three numbers that every session needs have
--- functions of their own, which are cheaper to plan.
+-- functions of their own, which are cheaper to plan, and renew any plan.
 --
 
 CREATE SCHEMA IF NOT EXISTS idgen_portable;
@@ -24,15 +24,16 @@ CREATE OR REPLACE FUNCTION idgen_portable.version() RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE RETURN '@VERSION@';
 COMMENT ON FUNCTION idgen_portable.version() IS 'the version of the portable edition';
 
-CREATE OR REPLACE FUNCTION idgen_internal.store_constant(name text, type regtype, expression text)
+-- The planner inlines a stable function, which is cheaper than running an immutable one.
+CREATE OR REPLACE FUNCTION idgen_internal.store_number(name text, expression text)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS %s '
-                   'LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN %s', name, type, expression);
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS bigint '
+                   'LANGUAGE sql STABLE PARALLEL SAFE RETURN %s', name, expression);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.store_constant IS
+COMMENT ON FUNCTION idgen_internal.store_number IS
     'defines a function that the planner replaces with the value of this expression';
 
 -- A millisecond starts in the lower half of the sequence numbers.  Among short IDs, it also starts
@@ -46,19 +47,19 @@ DECLARE
     start_limit CONSTANT bigint := least(sequence_count, @IDS_PER_MS@) / 2;
     worker_id CONSTANT text := CASE
         WHEN settings ? 'reserved_for' THEN format('idgen_internal.worker_id(%L)', settings)
-        ELSE format('(%s # (idgen_internal.timeline_bits() & %s))',
+        ELSE format('(%L::bigint # (idgen_internal.timeline_bits() & %L::bigint))',
                     settings -> 'worker_id', (1 << idgen_internal.bank_bits(settings)) - 1)
     END;
 BEGIN
-    PERFORM idgen_internal.store_constant(
-        'idgen_internal.settings', 'jsonb', format('%L::jsonb', settings));
-    PERFORM idgen_internal.store_constant(
-        'idgen_internal.worker_bits', 'bigint', format('%s << %s', worker_id, sequence_bits));
-    PERFORM idgen_internal.store_constant(
-        'idgen_internal.worker_mask', 'bigint',
+    EXECUTE format('CREATE OR REPLACE FUNCTION idgen_internal.settings() RETURNS jsonb '
+                   'LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN %L::jsonb', settings);
+    PERFORM idgen_internal.store_number(
+        'idgen_internal.worker_bits', format('%s << %s', worker_id, sequence_bits));
+    PERFORM idgen_internal.store_number(
+        'idgen_internal.worker_mask',
         format('%L::bigint', (1 << @COUNTER_SHIFT@) - sequence_count));
-    PERFORM idgen_internal.store_constant(
-        'idgen_internal.start_mask', 'bigint', format('%L::bigint', start_limit - @COUNTER_STEP@));
+    PERFORM idgen_internal.store_number(
+        'idgen_internal.start_mask', format('%L::bigint', start_limit - @COUNTER_STEP@));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.store_settings(jsonb) IS 'replaces the settings';

@@ -5,7 +5,10 @@ use warnings FATAL => 'all';
 use Idgen::Bench qw(figure heading interleave median paired_ratio target);
 use Idgen::Portable;
 use Idgen::Process;
+use Idgen::Traffic;
+use List::Util qw(max);
 use PostgreSQL::Test::Utils;
+use Time::HiRes qw(time usleep);
 
 my $node = Idgen::Portable->create('portable',
 	conf => join "\n", 'fsync = on', 'jit = off', 'autovacuum = off', 'shared_buffers = 256MB', 'wal_level = replica', 'wal_log_hints = off',
@@ -52,6 +55,37 @@ sub compare
 	return figure("$name: the Snowflake", paired_ratio($rates, qw(by_snowflake by_serial)), 'x');
 }
 
+# The longest time from drawing an ID to reading its row, in 5 s of polls that are 20 ms apart
+sub reader_lag
+{
+	my ($statements) = @_;
+	my $end = time + 5;
+	my $position = $node->next_id;
+	my @lags;
+
+	while (time < $end)
+	{
+		my ($last, $lag) = split /[|]/, $session->query_safe(sprintf $statements,
+			"SELECT max(id), extract(epoch FROM clock_timestamp() - idgen_timestamp(min(id))) FROM idgen_poll(NULL::outbox, $position)");
+
+		push @lags, $lag and $position = $last if $last;
+		usleep(20_000);
+	}
+	return max(@lags) // die 'the reader got no row';
+}
+
+heading('The portable edition, a reader beside 40 writers that draw an ID and work for 300 ms');
+$node->sql('CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT idgen_next())');
+my @traffic = (
+	Idgen::Traffic->start($node, ['INSERT INTO by_idgen DEFAULT VALUES'], clients => 2, rate => 500),
+	Idgen::Traffic->start(
+		$node, ["BEGIN;\nSELECT idgen_next() AS id \\gset\n\\sleep 300 ms\nINSERT INTO outbox VALUES (:id);\nCOMMIT;"],
+		clients => 40,
+		rate => 120));
+target('From the draw to the reader, at most', reader_lag('%s'), 's', '<= 1');
+target('The same, read-only behind DISCARD ALL', reader_lag('DISCARD ALL; BEGIN READ ONLY; %s; COMMIT'), 's', '<= 1');
+$_->stop for @traffic;
+
 heading('The portable edition, in bulk');
 my $bulk = interleave(31, map { $_ => ns_per_id($_) } qw(idgen_next plpgsql_snowflake));
 figure("Bulk $_", median(@{ $bulk->{$_} }), 'ns/ID') for sort keys %$bulk;
@@ -60,8 +94,8 @@ target('Cost against the unsafe PL/pgSQL Snowflake', paired_ratio($bulk, qw(idge
 heading('The portable edition, single-row inserts');
 compare('1 client', 9, 0.9, 1, 3000);
 compare('8 clients', 9, 0.9, 8, 1000);
-compare('100 clients', 3, 0.8, 100, 500);
-compare('1,000 new connections', 3, 0.6, 1000, 10);
+compare('100 clients', 5, 0.8, 100, 500);
+compare('1,000 new connections', 5, 0.7, 1000, 10);
 
 my @hogs = map { Idgen::Process->start([ 'sh', '-c', 'while :; do :; done' ]) } 1 .. 2;
 compare('1,000 new connections, busy cores', 1, 0.6, 1000, 10);

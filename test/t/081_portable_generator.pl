@@ -61,6 +61,14 @@ subtest 'nobody queues for the lock' => sub {
 	is(result_of_wait(), '2029-12-31 00:01:01+00', 'the call then looks at the clock again');
 };
 
+subtest 'a call that was overtaken' => sub {
+	my ($stale) = draw(1);
+
+	$node->set_clock('2029-12-31 00:01:02');
+	draw(1);
+	is($node->sql("SELECT idgen_internal.follow_clock($stale)"), '', 'does not start the same millisecond again');
+};
+
 subtest 'true times, and a full millisecond' => sub {
 	for my $time ('2030-01-01 00:00:00.000999', '2030-01-01 00:00:00.010', '2030-01-01 00:00:00.027')
 	{

@@ -12,20 +12,24 @@ use Time::HiRes qw(usleep);
 
 my $wanted_ids = $ENV{PORTABLE_IDS} // 1_000_000;
 my $session_count = 32;
-my $directory = PostgreSQL::Test::Utils::tempdir();
-my @files = map { "$directory/$_" } 1 .. $session_count;
 my $node = Idgen::Portable->create('node', fake_clock => 1, conf => 'log_min_messages = fatal');
 my $bytes_per_id = 1 + length $node->next_id;
+my $directory = PostgreSQL::Test::Utils::tempdir();
+my (@files, @sessions);
 
-# With 8 bits, or short IDs, the milliseconds fill up too.  COPY sends each ID at once, so those
-# of a statement that fails count as well.
-$node->as_owner('SELECT idgen_portable.configure(sequence_bits => 8)') if !$ENV{PORTABLE_IDS} && $node->kind eq 'idgen';
-my $statement = 'COPY (SELECT idgen_next() FROM generate_series(1, 2000)) TO STDOUT;';
-my @sessions = map {
-	Idgen::Process->start(
+# With 16 sequence bits, a millisecond is left when it gets old.  With fewer, it fills up first.
+my @sequence_bits = (16, $ENV{PORTABLE_IDS} || $node->kind eq 'idgen53' ? 12 : 8);
+
+# COPY sends each ID at once, so those of a statement that fails count as well.
+sub start_session
+{
+	my ($file) = @_;
+	my $statement = 'COPY (SELECT idgen_next() FROM generate_series(1, 2000)) TO STDOUT;';
+
+	return Idgen::Process->start(
 		[ 'sh', '-c', 'yes "$0" | psql -Xq -v VERBOSITY=sqlstate "$1"', $statement, $node->connstr('postgres') . ' application_name=load' ],
-		output => $_)
-} @files;
+		output => $file);
+}
 
 my $operator = $node->background_psql('postgres', timeout => 86_400);
 my $offset = 0;
@@ -49,16 +53,28 @@ my @faults = (
 	sub { $operator->query_safe(q{SELECT setval('idgen_internal.high_water_mark', 1)}) });
 
 sub errors { return join '', map { $_->output } @sessions; }
-sub enough_ids { return sum(map { -s || 0 } @files) >= ($wanted_ids + $session_count) * $bytes_per_id; }
+sub ids_in { my (@some) = @_; return sum(map { -s || 0 } @some) / $bytes_per_id - @some; }
 
 # The pause only sets the rate of the faults.
 srand 1;
-until (enough_ids() && $faults >= 20)
+for my $bits (@sequence_bits)
 {
-	$faults[ $faults++ % @faults ]->();
-	usleep(100_000);
+	my @new_files = map { "$directory/$bits-$_" } 1 .. $session_count;
+	my $min_faults = $faults + 2 * @faults;
+
+	$node->as_owner("SELECT idgen_portable.configure(sequence_bits => $bits)");
+	my @new_sessions = map { start_session($_) } @new_files;
+	until (ids_in(@new_files) >= $wanted_ids / @sequence_bits && $faults >= $min_faults)
+	{
+		$faults[ $faults++ % @faults ]->();
+		usleep(100_000);
+	}
+	$_->finish('TERM') for @new_sessions;
+	$node->wait_until(q{NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'load')});
+	step_clock(20);
+	push @files, @new_files;
+	push @sessions, @new_sessions;
 }
-$_->finish('TERM') for @sessions;
 $operator->quit;
 
 # A session that was stopped may have written part of a line.

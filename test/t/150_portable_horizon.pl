@@ -42,6 +42,10 @@ sub follows_traffic
 follows_traffic('a reader', $poll);
 follows_traffic('a read-only reader behind DISCARD ALL', "DISCARD ALL; BEGIN READ ONLY; $poll; COMMIT");
 
+# Starting a millisecond would assign an XID anyway, but most of these do not start one.
+is($node->sql("BEGIN; SELECT idgen_next() \\gset\nSELECT count(*) FROM idgen_horizon_holders(); COMMIT;\n" x 100) =~ tr/1//,
+	100, 'a transaction holds the horizon back from its first draw, though it has written nothing');
+
 subtest 'a read-only reader beside a long writer' => sub {
 	my $query = sprintf "BEGIN READ ONLY; $poll; COMMIT;", 0;
 

@@ -55,7 +55,7 @@ promotion('portable', 'Idgen::Portable');
 
 # Nothing flushes the write-ahead log of the open transaction.
 my $node = Idgen::Portable->create('crashing', fake_clock => 1, conf => "wal_writer_delay = 10s\nbgwriter_lru_maxpages = 0\nautovacuum = off");
-my $offset = 0;
+my ($offset, $lost_marks) = (0, 0);
 
 for (
 	[ "a database's first IDs", '' ],
@@ -71,11 +71,11 @@ for (
 	$session->{run}->kill_kill;
 	$node->set_clock($earlier);
 	$node->start;
-	note 'the crash lost the last mark: ',
-	  $node->sql("SELECT last_value >> 22 < idgen_internal.ms_of($last) FROM idgen_internal.high_water_mark");
+	$lost_marks++ if $node->sql("SELECT last_value >> 22 < idgen_internal.ms_of($last) FROM idgen_internal.high_water_mark") eq 't';
 	$node->as_owner($before_first_id) if $before_first_id;
 	cmp_ok($node->next_id, '>', $last, "portable: after a crash and a step back within the lead, IDs resume above $name");
 	$node->set_clock($offset += 60);
 }
+cmp_ok($lost_marks, '>', 0, 'a crash really lost the last high-water mark');
 
 done_testing();

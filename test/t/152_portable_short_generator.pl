@@ -33,6 +33,12 @@ is($node->status('scope'), 'database', 'a refused reservation changes nothing');
 $node->as_owner(sprintf $join, 31);
 is($node->sql('SELECT DISTINCT worker_id FROM unnest(idgen_next_batch(2000)) id, idgen_parts(id)'), 31, 'the highest worker ID stays within its bits');
 
+$node->set_clock('2080-01-01 00:00:00');
+$node->next_id;
+$node->set_clock('2080-01-01 00:00:00.005');
+$node->as_owner(sprintf $join =~ s/now[(][)]/'2080-01-01 00:00:00.003+00'/r, 31);
+is($node->sql('SELECT idgen_timestamp(idgen_next())'), '2080-01-01 00:00:00.005+00', 'no ID is older than a new reservation of the same worker ID');
+
 $node->set_clock('2089-09-06 15:47:35.551');
 cmp_ok($node->next_id, '<', 2**53, 'an ID of the last millisecond is below 2^53');
 $node->set_clock('2089-09-06 15:47:36');
