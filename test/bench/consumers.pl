@@ -103,16 +103,32 @@ sub end_to_end
 	return $events / (seconds_now() - $started);
 }
 
+# No queue in a table can be faster than this.
+sub unread_inserts
+{
+	my ($commits) = @_;
+
+	local $ENV{PGOPTIONS} = "-c synchronous_commit=$commits";
+	$nodes{C}->sql("DROP TABLE IF EXISTS outbox, outbox_positions; $outbox; CHECKPOINT");
+	my $started = seconds_now();
+	rate_of($nodes{C}, "INSERT INTO outbox (payload) VALUES ($payload)", '-c', $writers, '-t', $events_each);
+	return $writers * $events_each / (seconds_now() - $started);
+}
+
 sub throughput
 {
 	my ($commits, %queues) = @_;
-	my $rates = interleave($rounds, map { my $queue = $queues{$_}; $_ => sub { end_to_end($queue, $commits) } } keys %queues);
+	my $rates = interleave(
+		$rounds,
+		unread => sub { unread_inserts($commits) },
+		map { my $queue = $queues{$_}; $_ => sub { end_to_end($queue, $commits) } } keys %queues);
 
 	heading("Events from end to end: $writers writers, batches of $batch, synchronous_commit = $commits");
 	figure("$_, commits $commits", median(@{ $rates->{$_} }), '/s') for sort keys %queues;
 	for my $peer (grep { $queues{$_} } qw(PgQ pgmq))
 	{
 		target("$_ against $peer, commits $commits", paired_ratio($rates, $_, $peer), 'x', $_ eq 'C' ? '>= 1.5' : '>= 1') for sort keys %nodes;
+		figure("Inserts that nobody reads against $peer, commits $commits", paired_ratio($rates, 'unread', $peer), 'x');
 	}
 	return;
 }

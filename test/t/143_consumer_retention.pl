@@ -126,6 +126,17 @@ sub unindexed
 	return like(poll_error('heap', $behind), qr/overtaken/, 'a table with no index on its key refuses an overtaken position too');
 }
 
+sub repair
+{
+	create_table($node, 'stranded', default => 1);
+	as_owner($node, q{ALTER TABLE stranded ALTER id SET DEFAULT idgen_next(); SELECT idgen_create_consumer('stranded', 'worker');
+	                  INSERT INTO stranded (note) VALUES ('read'), ('unread')});
+	consume($node, 'stranded', 'worker', 1);
+	as_owner($node, q{SELECT idgen_set_partitioning('stranded', '1 day'); CALL idgen_maintain('stranded'); INSERT INTO stranded (note) VALUES ('new')});
+	is(status($node, 'stranded', 'default_rows') . ' ' . consume($node, 'stranded', 'worker'), '0 unread new', 'a consumer goes on after a repair');
+	return like(error_as_owner($node, 'INSERT INTO stranded VALUES (id_on(-0.1))'), qr/could miss/, 'the repaired partition has the guard');
+}
+
 sub new_owner
 {
 	expiring_table('given', q{SELECT idgen_create_consumer('given', 'worker')});
@@ -140,7 +151,7 @@ in_each_edition(
 		$node->next_id;
 		waits_for_consumers('plain', '');
 		waits_for_consumers('secured', 'ALTER TABLE secured ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY');
-		$_->() for \&moved_back_meanwhile, \&other_key, \&overtaken, \&unindexed, \&new_owner;
+		$_->() for \&moved_back_meanwhile, \&other_key, \&overtaken, \&unindexed, \&repair, \&new_owner;
 	});
 
 done_testing();
