@@ -81,7 +81,7 @@ in_each_edition(
 		$node->sql(slurp_file("$scripts/schema.sql"));
 
 		my @clients = (
-			start_scripts($node, 6, qw(insert.sql@8 slow.sql@4 early.sql@2 parallel.sql prepared.sql)),
+			start_scripts($node, 6, $wanted_rows, qw(insert.sql@8 slow.sql@4 early.sql@2 parallel.sql prepared.sql)),
 			map { start_loop($node, "CALL read_events('$_')", 5) } @readers);
 		my $faults = run_faults();
 		$_->finish('KILL') for @clients;

@@ -34,8 +34,7 @@ sub writes
 		'a serial key' => "$insert (5)",
 		'an ID that was made elsewhere' => "$insert (idgen_bound(clock_timestamp()))",
 		'an ID of the future' => "BEGIN; SELECT idgen_next(); $insert (idgen_bound('tomorrow'))",
-		'a change of the key' => "UPDATE $table SET id = 7 WHERE note = 'copy'",
-		'a deferred check' => "BEGIN; SET CONSTRAINTS ALL DEFERRED; $insert (5)");
+		'a change of the key' => "UPDATE $table SET id = 7 WHERE note = 'copy'");
 
 	is(as_writer($accepted{$_}), '', "$table: the guard accepts the insert \"$_\"") for sort keys %accepted;
 	like(as_writer($refused{$_}), $refusal, "$table: the guard refuses $_") for sort keys %refused;
@@ -100,6 +99,10 @@ in_each_edition(
 			  CREATE ROLE writer; GRANT SELECT, INSERT, UPDATE ON plain, parted, parted_rest TO writer});
 		writes($_) for qw(plain parted);
 		like(as_writer('INSERT INTO parted_rest VALUES (5)'), $refusal, 'a partition has the guard of its table');
+		$node->sql('ALTER TABLE parted DETACH PARTITION parted_rest');
+		is(as_writer('INSERT INTO parted_rest VALUES (6)'), '', 'a detached partition has no guard');
+		is($node->error_of('ALTER TABLE parted ATTACH PARTITION parted_rest DEFAULT'), '', 'a detached partition can be attached again');
+		like($node->error_of('DROP TABLE parted_positions'), qr/2BP01/, 'the positions cannot be dropped by mistake');
 		$_->() for \&later_trigger, \&keys_made_elsewhere, \&disabled, \&creation_waits;
 	});
 

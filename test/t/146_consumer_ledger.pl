@@ -19,9 +19,9 @@ my ($node, @clients, $clock_offset, $failovers, $lost_rows);
 sub start_clients
 {
 	@clients = (
-		start_scripts($node, 5, qw(insert.sql@8 slow.sql@4 parallel.sql prepared.sql)),
-		start_scripts($node, 4, qw(long.sql@3 late.sql)),
-		start_scripts($node, 3, 'rivals.sql'),
+		start_scripts($node, 5, $wanted_rows, qw(insert.sql@8 slow.sql@4 parallel.sql prepared.sql)),
+		start_scripts($node, 4, $wanted_rows, qw(long.sql@3 late.sql)),
+		start_scripts($node, 3, $wanted_rows, 'rivals.sql'),
 		start_loop($node, q{SELECT consume_events('joined', 20000, '100 ms')}, 5),
 		start_loop($node, 'SELECT poll_events(20)', 100),
 		start_loop($node, q{CALL idgen_maintain('events', lock_wait => '400 ms', retry_for => '1 s', trust_clock => true)}, 200));

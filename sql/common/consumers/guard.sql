@@ -5,8 +5,9 @@
 -- if that transaction writes it.  The test is the triggers' WHEN clause, so a good row queues no
 -- event and calls no trigger function.
 --
--- The triggers also say that a table has consumers.  Their FROM clause names the table of
--- positions and their WHEN clause the key, and PostgreSQL keeps both through renames and dumps.
+-- The triggers also say that a table has consumers.  Their WHEN clause names the key and the table
+-- of positions, and PostgreSQL keeps both through renames and dumps.  A constraint trigger's FROM
+-- clause would not do: DETACH PARTITION leaves such a trigger behind, and ATTACH then fails.
 --
 
 -- A dump's rows can arrive after the triggers: in a dump of data alone, and for partitions in any
@@ -27,9 +28,9 @@ BEGIN
 
     SELECT c.source, c.key_column
     INTO guarded
-    FROM pg_trigger t
-    JOIN idgen_internal.consumed_tables c ON c.positions = t.tgconstrrelid
-    WHERE (t.tgrelid, t.tgname) = (TG_RELID, TG_NAME);
+    FROM idgen_internal.consumed_tables c
+    WHERE c.source = TG_RELID
+       OR c.source IN (SELECT a.relid FROM pg_partition_ancestors(TG_RELID) a);
 
     RAISE check_violation USING
         MESSAGE = format('cannot write a row that the consumers of table %s could miss',
@@ -49,20 +50,22 @@ COMMENT ON FUNCTION idgen_internal.refuse_missable_row IS 'raises the error of t
 
 CREATE OR REPLACE VIEW idgen_internal.consumed_tables AS
 SELECT t.tgrelid::regclass AS source,
-       t.tgconstrrelid::regclass AS positions,
+       other.refobjid::regclass AS positions,
        a.attname AS key_column,
        c.relowner AS owner,
        t.tgenabled IN ('O', 'A') AS is_guarded
 FROM pg_trigger t
 JOIN pg_class c ON c.oid = t.tgrelid
-JOIN pg_depend d
-    ON (d.classid, d.objid) = (t.tableoid, t.oid)
-   AND (d.refclassid, d.refobjid) = (c.tableoid, c.oid)
-JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+JOIN pg_depend own
+    ON (own.classid, own.objid, own.refclassid) = (t.tableoid, t.oid, c.tableoid)
+   AND own.refobjid = c.oid
+JOIN pg_depend other
+    ON (other.classid, other.objid, other.refclassid) = (t.tableoid, t.oid, c.tableoid)
+   AND other.refobjid <> c.oid
+JOIN pg_attribute a ON (a.attrelid, a.attnum) = (own.refobjid, own.refobjsubid)
 WHERE t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
   AND t.tgtype & 4 <> 0  -- on INSERT
-  AND t.tgparentid = 0
-  AND t.tgconstrrelid <> 0;
+  AND t.tgparentid = 0;
 COMMENT ON VIEW idgen_internal.consumed_tables IS 'the tables that have consumers';
 
 CREATE OR REPLACE FUNCTION idgen_internal.create_guard(
@@ -75,15 +78,36 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     create_trigger CONSTANT text :=
-        'CREATE CONSTRAINT TRIGGER %I AFTER %s ON %s FROM %s FOR EACH ROW WHEN (%s) '
+        'CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (%s AND %L::regclass IS NOT NULL) '
         'EXECUTE FUNCTION idgen_internal.refuse_missable_row()';
     is_missable CONSTANT text := format('NOT idgen_internal.is_held(NEW.%I)', key_column);
     has_changed CONSTANT text := format('NEW.%1$I <> OLD.%1$I', key_column);
 BEGIN
-    EXECUTE format(create_trigger, 'idgen_guard_insert', 'INSERT', source, positions, is_missable);
-    EXECUTE format(create_trigger, 'idgen_guard_update', 'UPDATE', source, positions,
-                   concat(has_changed, ' AND ', is_missable));
+    EXECUTE format(create_trigger, 'idgen_guard_insert', 'INSERT', source, is_missable, positions);
+    EXECUTE format(create_trigger, 'idgen_guard_update', 'UPDATE', source,
+                   concat(has_changed, ' AND ', is_missable), positions);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.create_guard IS
-    'creates the triggers of the guard, which last as long as the table of positions';
+COMMENT ON FUNCTION idgen_internal.create_guard IS 'creates the triggers of the guard';
+
+CREATE OR REPLACE FUNCTION idgen_internal.drop_guard(source regclass, positions regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    name name;
+BEGIN
+    FOR name IN
+        SELECT t.tgname
+        FROM pg_trigger t
+        WHERE t.tgrelid = source
+          AND t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', name, source);
+    END LOOP;
+    EXECUTE format('DROP TABLE %s', positions);
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.drop_guard IS
+    'drops the triggers of the guard, and the table of positions; needs the locks';

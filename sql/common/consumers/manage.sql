@@ -255,18 +255,6 @@ $$;
 COMMENT ON FUNCTION @extschema@.idgen_move_consumer(regclass, text, bigint, timestamptz) IS
     'lets a consumer go on after an ID or from a time, and returns its old position';
 
-CREATE OR REPLACE FUNCTION idgen_internal.drop_positions(positions regclass)
-RETURNS void
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    EXECUTE format('DROP TABLE %s', positions);
-END
-$$;
-COMMENT ON FUNCTION idgen_internal.drop_positions IS
-    'drops a table of positions, and with it the guard; needs the locks';
-
 CREATE OR REPLACE FUNCTION idgen_internal.remove_consumer(
     source regclass,
     consumer text,
@@ -295,7 +283,7 @@ BEGIN
     ELSE
         PERFORM idgen_internal.with_locks(
             positions || ARRAY(SELECT idgen_internal.partition_tree(source)), '{}',
-            format('idgen_internal.drop_positions(%L)', positions));
+            format('idgen_internal.drop_guard(%L, %L)', source, positions));
     END IF;
     RETURN true;
 END

@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use Exporter qw(import);
 use Idgen::Process;
+use List::Util qw(min);
 use PostgreSQL::Test::Utils qw(append_to_file);
 
 our @EXPORT_OK = qw(start_scripts start_loop signal_sessions commit_prepared);
@@ -21,12 +22,13 @@ sub start_clients
 		]);
 }
 
-# Runs a mix of the scripts in test/support/data/polling, each with an optional @weight.
+# Runs a mix of the scripts in test/support/data/polling, each with an optional @weight.  The size
+# of their batches follows that of the campaign.
 sub start_scripts
 {
-	my ($node, $clients, @scripts) = @_;
+	my ($node, $clients, $wanted_rows, @scripts) = @_;
 
-	return start_clients($node, '-c', $clients, '-D', 'batch=' . ($ENV{POLLING_ROWS} ? 10_000 : 1000),
+	return start_clients($node, '-c', $clients, '-D', 'batch=' . min(10_000, int($wanted_rows / 100) + 1),
 		map { ('-f', "test/support/data/polling/$_") } @scripts);
 }
 
