@@ -369,25 +369,29 @@ RETURN value >> @COUNTER_SHIFT@ > 0::bigint
 COMMENT ON FUNCTION idgen_internal.is_past IS
     'whether the clock has simply moved on from a value of the counter, and is still in range';
 
+-- The first statement loads the view's definition, which is slow in a new session.
 CREATE OR REPLACE FUNCTION idgen_internal.take_counter_lock()
-RETURNS boolean
+RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    LOCK idgen_internal.counter_lock IN ACCESS SHARE MODE NOWAIT;
     LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
-    RETURN true;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.take_counter_lock IS
-    'locks counter_lock, or fails at once; returns true, so that a condition can call it';
+COMMENT ON FUNCTION idgen_internal.take_counter_lock IS 'locks counter_lock, or fails at once';
 
--- The lock is taken within the expression, so that nobody holds it while planning.  If the mark
--- still has the value's millisecond, nobody has set the counter since.  The clock is read again at
--- the last moment, and may have stepped back by then.
+-- If the mark still has the value's millisecond, nobody has set the counter since.  The clock is
+-- read again at the last moment, and may have stepped back by then.
+--
+-- A session that loses its processor while it holds the lock slows all the others.  So the lock
+-- is taken only once the expression has been planned, and the mark has been read a first time.
 CREATE OR REPLACE FUNCTION idgen_internal.follow_clock(value bigint)
 RETURNS bigint
 LANGUAGE sql
 RETURN CASE
-    WHEN idgen_internal.take_counter_lock()
+    WHEN pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@
+         = value >> @COUNTER_SHIFT@
+     AND idgen_internal.take_counter_lock() IS NOT NULL
      AND pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@
          = value >> @COUNTER_SHIFT@
     THEN idgen_internal.advance_counter(
