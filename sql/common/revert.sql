@@ -101,25 +101,30 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.former_key IS 'what a key was, or else a usual serial key';
 
-CREATE OR REPLACE FUNCTION idgen_internal.kept_sequence(r idgen_internal.key_record)
+-- An owned sequence must have its table's schema and owner, which may have changed since.  One
+-- that another column has taken is not the key's either.
+CREATE OR REPLACE FUNCTION idgen_internal.kept_sequence(
+    key_table regclass,
+    r idgen_internal.key_record)
 RETURNS regclass
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT s.seqrelid::regclass
-    FROM pg_sequence s
-    JOIN pg_class c ON c.oid = s.seqrelid
+    SELECT c.oid::regclass
+    FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE (n.nspname, c.relname) = (r.sequence_schema, r.sequence_name)
+    JOIN pg_class t ON t.oid = key_table
+    WHERE (n.nspname, c.relname, c.relkind) = (r.sequence_schema, r.sequence_name, 'S')
       AND r.identity IS NULL
-      -- One that another column has taken since is not the key's.
-      AND NOT (r.is_owned AND EXISTS (
-          SELECT
-          FROM pg_depend d
-          WHERE (d.classid, d.objid, d.refclassid) = (c.tableoid, c.oid, c.tableoid)))
+      AND (NOT r.is_owned
+           OR (c.relnamespace, c.relowner) = (t.relnamespace, t.relowner)
+              AND NOT EXISTS (
+                  SELECT
+                  FROM pg_depend d
+                  WHERE (d.classid, d.objid, d.refclassid) = (c.tableoid, c.oid, c.tableoid)))
 $$;
 COMMENT ON FUNCTION idgen_internal.kept_sequence IS
-    'the sequence that a serial key has left behind, if it is still there';
+    'the sequence that a serial key has left behind, if the key can take it back';
 
 CREATE OR REPLACE FUNCTION idgen_internal.new_sequence_name(
     key_table regclass,
@@ -151,20 +156,24 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    allows_insert CONSTANT int := 8;
     role oid;
 BEGIN
     FOR role IN
-        WITH access_lists (acl) AS (
-            SELECT c.relacl FROM pg_class c WHERE c.oid = key_table
+        -- A default is evaluated with the rights of the role that inserts through a view.
+        WITH RECURSIVE targets (rel) AS (
+            SELECT key_table::oid
+            UNION
+            SELECT w.ev_class
+            FROM targets t
+            JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, t.rel)
+            JOIN pg_rewrite w ON (w.tableoid, w.oid, w.rulename) = (d.classid, d.objid, '_RETURN')
+            WHERE pg_relation_is_updatable(w.ev_class, false) & allows_insert <> 0
+        ),
+        access_lists (acl) AS (
+            SELECT c.relacl FROM targets t JOIN pg_class c ON c.oid = t.rel
             UNION ALL
-            SELECT a.attacl FROM pg_attribute a WHERE a.attrelid = key_table
-            UNION ALL
-            -- A default is evaluated with the rights of the role that inserts through a view.
-            SELECT v.relacl
-            FROM pg_depend d
-            JOIN pg_rewrite w ON (w.tableoid, w.oid) = (d.classid, d.objid)
-            JOIN pg_class v ON (v.oid, v.relkind) = (w.ev_class, 'v')
-            WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, key_table)
+            SELECT a.attacl FROM targets t JOIN pg_attribute a ON a.attrelid = t.rel
         )
         SELECT DISTINCT p.grantee
         FROM access_lists l
@@ -173,11 +182,32 @@ BEGIN
           AND (p.grantee = 0 OR NOT has_sequence_privilege(p.grantee, seq, 'USAGE, UPDATE'))
     LOOP
         EXECUTE format('GRANT USAGE ON SEQUENCE %s TO %s', seq, idgen_internal.grantee_name(role));
+        RAISE NOTICE 'granted USAGE on sequence % to %, which may insert into the table',
+                     seq, idgen_internal.grantee_name(role);
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.grant_sequence_to_inserters IS
     'lets each role that may insert into a table use a sequence';
+
+CREATE OR REPLACE FUNCTION idgen_internal.restore_grants(seq regclass, grants jsonb)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    role text;
+    privilege text;
+BEGIN
+    FOR role, privilege IN SELECT pair ->> 0, pair ->> 1 FROM jsonb_array_elements(grants) pair LOOP
+        CONTINUE WHEN privilege NOT IN ('USAGE', 'SELECT', 'UPDATE')
+                      OR role <> 'public' AND to_regrole(quote_ident(role)) IS NULL;
+        EXECUTE format('GRANT %s ON SEQUENCE %s TO %I', privilege, seq, role);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.restore_grants IS
+    'gives the privileges of a key''s record to those of its roles that still exist';
 
 CREATE OR REPLACE FUNCTION idgen_internal.attach_sequence(
     key_table regclass,
@@ -189,11 +219,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     name CONSTANT text := idgen_internal.new_sequence_name(key_table, r);
-    options CONSTANT text := format(
-        'START %s INCREMENT %s CACHE %s %s %s', r.start, r.increment, r.cache,
-        CASE WHEN r.increment > 0 THEN 'MINVALUE' ELSE 'MAXVALUE' END,
-        CASE WHEN r.increment > 0 THEN least(r.start, 1) ELSE greatest(r.start, -1) END);
-    seq regclass := idgen_internal.kept_sequence(r);
+    options CONSTANT text := concat_ws(
+        ' ',
+        format('START %s INCREMENT %s CACHE %s', r.start, r.increment, r.cache),
+        CASE WHEN r.increment > 0 THEN 'MINVALUE ' || least(r.start, 1) END,
+        'MAXVALUE ' || r.max_value);
+    seq regclass := idgen_internal.kept_sequence(key_table, r);
 BEGIN
     IF r.identity IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', key_table, key_column);
@@ -201,6 +232,7 @@ BEGIN
             'ALTER TABLE %s ALTER COLUMN %I ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)',
             key_table, key_column, CASE r.identity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
             name, options);
+        PERFORM idgen_internal.restore_grants(name::regclass, r.grants);
         RETURN name::regclass;
     END IF;
 
@@ -231,8 +263,8 @@ AS $$
 DECLARE
     small_limit CONSTANT bigint := idgen_internal.serial_key_limit();
     r idgen_internal.key_record := idgen_internal.former_key(key_table, key_column);
-    kept CONSTANT regclass := idgen_internal.kept_sequence(r);
-    drawn CONSTANT bigint := pg_sequence_last_value(kept);
+    kept CONSTANT regclass := idgen_internal.kept_sequence(key_table, r);
+    drawn CONSTANT bigint := idgen_internal.last_drawn(kept);
     is_shared CONSTANT boolean := EXISTS (
         SELECT
         FROM pg_depend d
@@ -246,7 +278,9 @@ BEGIN
     INTO last_key
     FROM unnest(ARRAY[drawn, r.last_value,
                       idgen_internal.last_small_key(key_table, key_column, r.increment > 0)]) used
-    WHERE used < small_limit OR is_shared AND used = drawn;
+    WHERE used < small_limit
+       OR r.start >= small_limit
+       OR is_shared AND used = drawn;
     next_key := coalesce(last_key + r.increment, r.start);
 
     PERFORM idgen_internal.refuse(format('cannot revert column %s.%I', key_table, key_column),
@@ -300,6 +334,10 @@ DECLARE
     next_key bigint;
 BEGIN
     CALL idgen_internal.check_not_null('idgen_revert', num_nulls(lock_wait, retry_for));
+    key_column := coalesce(
+        idgen_internal.find_name(key_column, idgen_internal.id_columns(key_table),
+                                 format('column "%s"', key_column)),
+        key_column);
     CALL idgen_internal.migration_check_arguments(key_table, key_column);
     PERFORM idgen_internal.check_lock_waits(lock_wait, retry_for);
     PERFORM idgen_internal.check_owner(key_table);
@@ -307,7 +345,8 @@ BEGIN
     IF key_column = ANY (idgen_internal.id_columns(key_table)) THEN
         PERFORM idgen_internal.with_locks(
             ARRAY(SELECT idgen_internal.partition_tree(key_table))
-                || idgen_internal.kept_sequence(idgen_internal.former_key(key_table, key_column)),
+                || idgen_internal.kept_sequence(key_table,
+                                                idgen_internal.former_key(key_table, key_column)),
             '{}', 'NULL', lock_wait, retry_for);
     END IF;
 

@@ -49,6 +49,8 @@ sub slips
 		[ q{'parts', '{n}'}, qr/55000: .*partition key/s ]);
 
 	like($db->error_of("CALL idgen_widen($_->[0])"), $_->[1], "idgen_widen($_->[0]) is refused") for @slips;
+	like($db->copy(q{CREATE SEQUENCE s; ALTER TABLE orders ALTER total SET DEFAULT nextval('s')::int})->error_of(q{CALL idgen_widen('orders', '{total}')}),
+		qr/55000: .*orders.total goes through a narrow integer/s, 'a column is refused if its default would still run out');
 	like($db->error_of(q{RESET SESSION AUTHORIZATION; SET ROLE stranger; CALL idgen_widen('orders', '{id}')}), qr/42501/, 'a stranger may not widen a table');
 	is($db->key_type . $db->leftovers, 'integer', 'refused calls change nothing');
 	return is($db->sql(q{CALL idgen_widen('parts', '{id}')}) . $db->key_type('part'), 'bigint', 'a partitioned table is widened with its partitions');

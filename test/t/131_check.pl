@@ -58,6 +58,10 @@ sub functions
 		q{e() RETURNS void LANGUAGE plpgsql AS 'DECLARE n INT4; i int; BEGIN SELECT id INTO n FROM "users"; END'} => 'variable n',
 		q{f() RETURNS text LANGUAGE sql AS 'SELECT (id::int)::text FROM users'} => 'the cast of id',
 		q{g() RETURNS TABLE (name text, id int) LANGUAGE sql AS 'SELECT name, id FROM users'} => 'result column id',
+		q{h() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int; BEGIN FOR a IN SELECT id FROM users LOOP END LOOP; END'} => 'variable a',
+		q{i() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int := (SELECT max(id) FROM users); BEGIN END'} => 'variable a',
+		q{j() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int; b int; BEGIN SELECT 1, id INTO b, a FROM users; END'} => 'variable a',
+		q{k() RETURNS int[] LANGUAGE sql AS 'SELECT array_agg(id) FROM users'} => 'the result',
 		q{current_user_id() RETURNS int RETURN current_setting('app.user')::int} => 'the result');
 	my @sound = (
 		q{s1(page_size int) RETURNS int LANGUAGE sql AS 'SELECT count(*)::int FROM (SELECT id FROM users LIMIT page_size) u'},
@@ -75,6 +79,27 @@ sub functions
 		CREATE POLICY own ON users USING (id = current_setting('app.user')::int);
 		CREATE POLICY sound ON users USING (id = current_setting('app.user')::bigint AND length(name) > 3)});
 	return is(findings($db), 'error own on users, error add_user(), warning last_one()', 'currval, lastval and a policy that casts to int are found');
+}
+
+sub expressions
+{
+	my %failing = (
+		'a.created_by' => q{CREATE TABLE a (created_by bigint DEFAULT current_setting('app.user', true)::int)},
+		'b.user_id' => q{CREATE TABLE b (data jsonb, user_id bigint GENERATED ALWAYS AS ((data ->> 'u')::int) STORED)},
+		'c.root_id' => q{CREATE TABLE c (root_id bigint DEFAULT currval('users_id_seq'))},
+		'd.author_id' => 'CREATE TABLE d (author_id numeric(10), price numeric(10), ticket_id varchar(10))',
+		'e.stamp' => 'CREATE TYPE stamp AS (user_id int, n int); CREATE TABLE e (stamp stamp)',
+		'f_user' => q{CREATE TABLE f (data jsonb); CREATE INDEX f_user ON f (((data ->> 'user_id')::int)); CREATE INDEX ON f (((data ->> 'n')::int))},
+		'g()' => q{CREATE FUNCTION g() RETURNS bigint LANGUAGE sql AS $$ SELECT nextval(pg_get_serial_sequence('users', 'id')) $$},
+		'me' => q{CREATE VIEW me AS SELECT * FROM users WHERE name <> '' AND id = current_setting('app.user', true)::int;
+			CREATE VIEW total AS SELECT count(*)::int AS n FROM users WHERE id = 1},
+		'own on users' => q{CREATE FUNCTION uid() RETURNS int RETURN current_setting('app.user', true)::int; CREATE POLICY own ON users USING ((SELECT uid()) = id);
+			CREATE POLICY sound ON users USING (id > 0 AND length(name) = current_setting('app.length')::int)});
+	my $db = new_database($node, $adopted . join ';', values %failing);
+
+	is_deeply([ sort split /, /, findings($db) ], [ map { "error $_" } sort keys %failing ], 'each expression or type that would fail on an ID is an error, and its neighbours are not');
+	$db->sql('SELECT idgen_accept_finding(object) FROM idgen_check()');
+	return is(findings($db), '', 'the finding of any kind of object can be accepted');
 }
 
 sub defaults
@@ -189,6 +214,7 @@ in_each_edition(
 
 		subtest 'narrow references' => \&references;
 		subtest 'functions and policies' => \&functions;
+		subtest 'expressions and types' => \&expressions;
 		subtest 'lost defaults' => \&defaults;
 		subtest 'other schemes' => \&schemes;
 		subtest 'running out' => \&running_out;

@@ -104,6 +104,8 @@ sub scopes
 	is(switched($some), 'events events_all issues users', 'skipped tables and keys are not switched');
 	like(narrow($some), qr/^"Shop"."Order".id auth\S+ auth\S+ issues.home issues.parent_id issues.votes jobs.id projects.id /, 'skipped columns, and foreign keys to them, stay narrow');
 
+	like($db->messages_of(q{CALL idgen_widen_all(skip => '{events}', dry_run => true)}), qr/events.issue_id: The column is skipped and stays narrow/, 'a skipped column that is named after a key gets a warning');
+
 	$skip = q{skip => '{issues.home}'};
 	like($db->copy("CALL idgen_widen_all($skip)")->error_of("CALL idgen_migrate_all($skip)"), qr/55000: .*projects.id needs .*issues.home/s, 'a key is not switched while a skipped foreign key to it is narrow');
 
@@ -111,7 +113,7 @@ sub scopes
 	my @slips = (
 		[ q{'{nope}'}, qr/3F000/ ], [ q{'{}'}, qr/22023/ ], [ q{skip => '{isues}'}, qr/42704: "isues" in skip/ ], [ q{skip => '{NULL}'}, qr/42704/ ],
 		[ q{add => '{users}'}, qr/42809/ ], [ q{add => '{events.day}'}, qr/42804/ ], [ q{skip => '{issues.votes}'}, qr/both a table and a column/ ],
-		[ q{add => '{users.logins}', skip => '{users}'}, qr/both add and skip/ ], [ 'dry_run => NULL', qr/22004/ ]);
+		[ q{add => '{users.logins}', skip => '{users}'}, qr/both add and skip/ ], [ 'dry_run => NULL', qr/22004/ ], [ q{add => '{pg_catalog.pg_class.relpages}'}, qr/42809/ ]);
 	like($db->error_of("CALL idgen_widen_all($_->[0])"), $_->[1], "idgen_widen_all($_->[0]) is refused") for @slips;
 	return;
 }

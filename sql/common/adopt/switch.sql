@@ -81,6 +81,8 @@ AS $$
 DECLARE
     r idgen_internal.key_record := idgen_internal.key_record_of(key_table, key_column);
     source record;
+    small_limit CONSTANT bigint := idgen_internal.serial_key_limit();
+    type_limits CONSTANT bigint[] := '{-1, 32767, 2147483647, @MAX_BIGINT@}'::bigint[];
 BEGIN
     IF r.position IS NULL THEN
         SELECT s.scheme, s.highest
@@ -90,8 +92,8 @@ BEGIN
 
     SELECT a.attidentity, n.nspname, c.relname, q.*,
            bool_or(s.tie = 'a') OVER (PARTITION BY s.seq) AS is_owned,
-           CASE WHEN has_sequence_privilege(s.seq, 'SELECT, USAGE')
-                THEN pg_sequence_last_value(s.seq) END AS last_value
+           idgen_internal.last_drawn(s.seq) AS last_value,
+           c.relacl, c.relowner
     INTO source
     FROM idgen_internal.sequences_of(key_table, key_column) s
     JOIN pg_sequence q ON q.seqrelid = s.seq
@@ -101,8 +103,9 @@ BEGIN
     ORDER BY s.tie = 'a'
     LIMIT 1;
 
-    IF FOUND AND (source.last_value >= idgen_internal.serial_key_limit()
-                  AND r.sequence_name IS NOT NULL) IS NOT TRUE THEN
+    IF FOUND AND (r.sequence_name IS NOT NULL
+                  AND source.seqstart < small_limit
+                  AND source.last_value >= small_limit) IS NOT TRUE THEN
         r.identity := nullif(source.attidentity, '');
         r.sequence_schema := source.nspname;
         r.sequence_name := source.relname;
@@ -110,7 +113,15 @@ BEGIN
         r.start := source.seqstart;
         r.increment := source.seqincrement;
         r.cache := source.seqcache;
-        r.last_value := source.last_value;
+        r.last_value := coalesce(source.last_value, r.last_value);
+        r.max_value := CASE WHEN source.seqmax <> ALL (type_limits) THEN source.seqmax END;
+
+        SELECT jsonb_agg(ARRAY[coalesce(grantee.rolname, 'public')::text, p.privilege_type])
+        INTO r.grants
+        FROM aclexplode(nullif(source.relacl, '{}')) p
+        LEFT JOIN pg_roles grantee ON grantee.oid = p.grantee
+        WHERE p.grantee <> source.relowner
+          AND r.identity IS NOT NULL;
     END IF;
     r.is_reverted := NULL;
     PERFORM idgen_internal.save_key_record(key_table, key_column, r);

@@ -53,6 +53,14 @@ BEGIN
     FROM pg_class c
     WHERE c.oid = ANY (job.sequences::regclass[])
       AND NOT pg_has_role(c.relowner, 'USAGE');
+
+    RETURN QUERY
+    SELECT format('The default or generation of column %s.%I goes through a narrow integer, and '
+                  'would still fail on larger values.', c.rel, c.name),
+           'Make such a cast, or the result of such a function, bigint.  To widen all the same, '
+           'pass force => true.'::text
+    FROM idgen_internal.columns_with_narrow_default(job.widened) c
+    WHERE NOT job.force;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.widening_blockers IS

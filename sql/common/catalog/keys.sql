@@ -232,3 +232,24 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.with_partitions IS
     'some columns, and the same columns in all tables below theirs';
+
+-- A sequence that was restarted or set has not been called since, and pg_sequence_last_value
+-- then returns null.
+CREATE OR REPLACE FUNCTION idgen_internal.last_drawn(seq regclass)
+RETURNS bigint
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    result bigint;
+BEGIN
+    IF has_sequence_privilege(seq, 'SELECT') THEN
+        EXECUTE format('SELECT last_value - CASE WHEN is_called THEN 0 ELSE $1 END FROM %s', seq)
+        INTO result
+        USING (SELECT s.seqincrement FROM pg_sequence s WHERE s.seqrelid = seq);
+    END IF;
+    RETURN result;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.last_drawn IS
+    'the value before a sequence''s next; null if the current role may not read it';

@@ -7,6 +7,7 @@
 \ir scope.sql
 \ir holders.sql
 \ir column_findings.sql
+\ir expression_findings.sql
 \ir function_findings.sql
 \ir value_findings.sql
 \ir findings.sql

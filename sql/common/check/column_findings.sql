@@ -1,5 +1,5 @@
 --
--- Findings that the definitions of columns and policies show
+-- Findings that the definitions of columns and of partitioning policies show
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.column_finding(
@@ -63,18 +63,6 @@ BEGIN
         JOIN pg_attribute a ON (a.attrelid, a.attname) = (h.rel, h.name)
         LEFT JOIN idgen_internal.user_columns() c ON (c.rel, c.name) = (h.rel, h.name)
         WHERE idgen_internal.is_narrow(a.atttypid)
-
-        UNION ALL
-        SELECT n.rel,
-               n.name,
-               format('The column is named after table %s, but type %s cannot hold an ID.',
-                      n.key_table, format_type(a.atttypid, a.atttypmod)),
-               'Give the column a type that can, such as bigint or text.'
-        FROM idgen_internal.columns_named_after(keys) n
-        JOIN pg_attribute a ON (a.attrelid, a.attname) = (n.rel, n.name)
-        WHERE idgen_internal.integer_size(a.atttypid) IS NULL
-          AND n.rel IN (SELECT unnest(scope.tables))
-          AND (n.rel, n.name) NOT IN (SELECT * FROM unnest(scope.skipped))
     )
     SELECT f.*
     FROM narrow n
@@ -84,6 +72,72 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.narrow_column_findings IS
     'the columns that would refuse an ID';
+
+-- A short string is usually a code of the application's own, unless it is named after a table.
+CREATE OR REPLACE FUNCTION idgen_internal.small_type_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH keys (all_keys) AS MATERIALIZED (
+        SELECT idgen_internal.keys_of(scope)
+    ),
+    namesakes AS (
+        SELECT n.rel, n.name
+        FROM keys
+        CROSS JOIN idgen_internal.columns_named_after(keys.all_keys) n
+    ),
+    columns AS MATERIALIZED (
+        SELECT c.*, t.typcategory, t.typrelid
+        FROM keys
+        CROSS JOIN idgen_internal.user_columns() c
+        JOIN pg_type t ON t.oid = c.type
+        WHERE cardinality(keys.all_keys) > 0
+          AND NOT c.is_integer
+          AND NOT c.has_foreign_key
+          AND c.rel IN (SELECT unnest(scope.tables))
+          AND (c.rel, c.name) NOT IN (SELECT * FROM unnest(scope.skipped))
+    )
+    SELECT idgen_internal.column_finding(
+        'narrow column', true, c.rel, c.name,
+        format('The column is named like a reference, but type %s cannot hold an ID.',
+               format_type(c.type, c.modifier)),
+        'Give the column a type that can, such as bigint or text.')
+    FROM columns c
+    WHERE idgen_internal.is_too_small_for_ids(c.type, c.modifier)
+      AND ((c.rel, c.name) IN (TABLE namesakes)
+           OR c.typcategory = 'N' AND idgen_internal.is_named_like_reference(c.name))
+
+    UNION ALL
+    SELECT idgen_internal.column_finding(
+        'narrow column', true, c.rel, c.name,
+        format('Field %s of the column''s type, %s, is too narrow for an ID.',
+               idgen_internal.listing(array_agg(quote_ident(field.attname))), c.type),
+        'Give the column a type whose field is bigint.')
+    FROM columns c
+    JOIN pg_attribute field ON field.attrelid = c.typrelid AND field.attnum > 0
+    WHERE idgen_internal.is_narrow(field.atttypid)
+      AND idgen_internal.is_named_like_reference(field.attname)
+    GROUP BY c.rel, c.name, c.type
+$$;
+COMMENT ON FUNCTION idgen_internal.small_type_findings IS
+    'the references that would refuse or round an ID, and that idgen_widen cannot widen';
+
+CREATE OR REPLACE FUNCTION idgen_internal.skipped_column_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT idgen_internal.column_finding(
+        'narrow column', false, n.rel, n.name,
+        format('The column is skipped and stays narrow, but is named after table %s.', n.key_table),
+        'If it holds that table''s keys, widen it, or skip that table too.')
+    FROM idgen_internal.columns_named_after(idgen_internal.keys_of(scope)) n
+    JOIN unnest(idgen_internal.narrow_among(scope.skipped)) skipped USING (rel, name)
+    WHERE cardinality(scope.skipped) > 0
+$$;
+COMMENT ON FUNCTION idgen_internal.skipped_column_findings IS
+    'the skipped columns that seem to hold a key that is not skipped';
 
 CREATE OR REPLACE FUNCTION idgen_internal.serial_key_findings(keys idgen_internal.table_column[])
 RETURNS SETOF idgen_internal.finding
@@ -116,37 +170,6 @@ AS $$
 $$;
 COMMENT ON FUNCTION idgen_internal.narrow_client_findings IS
     'the tables that keep their serial keys for the sake of a library';
-
--- The usual case is tenant_id = current_setting('app.tenant')::int.  PostgreSQL prints a cast of
--- anything but a constant after a parenthesis.
-CREATE OR REPLACE FUNCTION idgen_internal.narrow_policy_findings(
-    holders idgen_internal.table_column[])
-RETURNS SETOF idgen_internal.finding
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH readers AS MATERIALIZED (
-        SELECT p.oid,
-               p.polname,
-               h.name,
-               concat_ws(' ', pg_get_expr(p.polqual, p.polrelid),
-                         pg_get_expr(p.polwithcheck, p.polrelid)) AS clauses
-        FROM unnest(holders) h
-        JOIN pg_attribute a ON (a.attrelid, a.attname) = (h.rel, h.name)
-        JOIN pg_depend d
-            ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, h.rel, a.attnum)
-        JOIN pg_policy p ON (p.tableoid, p.oid) = (d.classid, d.objid)
-    )
-    SELECT 'narrow policy'::idgen_internal.finding_kind, true, 'pg_policy'::regclass, r.oid, 0,
-           format('The policy compares %s with a value that it casts to a narrow integer.',
-                  string_agg(DISTINCT quote_ident(r.name), ', ')),
-           'Make the cast ::bigint, with ALTER POLICY.'
-    FROM readers r
-    WHERE r.clauses ~ '[)]::(integer|smallint)'
-    GROUP BY r.oid
-$$;
-COMMENT ON FUNCTION idgen_internal.narrow_policy_findings IS
-    'the policies of row security that read a key, and cast something to a narrow integer';
 
 -- The record of runs is lost in a crash, so a lack of partitions counts as a sign too.
 CREATE OR REPLACE FUNCTION idgen_internal.maintenance_findings(scope idgen_internal.scope)

@@ -38,10 +38,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT ARRAY(SELECT idgen_internal.narrow_function_findings(schemas, keys, holders))
         || ARRAY(SELECT idgen_internal.sequence_function_findings(schemas, keys))
-        || ARRAY(SELECT idgen_internal.narrow_policy_findings(holders))
+        || ARRAY(SELECT idgen_internal.default_findings(holders))
+        || ARRAY(SELECT idgen_internal.comparison_findings(holders))
+        || ARRAY(SELECT idgen_internal.json_index_findings(schemas) WHERE cardinality(keys) > 0)
 $$;
 COMMENT ON FUNCTION idgen_internal.code_findings IS
-    'the functions and policies that would fail once these keys and their holders have IDs';
+    'the functions and expressions that would fail once these keys and their holders have IDs';
 
 -- Once some key takes IDs, the question is what can go wrong today.  A narrow serial key does no
 -- harm until it is switched, and neither do the columns that hold its values.
@@ -101,6 +103,8 @@ BEGIN
     SELECT *
     FROM idgen_internal.unless_accepted(
         ARRAY(SELECT idgen_internal.narrow_column_findings(id_scope, holders))
+        || ARRAY(SELECT idgen_internal.small_type_findings(id_scope))
+        || ARRAY(SELECT idgen_internal.skipped_column_findings(scope))
         || ARRAY(SELECT idgen_internal.serial_key_findings(left_serial))
         || idgen_internal.code_findings(scope.schemas, keys, holders)
         || ARRAY(SELECT idgen_internal.narrow_client_findings(scope))

@@ -28,30 +28,41 @@ $$;
 COMMENT ON FUNCTION idgen_internal.functions_using IS
     'the user''s functions that name one of these tables, or that its triggers call';
 
--- "source" is in lower case, and its names have no quotes and no qualifiers.
+-- "source" is in lower case, and its names have no quotes and no qualifiers.  Each pattern finds
+-- two lists, whose items go together by their places.
 CREATE OR REPLACE FUNCTION idgen_internal.names_that_meet(source text, columns text[])
 RETURNS SETOF text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE ROWS 2
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    comparison CONSTANT text := E'([\\w$]+) ?(?::=|=|<>) ?(?:any ?[(] ?)?([\\w$]+)(?![\\w$(])';
-    select_into CONSTANT text := E'\\m(?:select|returning) (?:(?:max|min) ?[(])?(\\w+)[)]? '
-                                  '(?:from [^;]* )?into (?:strict )?(\\w+)';
+    -- With this taken out, "n int := (SELECT max(id)" reads as "n := id".
+    wrapping CONSTANT text :=
+        E'\\m(?:max|min|array_agg|any) ?[(]|(?<=[=(]) ?[(]?select |'
+         ' (?:constant )?(?:int[24]?|integer|smallint)(?:\\[\\])?(?= ?:=)';
+    patterns CONSTANT text[] := ARRAY[
+        E'([\\w$]+) ?(?::=|=|<>) ?([\\w$]+)(?![\\w$(])',
+        E'\\mfor (\\w+(?: ?, ?\\w+)*) in [(]?select ([^;]+)',
+        E'\\m(?:select|returning) ([^;]+) into (?:strict )?(\\w+(?: ?, ?\\w+)*)'];
+    plain CONSTANT text := regexp_replace(source, wrapping, '', 'g');
 BEGIN
     RETURN QUERY
-    WITH pairs (names) AS (
-        SELECT regexp_matches(source, comparison, 'g')
-        UNION
-        SELECT regexp_matches(source, select_into, 'g')
+    WITH pairs AS (
+        SELECT btrim(item.one, ' )') AS one, btrim(item.other, ' )') AS other
+        FROM unnest(patterns) pattern
+        CROSS JOIN regexp_matches(plain, pattern, 'g') list
+        CROSS JOIN unnest(string_to_array(split_part(list[1], ' from ', 1), ','),
+                          string_to_array(split_part(list[2], ' from ', 1), ',')) item (one, other)
     )
-    SELECT p.names[2]
+    SELECT p.other
     FROM pairs p
-    WHERE p.names[1] = ANY (columns)
+    WHERE p.one = ANY (columns)
+      AND p.other IS NOT NULL
     UNION
-    SELECT p.names[1]
+    SELECT p.one
     FROM pairs p
-    WHERE p.names[2] = ANY (columns);
+    WHERE p.other = ANY (columns)
+      AND p.one IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.names_that_meet IS
@@ -67,7 +78,7 @@ DECLARE
         WHEN 'sql' THEN E'(?:(?:^|;|atomic|return [(]) ?select|\\mreturning|^ ?return)'
         ELSE E'\\mreturn(?: next| query select| ?[(] ?select)?' END;
     first_value CONSTANT text :=
-        E' (?:distinct )?(?:(?:max|min|coalesce) ?[(])*(\\w+)[)]* ?(?:$|[;,]|from |as )';
+        E' (?:distinct )?(?:(?:max|min|coalesce|array_agg) ?[(])*(\\w+)[)]* ?(?:$|[;,]|from |as )';
 BEGIN
     RETURN QUERY
     SELECT name[1]
@@ -198,7 +209,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.narrow_function_findings IS
     'the functions that keep a key in a narrow integer';
 
--- After a switch these fail, or return a number that some other insert has drawn.
+-- After a switch these fail, return null, or return a number that some other insert has drawn.
 CREATE OR REPLACE FUNCTION idgen_internal.sequence_function_findings(
     schemas regnamespace[],
     keys idgen_internal.table_column[])
@@ -210,7 +221,7 @@ AS $$
         SELECT f.oid, f.pronamespace, source
         FROM idgen_internal.user_functions() f
         CROSS JOIN lower(idgen_internal.source_of(f.oid)) source
-        WHERE source ~ E'\\m(lastval|currval)\\s*[(]'
+        WHERE source ~ E'\\m(lastval|currval|pg_get_serial_sequence)\\s*[(]'
           AND cardinality(keys) > 0
     ),
     -- A sequence is usually named after its table, so the match takes in both.
@@ -227,11 +238,12 @@ AS $$
     )
     SELECT 'sequence function'::idgen_internal.finding_kind, j.uses_key,
            'pg_proc'::regclass, j.oid, 0,
-           'The function calls lastval() or currval(), which do not return an ID.',
-           'Take the key from INSERT ... RETURNING.'
+           'The function uses lastval(), currval() or pg_get_serial_sequence(), which do not work '
+           'on a key that takes IDs.',
+           'Take a new key from INSERT ... RETURNING, or from idgen_next().'
     FROM judged j
     WHERE j.uses_key
        OR j.pronamespace = ANY (schemas)
 $$;
 COMMENT ON FUNCTION idgen_internal.sequence_function_findings IS
-    'the functions that may read a new key with lastval() or currval()';
+    'the functions that count on a key''s sequence';

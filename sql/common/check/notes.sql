@@ -56,14 +56,27 @@ RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    note record;
 BEGIN
-    PERFORM idgen_internal.write_notes(d.classoid, d.objoid, d.objsubid, topic, '{}')
-    FROM pg_description d
-    CROSS JOIN unnest(ARRAY['accept', 'key']) topic
-    WHERE EXISTS (SELECT FROM idgen_internal.notes_in(d.description, topic));
+    FOR note IN
+        SELECT d.classoid, d.objoid, d.objsubid, topic
+        FROM pg_description d
+        CROSS JOIN unnest(ARRAY['accept', 'key']) topic
+        WHERE EXISTS (SELECT FROM idgen_internal.notes_in(d.description, topic))
+    LOOP
+        BEGIN
+            PERFORM idgen_internal.write_notes(note.classoid, note.objoid, note.objsubid,
+                                               note.topic, '{}');
+        EXCEPTION WHEN insufficient_privilege THEN
+            RAISE WARNING 'only its owner can take idgen''s line out of the comment on %',
+                          pg_describe_object(note.classoid, note.objoid, note.objsubid);
+        END;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.forget_notes IS 'takes all notes out of the comments';
+COMMENT ON FUNCTION idgen_internal.forget_notes IS
+    'takes all notes out of the comments that the current role may write';
 
 CREATE OR REPLACE FUNCTION idgen_internal.accepted_findings()
 RETURNS TABLE (classid oid, objid oid, objsubid int, kind text)

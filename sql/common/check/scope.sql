@@ -227,7 +227,11 @@ BEGIN
 
     FOREACH added IN ARRAY scope.added LOOP
         PERFORM idgen_internal.check_integer_column(added.rel, added.name);
-        IF added = ANY (scope.skipped) THEN
+        IF added.rel NOT IN (SELECT t.oid FROM idgen_internal.user_tables() t) THEN
+            RAISE wrong_object_type USING
+                MESSAGE = format('table %s in add belongs to PostgreSQL or to an extension',
+                                 added.rel);
+        ELSIF added = ANY (scope.skipped) THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = format('column %s.%I is in both add and skip', added.rel, added.name);
         END IF;

@@ -19,7 +19,7 @@ BEGIN
     CREATE TYPE idgen_internal.finding_kind AS ENUM (
         'narrow column',
         'narrow function',
-        'narrow policy',
+        'narrow expression',
         'narrow client',
         'sequence function',
         'lost default',
@@ -49,6 +49,8 @@ BEGIN
         start bigint,
         increment bigint,
         cache bigint,
+        max_value bigint,     -- unless it is the type's own
+        grants jsonb,         -- on an identity's sequence: pairs of role and privilege
         last_value bigint,
         scheme text,          -- whose IDs the column held, if any
         highest bigint,       -- the last of those

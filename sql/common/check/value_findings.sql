@@ -98,12 +98,13 @@ AS $$
     SELECT r.name
     FROM readings r
     WHERE r.unix_time < extract(epoch FROM now() + interval '1 day')
+      AND r.unix_time > extract(epoch FROM now() - interval '5 years')
       AND newest >= idgen_internal.serial_key_limit()
     ORDER BY r.unix_time DESC
     LIMIT 1
 $$;
 COMMENT ON FUNCTION idgen_internal.likeliest_scheme IS
-    'the generator that probably made a key, which may be idgen; null for a small number';
+    'the generator that probably made a key, which may be idgen; null for a mere number';
 
 CREATE OR REPLACE FUNCTION idgen_internal.other_scheme_finding(
     key_table regclass,
