@@ -62,6 +62,7 @@ sub functions
 		q{i() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int := (SELECT max(id) FROM users); BEGIN END'} => 'variable a',
 		q{j() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int; b int; BEGIN SELECT 1, id INTO b, a FROM users; END'} => 'variable a',
 		q{k() RETURNS int[] LANGUAGE sql AS 'SELECT array_agg(id) FROM users'} => 'the result',
+		q{key_from_row(u users) RETURNS int RETURN u.id} => 'the result',
 		q{current_user_id() RETURNS int RETURN current_setting('app.user')::int} => 'the result');
 	my @sound = (
 		q{s1(page_size int) RETURNS int LANGUAGE sql AS 'SELECT count(*)::int FROM (SELECT id FROM users LIMIT page_size) u'},

@@ -55,7 +55,8 @@ COMMENT ON FUNCTION idgen_internal.source_of IS 'the body of a function, less it
 CREATE OR REPLACE FUNCTION idgen_internal.bare_words(source text)
 RETURNS text
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN regexp_replace(regexp_replace(replace(lower(source), '"', ''), E'\\m\\w+[.]', '', 'g'),
+RETURN regexp_replace(regexp_replace(replace(lower(source), '"', ''),
+                                     E'\\m\\w+[.]|[(]\\w+[)][.]', '', 'g'),
                       E'\\s+', ' ', 'g');
 COMMENT ON FUNCTION idgen_internal.bare_words IS
     'source in lower case and on one line, whose names have no quotes and no qualifiers';

@@ -24,9 +24,14 @@ AS $$
     FROM idgen_internal.user_functions() f
     JOIN pg_trigger t ON t.tgfoid = f.oid
     WHERE t.tgrelid IN (SELECT unnest(rels))
+    UNION
+    SELECT f.oid, c.oid
+    FROM idgen_internal.user_functions() f
+    JOIN pg_class c ON c.reltype = ANY (f.proargtypes)
+    WHERE c.oid IN (SELECT unnest(rels))
 $$;
 COMMENT ON FUNCTION idgen_internal.functions_using IS
-    'the user''s functions that name one of these tables, or that its triggers call';
+    'the user''s functions that name one of these tables, take its rows, or serve its triggers';
 
 -- "source" is in lower case, and its names have no quotes and no qualifiers.  Each pattern finds
 -- two lists, whose items go together by their places.
