@@ -99,6 +99,9 @@ sub rest_works
 			  SELECT count(*) FROM orders WHERE idgen_between(id, now() - interval '1 hour', 'infinity') AND id = idgen_last()}),
 		1, "$where: a key gets an ID, and a query finds it by time");
 	wait_for('the poll', sub { $database->sql('SELECT count(*) > 10 FROM idgen_poll(NULL::orders, 0)') eq 't' });
+	$database->sql(q{SELECT idgen_create_consumer('orders', 'reader', after => 10)});
+	is($database->sql(q{SELECT count(*) FROM idgen_consume(NULL::orders, 'reader', wait => '1 min')}), 1, "$where: a consumer gets the new row");
+	$database->sql(q{SELECT idgen_drop_consumer('orders', 'reader')});
 	is( $database->sql(
 			q{SELECT FROM idgen_set_partitioning('events', '1 day', ahead => '20 days');
 			  CALL idgen_maintain(); SELECT count(*) > 19 FROM idgen_partitions('events')}) =~ s/.*\n//sr,

@@ -22,6 +22,7 @@ my @uses = (
 	[ 'an index', 'CREATE INDEX by_time ON orders (idgen_timestamp(id))', 'index public.by_time' ],
 	[ "a column of a view's type", 'CREATE TABLE t (status idgen_status)', 'column status of table public.t' ],
 	[ 'a table in the internal schema', 'RESET SESSION AUTHORIZATION; CREATE TABLE idgen_internal.t (); SET ROLE owner', 'table idgen_internal.t' ],
+	[ 'a consumer', q{CREATE TABLE t (id bigint PRIMARY KEY); SELECT idgen_create_consumer('t', 'reader', key_column => 'id')}, 'on table public.t' ],
 	[ 'a partitioning policy', q{CREATE TABLE t (id bigint) PARTITION BY RANGE (id); SELECT idgen_set_partitioning('t', '1 day')}, 'on table public.t' ]);
 
 sub refusals

@@ -108,7 +108,8 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
         MESSAGE = 'cannot uninstall idgen because other objects depend on it',
         DETAIL = dependents,
         HINT = 'Give each key its sequence back with idgen_revert, remove each partitioning policy '
-               'with idgen_unset_partitioning, and drop or change the other objects.';
+               'with idgen_unset_partitioning and each consumer with idgen_drop_consumer, and '
+               'drop or change the other objects.';
 END
 $$;
 COMMENT ON PROCEDURE @extschema@.idgen_uninstall(boolean) IS
