@@ -74,6 +74,30 @@ $(RECIPE_TESTS): test-%:
 
 .PHONY: test-recipes $(RECIPE_TESTS)
 
+# Real applications, adopted while they run, in both editions.
+
+APPLICATION_TESTS = $(addprefix test-adopt-,redmine redmine53 django graphile-worker)
+export APPLICATION_EDITIONS = C portable
+
+test-applications: $(APPLICATION_TESTS) ## adopt Redmine, Django and graphile-worker; needs micromamba, and takes ten minutes
+test-adopt-redmine: ## adopt Redmine
+test-adopt-redmine53: ## adopt Redmine with 53-bit IDs
+test-adopt-django: ## adopt Debian's Django and a current one (DJANGO=django=5.2); needs micromamba
+test-adopt-graphile-worker: ## adopt graphile-worker
+
+# These keep Redmine's package from setting up a database of its own.
+test-adopt-redmine test-adopt-redmine53: CLIENT_PACKAGES = dbconfig-no-thanks redmine-sqlite redmine ruby-pg ruby-webrick nodejs
+test-adopt-redmine53: WITH_CLIENT = IDGEN_KIND=idgen53
+test-adopt-django: CLIENT_PACKAGES = python3-django python3-psycopg2
+test-adopt-django: WITH_CLIENT = $(WITH_TOOLS) conda '$(DJANGO) psycopg>=3'
+test-adopt-graphile-worker: WITH_CLIENT = $(WITH_TOOLS) npm 'graphile-worker@0.16 graphile-worker-0.13@npm:graphile-worker@0.13'
+
+$(APPLICATION_TESTS): test-adopt-%:
+	@$(NEED) $(TAP_PACKAGES) $(CLIENT_PACKAGES)
+	@$(WITH_CLIENT) $(SANDBOX) "" $(RUN_TESTS) test/systems/applications/$(*:53=).pl
+
+.PHONY: test-applications $(APPLICATION_TESTS)
+
 # Partition maintenance and migration beside other extensions, and over a long time.
 
 # Debian's package of an extension, for the PostgreSQL of PG_CONFIG

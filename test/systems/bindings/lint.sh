@@ -7,7 +7,7 @@ set -euo pipefail
 scratch=$(mktemp -d -t idgen-lint.XXXXXX)
 trap 'wait; rm -rf "$scratch"' EXIT
 export PATH=$IDGEN_TOOLS/bin:$PATH
-tests=(examples test/bench/bindings test/systems/bindings test/systems/clients)
+tests=(examples test/bench/bindings test/systems/applications test/systems/bindings test/systems/clients)
 
 # For the linters that report a finding and still succeed
 fail_on_output() {
@@ -50,7 +50,7 @@ lint_java() {
 
 # Debian's RuboCop needs Debian's Ruby, whichever comes first on the path.
 lint_ruby() {
-	/usr/bin/ruby /usr/bin/rubocop --force-default-config --cache false --only Lint,Security --format quiet {examples,test/systems}/clients
+	/usr/bin/ruby /usr/bin/rubocop --force-default-config --cache false --only Lint,Security --format quiet {examples,test/systems}/clients test/systems/applications
 }
 
 # Go's linters take as long as all the others.
@@ -59,6 +59,6 @@ go_job=$!
 lint_python
 lint_java
 lint_ruby
-biome ci --error-on-warnings --indent-style=space --line-width=120 --colors=off src/js examples/clients test/systems/{clients,npm}
+biome ci --error-on-warnings --indent-style=space --line-width=120 --colors=off src/js examples/clients test/systems/{applications,clients,npm}
 wait "$go_job"
 echo "lint-bindings: clean"
