@@ -103,7 +103,7 @@ sub end_to_end
 	return $events / (seconds_now() - $started);
 }
 
-# No queue in a table can be faster than this.
+# No consumer can be faster than this.
 sub unread_inserts
 {
 	my ($commits) = @_;
