@@ -30,9 +30,11 @@ SELECT idgen_last() = :rolled_back AS is_last, idgen_next() > :rolled_back AS ri
 
 -- Batches
 SELECT idgen_next_batch(0), idgen_next_batch(NULL), array_dims(idgen_next_batch(1));
-SELECT count(*) AS ids, count(*) FILTER (WHERE id <= previous) AS out_of_order, max(id) = idgen_last() AS is_last
+-- A million short IDs would take 8 s
+SELECT CASE id_bits WHEN 64 THEN 1000000 ELSE 10000 END AS size FROM idgen_status \gset
+SELECT count(*) = :size AS all_ids, count(*) FILTER (WHERE id <= previous) AS out_of_order, max(id) = idgen_last() AS is_last
 FROM (SELECT id, lag(id) OVER (ORDER BY n) AS previous
-      FROM unnest(idgen_next_batch(1000000)) WITH ORDINALITY u (id, n)) s;
+      FROM unnest(idgen_next_batch(:size)) WITH ORDINALITY u (id, n)) s;
 SELECT idgen_next_batch(-1);
 SELECT idgen_next_batch(1000001);
 

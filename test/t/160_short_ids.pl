@@ -153,6 +153,8 @@ for my $class (qw(Idgen::Node Idgen::Portable))
 			$is_portable ? $node->sql("SELECT idgen_portable.configure(sequence_bits => $bits)") : $node->restart;
 			$node->wait_for_status(q{state = 'ready'});
 			leaves_room_for_backfill($node, $bits);
+			is($node->sql('SELECT count(DISTINCT id) FROM unnest(idgen_next_batch(1000000)) id'), 1_000_000, 'the largest batch has distinct IDs')
+			  if $bits == 15 && !$is_portable;
 		}
 		lasts_until_2089($node);
 	};
