@@ -55,9 +55,9 @@ test-assert: TESTS += test/systems/postgres/regress.pl
 test-assert: ## run every test and PostgreSQL's own, or those in TESTS, on a server built with assertions
 	@pg_config=$$(test/support/assert-postgres.sh) && $(MAKE) -s test PG_MAJOR= PG_CONFIG=$$pg_config TESTS='$(TESTS)'
 
-# The tests that assume no layout
-SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,040 041 042 043 044 045 046 048 049_partition \
-	09[0-6] 10[1-4] 11? 12? 13[0-3]))
+# Tests that hold no 64-bit ID, and upgrade from no release
+SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,040 041 042 043 045 046 048 049_partition 091 10[2-4] 121 13[0-378] 14?)) \
+	test/t/044_partition_retention.pl test/t/044_partition_traffic.pl
 
 test-idgen53: ## run the tests of queries, partitions, adoption and polling on 53-bit IDs
 	@IDGEN_KIND=idgen53 $(MAKE) -s test TESTS='$(SHORT_ID_TESTS)' TEST_PROGRAMS='build/fake_clock.so build/stalled_commit.so'
