@@ -39,9 +39,11 @@ sub passes_regress
 		append_to_file("$directory/sql/$test.sql", for_kind($node->kind, "test/sql/$test.sql"));
 		append_to_file("$directory/expected/$test.out", expected_output($node->kind, $test));
 	}
+
+	# It runs in that directory, since PostgreSQL 15 has no option for where the expected output is.
 	ok( run_log(
 			[
-				$ENV{PG_REGRESS}, '--bindir=', "--inputdir=$directory", "--outputdir=$directory",
+				qw(env -C), $directory, $ENV{PG_REGRESS}, '--bindir=',
 				'--host=' . $node->host, '--port=' . $node->port, @tests
 			]),
 		'pg_regress passes')
