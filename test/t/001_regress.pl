@@ -34,6 +34,7 @@ sub passes_regress
 	my $directory = 'results/regress_' . $node->name;
 
 	make_path("$directory/sql", "$directory/expected");
+	symlink '../../test', "$directory/test";    # for the files that a test loads
 	for my $test (@tests)
 	{
 		append_to_file("$directory/sql/$test.sql", for_kind($node->kind, "test/sql/$test.sql"));

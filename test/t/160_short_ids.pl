@@ -60,6 +60,25 @@ sub dumps_keep_their_kind
 	return;
 }
 
+# The manual's commands for moving between the editions leave out all of idgen but the check of the kind.
+sub moves_keep_their_kind
+{
+	my ($node) = @_;
+	my ($commands) = grep { /pg_restore --list/ } doc_blocks('docs/portable.md', 'sh');
+
+	for my $move ([qw(idgen53 idgen)], [qw(idgen53_script idgen)], [qw(idgen idgen53)], [qw(idgen53 idgen53)])
+	{
+		my ($source, $kind) = @$move;
+		local @ENV{qw(SOURCE TARGET)} = map { $node->connstr($_) } $source, "${kind}_script";
+		my @command = (qw(env -C), PostgreSQL::Test::Utils::tempdir(), qw(sh -ec), $commands);
+
+		$source eq $kind
+		  ? command_ok(\@command, "$source moves to the script of its kind")
+		  : command_fails_like(\@command, qr/_epoch_ms_must_match_the_dump" does not exist/, "$source does not move to the script of $kind");
+	}
+	return;
+}
+
 # Returns how many of 1,000 rows are found again by the IDs that Node has parsed and printed.
 sub rows_found_through_node
 {
@@ -138,6 +157,7 @@ for my $class (qw(Idgen::Node Idgen::Portable))
 
 	subtest $node->name . ' edition' => sub {
 		holds_one_kind($node);
+		moves_keep_their_kind($node) unless $is_portable;
 		cmp_ok(rows_found_through_node($node, 'idgen_script'), '<', 100, 'JSON.parse rounds 64-bit IDs');
 		is(rows_found_through_node($node, 'postgres'), 1000, 'every short ID finds its row after JSON.parse');
 		dumps_keep_their_kind($node);
