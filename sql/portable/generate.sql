@@ -15,7 +15,8 @@
 --    the write-ahead log before the first ID of each millisecond, and so before any commit of
 --    that ID.  Whichever of the two a crash or a tool sets back, the other one still holds.
 -- 4. A crash or a promotion empties the counter, and can lose the newest marks as well.  So IDs
---    then resume a whole lead ahead of the clock, which is above any that the clock can follow.
+--    then resume a whole lead ahead of the clock.  That is above the lost IDs, unless the
+--    clock is further behind them than the lead allows.
 --
 -- Nobody queues for the lock.  Whoever finds it taken sleeps, and then settles for an older time.
 --
