@@ -13,7 +13,7 @@ BEGIN
             DETAIL = 'A database holds one kind of ID, because @EXTENSION@ would read the wrong '
                      'time from the IDs of @OTHER_EXTENSION@.',
             HINT = 'Use another database. If no stored ID came from @OTHER_EXTENSION@, you can '
-                   'remove it first.';
+                   'remove it first, with CALL idgen_uninstall().';
     END IF;
 END
 $$;
