@@ -261,7 +261,6 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    small_limit CONSTANT bigint := idgen_internal.serial_key_limit();
     r idgen_internal.key_record := idgen_internal.former_key(key_table, key_column);
     kept CONSTANT regclass := idgen_internal.kept_sequence(key_table, r);
     drawn CONSTANT bigint := idgen_internal.last_drawn(kept);
@@ -278,8 +277,7 @@ BEGIN
     INTO last_key
     FROM unnest(ARRAY[drawn, r.last_value,
                       idgen_internal.last_small_key(key_table, key_column, r.increment > 0)]) used
-    WHERE used < small_limit
-       OR r.start >= small_limit
+    WHERE idgen_internal.is_counted(used, r.start)
        OR is_shared AND used = drawn;
     next_key := coalesce(last_key + r.increment, r.start);
 

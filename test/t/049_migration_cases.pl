@@ -38,7 +38,7 @@ sub plans
 		'public.notes."ownerId", public.notes.target_id, public.notes.user_id, public.tags.content_type_id, public.tags.object_id',
 		'columns that may refer to any table get one warning');
 	like($warnings, qr/idgen_timestamp[(][)] reads as 2020-01-01/, 'so does the time of old rows');
-	like($warnings, qr/from min[(]id[)] to max[(]id[)] will never end/, 'and loops over their keys');
+	like($warnings, qr/from min[(]id[)] to max[(]id[)], that will never end/, 'and loops over their keys');
 	like($warnings, qr/cached plan must not change result type/, 'and prepared statements');
 	unlike(warnings_of('empty'), qr/2020|never end|cached plan/, 'but not for an empty table that is wide already');
 

@@ -63,15 +63,16 @@ sub functions
 		q{j() RETURNS void LANGUAGE plpgsql AS 'DECLARE a int; b int; BEGIN SELECT 1, id INTO b, a FROM users; END'} => 'variable a',
 		q{k() RETURNS int[] LANGUAGE sql AS 'SELECT array_agg(id) FROM users'} => 'the result',
 		q{key_from_row(u users) RETURNS int RETURN u.id} => 'the result',
+		q{l(who int, n int) RETURNS void LANGUAGE sql AS 'INSERT INTO users (name, id) VALUES (n::text, who) RETURNING name'} => 'parameter who',
 		q{current_user_id() RETURNS int RETURN current_setting('app.user')::int} => 'the result');
 	my @sound = (
 		q{s1(page_size int) RETURNS int LANGUAGE sql AS 'SELECT count(*)::int FROM (SELECT id FROM users LIMIT page_size) u'},
 		q{count_by_user_id(user_id bigint) RETURNS int RETURN 1},
 		q{s3() RETURNS void LANGUAGE plpgsql AS 'DECLARE n bigint; BEGIN SELECT id INTO n FROM users; /* id::int, lastval() */ END'});
 	my $db = new_database($node, $adopted . join '', map { "CREATE FUNCTION $_;" } keys %parts, @sound);
-	my %found = map { split /[|]/ } split /\n/, $db->sql(q{SELECT substring(object FROM '[.](\w+)'), severity || substring(remedy FROM '(.*?) to bigint') FROM idgen_check()});
+	my %found = map { split /[|]/ } split /\n/, $db->sql(q{SELECT substring(object FROM '[.](\w+)'), severity || substring(remedy FROM 'bigint: ([^.]*)') FROM idgen_check()});
 
-	is_deeply(\%found, { map { /^(\w+)/ => "errorChange $parts{$_}" } keys %parts }, 'a function that keeps a key in an int is an error that says what to widen');
+	is_deeply(\%found, { map { /^(\w+)/ => "error$parts{$_}" } keys %parts }, 'a function that keeps a key in an int is an error that says what to widen');
 
 	$db = new_database(
 		$node, $adopted . q{
@@ -189,7 +190,8 @@ sub manual
 	like($db->sql(example('check', 'sql', qr/SELECT severity/)), qr/^error[|]public.stores.timezone_id[|]/, "the manual's query lists a finding");
 	ok(!$in_ci->($db->name), 'the command for CI fails on an error');
 	ok(!$in_ci->('nowhere'), 'the command for CI fails if it cannot check');
-	$db->sql(example('check', 'sql', qr/accept/));
+	$db->sql(example('check', 'sql', qr/accept_finding/));
+	like($db->sql(example('check', 'sql', qr/pg_description/)), qr/^column timezone_id of table stores[|]/, "the manual's query lists what is accepted");
 	return ok($in_ci->($db->name), 'the command for CI passes once the error is accepted');
 }
 

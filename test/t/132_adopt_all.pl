@@ -46,6 +46,10 @@ sub route
 	like($db->messages_of('CALL idgen_widen_all(dry_run => true)'), qr/would widen 8 columns of 4 tables.*issues [(]id, author_id, parent_id, home[)]/s, 'a dry run lists what it would widen');
 	is_deeply($db->schema, $schema, 'a refused switch and a dry run change nothing');
 
+	my $as_stranger = 'RESET SESSION AUTHORIZATION; SET ROLE pg_read_all_data;';
+	like($db->error_of("$as_stranger CALL idgen_$_()"), qr/42501: role pg_read_all_data owns no table/, "idgen_$_ refuses a role that owns no table") for qw(widen_all migrate_all);
+	like($db->sql("$as_stranger SELECT problem FROM idgen_check()"), qr/^No schema was checked/, 'idgen_check tells such a role that it checked nothing');
+
 	my $traffic = Idgen::Traffic->start($node, [ $work, 'UPDATE users SET logins = logins + 1 WHERE id = 1' ], database => $db->name, clients => 2, rate => 100);
 	my $report = $db->messages_of('CALL idgen_widen_all()');
 	is(narrow($db), 'issues.votes projects.lead users.logins', 'keys and references are widened, and other integers are not');

@@ -35,7 +35,8 @@ BEGIN
     RETURN QUERY
     SELECT format('Key %s.%I needs these columns to be wide: %s.',
                   key_table, key_column, idgen_internal.listing(array_agg(c.label))),
-           'Call idgen_widen_all() without skipping them, or skip the key too.'::text
+           'Widen them with idgen_widen(), even if they were skipped or accepted, or else skip '
+           'the key.'::text
     FROM idgen_internal.migration_columns(key_table, key_column) c
     WHERE c.narrow
       AND NOT c.inherited
@@ -131,8 +132,8 @@ BEGIN
             MESSAGE = format('cannot switch the keys while idgen_check() has %s',
                              idgen_internal.counted(cardinality(errors), 'error')),
             DETAIL = idgen_internal.error_details(errors),
-            HINT = 'idgen_widen_all() widens the columns; give this call the same schemas and '
-                   'skip.  Mark a finding that is false with idgen_accept_finding().';
+            HINT = 'Follow the remedies, or mark a false finding with idgen_accept_finding().  If '
+                   'you gave idgen_widen_all() schemas or skip, give them here too.';
     END IF;
 
     IF cardinality(keys) > 0 THEN

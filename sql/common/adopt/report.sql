@@ -101,11 +101,15 @@ DECLARE
         FROM idgen_internal.user_tables() t
         WHERE t.relnamespace <> ALL (scope.schemas));
 BEGIN
-    IF cardinality(others) > 0 THEN
+    IF cardinality(others) > 0 AND cardinality(scope.schemas) = 0 THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %I owns no table', current_user),
+            HINT = 'Make the call as the tables'' owner.';
+    ELSIF cardinality(others) > 0 THEN
         RAISE NOTICE 'these schemas were not searched for keys and references: %',
                      idgen_internal.listing(others);
     END IF;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.report_other_schemas IS
-    'names the schemas with tables that a scope leaves out';
+    'names the schemas with tables that a scope leaves out, and refuses one that leaves out all';

@@ -81,7 +81,6 @@ AS $$
 DECLARE
     r idgen_internal.key_record := idgen_internal.key_record_of(key_table, key_column);
     source record;
-    small_limit CONSTANT bigint := idgen_internal.serial_key_limit();
     type_limits CONSTANT bigint[] := '{-1, 32767, 2147483647, @MAX_BIGINT@}'::bigint[];
 BEGIN
     IF r.position IS NULL THEN
@@ -103,9 +102,9 @@ BEGIN
     ORDER BY s.tie = 'a'
     LIMIT 1;
 
-    IF FOUND AND (r.sequence_name IS NOT NULL
-                  AND source.seqstart < small_limit
-                  AND source.last_value >= small_limit) IS NOT TRUE THEN
+    IF FOUND AND (r.sequence_name IS NULL
+                  OR idgen_internal.is_counted(source.last_value, source.seqstart) IS NOT FALSE)
+    THEN
         r.identity := nullif(source.attidentity, '');
         r.sequence_schema := source.nspname;
         r.sequence_name := source.relname;

@@ -41,7 +41,8 @@ AS $$
     SELECT 'lastval() and currval() will not return the new key: use RETURNING.'
 
     UNION ALL
-    SELECT format('These columns are GENERATED ALWAYS, but will accept explicit values: %s.',
+    SELECT format('These columns will no longer be GENERATED ALWAYS, and so will accept explicit '
+                  'values: %s.',
                   idgen_internal.listing(array_agg(col.label)))
     FROM col
     WHERE col.is_key
@@ -187,8 +188,8 @@ BEGIN
 
         RETURN NEXT format('Old rows keep their keys, which idgen_timestamp() reads as %s: '
                            'backfill them if their time matters.', to_char(epoch, 'YYYY-MM-DD'));
-        RETURN NEXT format('A loop in steps from min(%1$I) to max(%1$I) will never end: '
-                           'page with ORDER BY and LIMIT.', key.name);
+        RETURN NEXT format('If the application loops in steps from min(%1$I) to max(%1$I), that '
+                           'will never end: page with ORDER BY and LIMIT.', key.name);
         RETURN;
     END LOOP;
 END

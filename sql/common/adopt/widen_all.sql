@@ -280,7 +280,8 @@ BEGIN
     END IF;
     IF cardinality(left_to_widen) = 0 THEN
         RAISE NOTICE 'the tables are wide'
-            USING HINT = 'Restart the application and test it.  Then call idgen_migrate_all().';
+            USING HINT = 'Restart the application and test it.  Then call idgen_migrate_all() '
+                         'with the same schemas and skip.';
     ELSIF NOT dry_run THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'could not widen all columns, because the schema has changed meanwhile',

@@ -22,14 +22,30 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.column_finding IS 'a finding about a column';
 
+CREATE OR REPLACE FUNCTION idgen_internal.tool_call(tool name, arguments text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    statement CONSTANT text := format('CALL %s(%s);', idgen_internal.public_name(tool), arguments);
+BEGIN
+    IF EXISTS (SELECT FROM pg_proc p WHERE p.proname = tool) THEN
+        RETURN statement;
+    END IF;
+    RETURN 'Put the migration tools back (see docs/install.md), and run ' || statement;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.tool_call IS
+    'a remedy that calls one of the migration tools, which may have been removed';
+
 CREATE OR REPLACE FUNCTION idgen_internal.widen_statement(rel regclass, column_name name)
 RETURNS text
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN format('CALL %s(%L, %L);',
-                  idgen_internal.public_name('idgen_widen'), rel, ARRAY[column_name]);
+    RETURN idgen_internal.tool_call('idgen_widen', format('%L, %L', rel, ARRAY[column_name]));
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.widen_statement IS 'the statement that widens a column';
@@ -147,11 +163,27 @@ AS $$
     SELECT idgen_internal.column_finding(
         'narrow column', false, k.rel, k.name,
         'The key is still serial, and too narrow to be switched.',
-        format('CALL %s();', idgen_internal.public_name('idgen_widen_all')))
+        'Adopt it with idgen_widen_all() and idgen_migrate_all(), or accept this finding.')
     FROM unnest(keys) k
 $$;
 COMMENT ON FUNCTION idgen_internal.serial_key_findings IS
     'a warning for each of some keys that were left serial';
+
+CREATE OR REPLACE FUNCTION idgen_internal.empty_scope_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'not read'::idgen_internal.finding_kind, false, d.tableoid, d.oid, 0,
+           format('No schema was checked, because role %I owns no table.', current_user),
+           'Connect as the tables'' owner, or pass schemas.'
+    FROM pg_database d
+    WHERE d.datname = current_database()
+      AND cardinality(scope.schemas) = 0
+      AND EXISTS (SELECT FROM idgen_internal.user_tables())
+$$;
+COMMENT ON FUNCTION idgen_internal.empty_scope_findings IS
+    'a warning if a database has tables, and none of them is in a scope';
 
 CREATE OR REPLACE FUNCTION idgen_internal.narrow_client_findings(scope idgen_internal.scope)
 RETURNS SETOF idgen_internal.finding

@@ -107,6 +107,7 @@ BEGIN
         || ARRAY(SELECT idgen_internal.skipped_column_findings(scope))
         || ARRAY(SELECT idgen_internal.serial_key_findings(left_serial))
         || idgen_internal.code_findings(scope.schemas, keys, holders)
+        || ARRAY(SELECT idgen_internal.empty_scope_findings(scope))
         || ARRAY(SELECT idgen_internal.narrow_client_findings(scope))
         || ARRAY(SELECT idgen_internal.key_value_findings(scope))
         || ARRAY(SELECT idgen_internal.running_out_findings(scope))

@@ -48,12 +48,14 @@ DECLARE
     patterns CONSTANT text[] := ARRAY[
         E'([\\w$]+) ?(?::=|=|<>) ?([\\w$]+)(?![\\w$(])',
         E'\\mfor (\\w+(?: ?, ?\\w+)*) in [(]?select ([^;]+)',
+        E'\\minsert into \\w+ ?[(]([^()]+)[)] ?values ?[(]([^;]+)',
         E'\\m(?:select|returning) ([^;]+) into (?:strict )?(\\w+(?: ?, ?\\w+)*)'];
     plain CONSTANT text := regexp_replace(source, wrapping, '', 'g');
 BEGIN
     RETURN QUERY
     WITH pairs AS (
-        SELECT btrim(item.one, ' )') AS one, btrim(item.other, ' )') AS other
+        SELECT btrim(split_part(item.one, ')', 1)) AS one,
+               btrim(split_part(item.other, ')', 1)) AS other
         FROM unnest(patterns) pattern
         CROSS JOIN regexp_matches(plain, pattern, 'g') list
         CROSS JOIN unnest(string_to_array(split_part(list[1], ' from ', 1), ','),
@@ -204,7 +206,7 @@ BEGIN
     )
     SELECT 'narrow function'::idgen_internal.finding_kind, true, 'pg_proc'::regclass::oid, n.oid, 0,
            format('The function keeps a key in a narrow integer: %s.', n.parts) COLLATE "default",
-           concat(format('Change %s to bigint.', n.parts),
+           concat(format('Change these to bigint: %s.', n.parts),
                   CASE WHEN n.changes_signature
                        THEN ' PostgreSQL cannot do that in place, so drop the function and create '
                             'the wide one in one transaction.' END) COLLATE "default"

@@ -192,8 +192,7 @@ BEGIN
         IF meaning.forms = 0 THEN
             RAISE undefined_object USING
                 MESSAGE = format('"%s" in %s names no table or column', entry, argument),
-                HINT = 'Write each entry as table.column, or with its schema as '
-                       'schema.table.column.';
+                HINT = 'Write each entry as table or table.column.  You can put its schema first.';
         ELSIF meaning.forms > 1 THEN
             RAISE ambiguous_column USING
                 MESSAGE = format('"%s" in %s names both a table and a column', entry, argument),

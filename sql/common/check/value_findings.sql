@@ -106,6 +106,14 @@ $$;
 COMMENT ON FUNCTION idgen_internal.likeliest_scheme IS
     'the generator that probably made a key, which may be idgen; null for a mere number';
 
+-- A restore script may have set a sequence to the highest ID, but some sequences start high.
+CREATE OR REPLACE FUNCTION idgen_internal.is_counted(value bigint, start bigint)
+RETURNS boolean
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN start >= idgen_internal.serial_key_limit() OR idgen_internal.likeliest_scheme(value) IS NULL;
+COMMENT ON FUNCTION idgen_internal.is_counted IS
+    'whether a value is one that a sequence has counted to, and no ID';
+
 CREATE OR REPLACE FUNCTION idgen_internal.other_scheme_finding(
     key_table regclass,
     key_column name,
@@ -168,8 +176,7 @@ BEGIN
             RETURN NEXT idgen_internal.column_finding(
                 'lost default', true, key.rel, key.name,
                 'The key has lost DEFAULT idgen_next(), so the keys of new rows carry no time.',
-                format('CALL %s(%L, %L);',
-                       idgen_internal.public_name('idgen_migrate'), key.rel, key.name));
+                idgen_internal.tool_call('idgen_migrate', format('%L, %L', key.rel, key.name)));
         END IF;
         IF r.scheme <> 'idgen' THEN
             RETURN NEXT idgen_internal.other_scheme_finding(key.rel, key.name, r.scheme, r.highest);
