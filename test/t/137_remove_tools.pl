@@ -59,7 +59,7 @@ sub refusals
 	like($database->error_of("BEGIN; CREATE VIEW mine AS TABLE idgen_migrations; $remove"),
 		qr/2BP01: .*DETAIL: +view public[.]mine depends on.*HINT: +Drop those objects first/s, "a user's view of the tools stops the removal");
 	like($database->error_of("BEGIN ISOLATION LEVEL REPEATABLE READ; $remove"), qr/25000: .*READ COMMITTED/s, 'an old snapshot stops the removal');
-	return like($database->error_of("RESET SESSION AUTHORIZATION; SET ROLE pg_monitor; $remove"), qr/42501: must be owner/, 'another role cannot remove the tools');
+	return like($database->error_of("RESET SESSION AUTHORIZATION; SET ROLE pg_monitor; $remove"), qr/42501: must be owner.*as role owner/s, 'another role cannot remove the tools');
 }
 
 # The first step of a migration waits for a lock, so nothing of it has committed.
@@ -123,7 +123,7 @@ sub removal
 
 	my $with_tools = $database->objects;
 	my $lines_before = $database->dump_text('--schema-only') =~ tr/\n//;
-	is($database->messages_of($remove), '', 'the removal succeeds quietly');
+	like($database->messages_of($remove), qr/\A.*NOTICE: +removed the migration tools\z/, 'the removal reports in one line');
 	ok(!has_tools($database), 'the tools are gone');
 	like($database->messages_of($remove), qr/already removed/, 'a second removal says that it has nothing to do');
 	is(missing_names($database), '', 'what stays names nothing that went');

@@ -42,7 +42,7 @@ sub refusals
 	is($database->error_of("BEGIN; $caller; CALL idgen_uninstall(force => true); SELECT 'caller'::regproc"), '', 'force leaves that function in place');
 	like($database->error_of("BEGIN; $caller; CALL idgen_uninstall(NULL)"), qr/22004/, 'null does not force');
 	like($database->error_of('BEGIN; ' . $uses[0][1] . '; CALL idgen_uninstall(force => true)'), qr/2BP01/, 'force drops no default');
-	like($database->error_of("RESET SESSION AUTHORIZATION; SET ROLE pg_monitor; $uninstall"), qr/42501: must be owner/, 'another role cannot uninstall');
+	like($database->error_of("RESET SESSION AUTHORIZATION; SET ROLE pg_monitor; $uninstall"), qr/42501: must be owner.*as role owner/s, 'another role cannot uninstall');
 
 	my $busy = $database->copy('CREATE TABLE narrow (id serial PRIMARY KEY)');
 	$busy->interrupt(q{CALL idgen_migrate('narrow', 'id')});
@@ -70,7 +70,7 @@ sub uninstall
 	$restored->sql($uninstall);
 	is_deeply($restored->objects, $before, 'nothing is left in the restored dump of a database without the tools');
 
-	is($database->messages_of($uninstall), '', 'the uninstall succeeds quietly');
+	like($database->messages_of($uninstall), qr/\A.*NOTICE: +removed \w+ from this database\z/, 'the uninstall reports in one line');
 	is_deeply($database->objects, $before, "nothing is left, and the user's objects and comments stay");
 	is($database->sql(q{SELECT col_description('lines'::regclass, 2) IS NULL}), 't', 'the note of an accepted finding is gone');
 	is($database->sql('INSERT INTO orders DEFAULT VALUES; SELECT min(id), max(id) > 2^31 FROM orders'), '1|t', 'rows keep their IDs, and new ones get serial keys');

@@ -12,6 +12,25 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT p.pronamespace FROM pg_proc p WHERE p.oid = idgen_internal.next_function());
 COMMENT ON FUNCTION idgen_internal.public_schema IS 'the schema of idgen''s public objects';
 
+CREATE OR REPLACE FUNCTION idgen_internal.check_installer()
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    installer CONSTANT regrole := coalesce(
+        (SELECT e.extowner FROM pg_extension e WHERE e.extname = '@EXTENSION@'),
+        (SELECT n.nspowner FROM pg_namespace n WHERE n.nspname = 'idgen_internal'));
+BEGIN
+    IF NOT pg_has_role(installer, 'USAGE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'must be owner of @EXTENSION@',
+            HINT = format('Make the call as role %s, which installed it.', installer);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_installer IS 'refuses a caller who did not install idgen';
+
 CREATE OR REPLACE FUNCTION idgen_internal.drop_objects(objects text)
 RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
@@ -35,7 +54,10 @@ AS $$
 DECLARE
     dependents text;
 BEGIN
-    IF NOT idgen_internal.drop_tools() THEN
+    PERFORM idgen_internal.check_installer();
+    IF idgen_internal.drop_tools() THEN
+        RAISE NOTICE 'removed the migration tools';
+    ELSE
         RAISE NOTICE 'the migration tools are already removed';
     END IF;
 EXCEPTION WHEN dependent_objects_still_exist THEN
@@ -69,6 +91,7 @@ BEGIN
             MESSAGE = 'the argument of idgen_uninstall must not be null';
     END IF;
 
+    PERFORM idgen_internal.check_installer();
     PERFORM idgen_internal.drop_tools();
     PERFORM idgen_internal.forget_notes();
     PERFORM idgen_internal.drop_rest();
@@ -102,6 +125,7 @@ BEGIN
             DETAIL = dependents,
             HINT = 'Change those routines. If they only mention it, pass force => true.';
     END IF;
+    RAISE NOTICE 'removed @EXTENSION@ from this database';
 EXCEPTION WHEN dependent_objects_still_exist THEN
     GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
     RAISE dependent_objects_still_exist USING
