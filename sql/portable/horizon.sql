@@ -155,20 +155,28 @@ $$;
 COMMENT ON FUNCTION idgen_internal.is_pending(bigint, bigint[]) IS
     'whether a value of pending_bound waits for one of these holders, which are in order';
 
+-- A snapshot is cheap to watch, but only the locks decide.  A commit shows in snapshots before it
+-- has told other sessions of a new partition, and it releases its locks after that.
 CREATE OR REPLACE FUNCTION idgen_internal.await_holders(xids bigint[], patience interval)
 RETURNS bigint[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     deadline CONSTANT timestamptz := clock_timestamp() + patience;
+    is_late boolean;
 BEGIN
     IF pg_current_xact_id_if_assigned()::text::bigint = ANY (xids) THEN
         RETURN xids;
     END IF;
     LOOP
-        xids := ARRAY(SELECT xid
-                      FROM unnest(xids) AS xid
-                      WHERE NOT pg_visible_in_snapshot(xid::text::xid8, pg_current_snapshot()));
-        EXIT WHEN xids = '{}' OR clock_timestamp() >= deadline;
+        is_late := clock_timestamp() >= deadline;
+        IF is_late OR (SELECT bool_and(pg_visible_in_snapshot(x::text::xid8, pg_current_snapshot()))
+                       FROM unnest(xids) AS x) THEN
+            xids := ARRAY(SELECT xid
+                          FROM idgen_internal.holders()
+                          WHERE xid = ANY (xids)
+                          ORDER BY xid);
+        END IF;
+        EXIT WHEN xids = '{}' OR is_late;
         PERFORM idgen_internal.sleep_ms(1);
     END LOOP;
     RETURN xids;
