@@ -131,17 +131,32 @@ sub joined
 	my %statements = (
 		join => "SELECT p.note FROM $batch c JOIN partners p USING (id)",
 		update => "UPDATE partners p SET note = p.note FROM $batch c WHERE p.id = c.id RETURNING p.note",
+		filter => "SELECT note FROM $batch WHERE has_partner(id)",
+		output => "SELECT partner_note(id) FROM $batch",
+		function => 'SELECT * FROM partnered()',
 		insert => "INSERT INTO copies SELECT * FROM $batch RETURNING note");
 
-	as_app('CREATE TABLE partners (LIKE joined); CREATE TABLE copies (LIKE joined)');
+	as_app(
+		qq{CREATE TABLE partners (LIKE joined); CREATE TABLE copies (LIKE joined);
+		   CREATE FUNCTION partner_note(k bigint) RETURNS text STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT note FROM partners WHERE id = k); END';
+		   CREATE FUNCTION has_partner(k bigint) RETURNS boolean STABLE LANGUAGE plpgsql AS 'BEGIN RETURN partner_note(k) IS NOT NULL; END';
+		   CREATE FUNCTION partnered() RETURNS SETOF text LANGUAGE sql AS \$\$$statements{filter}\$\$});
 	for my $name (sort keys %statements)
 	{
 		wait_until_waiting($node, $worker->start($statements{$name}));
 		$node->sql("WITH new AS (INSERT INTO joined (note) VALUES ('$name') RETURNING *) INSERT INTO partners TABLE new");
-		next if $name eq 'insert' && is($worker->finish, $name, 'an insert of the batch gets the row that it waited for');
 		is($worker->finish, '', "a waiting $name ends empty, since it cannot see the partner of the new row");
 		is($worker->sql($statements{$name}), $name, "the next $name gets the row");
 	}
+
+	$worker->sql('BEGIN; SELECT FROM partners');
+	for my $plain ("SELECT * FROM $batch", qq{select id,"note"\nfrom public.idgen_consume(null::public.joined, 'worker', 5, interval '1 h')})
+	{
+		wait_until_waiting($node, $worker->start($plain));
+		my $id = insert_notes($node, 'joined', 'plain');
+		is($worker->finish, "$id|plain", 'in a transaction that has read a table, the row that was waited for comes to ' . $plain =~ s/\n/ /r);
+	}
+	$worker->sql('COMMIT');
 	return;
 }
 

@@ -205,33 +205,33 @@ $$;
 COMMENT ON FUNCTION idgen_internal.take_batch IS
     'moves a position past a batch and returns its rows; if it returns none, roll it back';
 
--- A statement has locked its tables before it calls a function.  Its locks cannot be told from
--- those of earlier statements, which errs on the safe side.  An INSERT does not read its target.
-CREATE OR REPLACE FUNCTION idgen_internal.caller_may_join()
+-- Nothing tells a function what else its statement reads, so this goes by the text that the client
+-- sent, and admits one form: columns or their aggregates from the call, with no other clause.
+CREATE OR REPLACE FUNCTION idgen_internal.is_plain_call(statement text)
 RETURNS boolean
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    first_user_oid CONSTANT oid := 16384;
+    name CONSTANT text := $re$ (\w+ | "[^"]+") $re$;
+    arguments CONSTANT text := $re$ \( ([\w\s,.:=>*] | \$\d | '[^'\\]*' | "[^"]+")* \) $re$;
+    aggregate CONSTANT text := '(count | array_agg | string_agg | jsonb?_agg)' || arguments;
+    output CONSTANT text := format($re$ \s* (\* | %s | %s) \s* $re$, name, aggregate);
 BEGIN
-    RETURN EXISTS (
-        SELECT
-        FROM pg_lock_status() l
-        WHERE l.pid = pg_backend_pid()
-          AND l.relation >= first_user_oid
-          AND (SELECT c.relkind IN ('r', 'p', 'm', 'f') FROM pg_class c WHERE c.oid = l.relation)
-          AND (l.mode <> 'RowExclusiveLock'
-               OR current_query() !~* '^[[:space:]]*insert[[:>:]]'
-               OR current_query() ~* '[[:<:]](update|delete|merge)[[:>:]]'));
+    RETURN coalesce(statement ~* format(
+        $re$(?x) ^ \s* (BEGIN \s* ; \s*)?
+            SELECT %1$s (, %1$s)*
+            FROM \s+ (%2$s \.)? idgen_consume \s* %3$s
+            \s* (; \s* COMMIT)? [\s;]* $ $re$,
+        output, name, arguments), false);
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.caller_may_join IS
-    'whether the statement in progress may read a table';
+COMMENT ON FUNCTION idgen_internal.is_plain_call IS
+    'whether a statement does nothing but return the rows of idgen_consume';
 
 -- The caller may join our rows to others, and would drop a row whose partner its snapshot does
 -- not show.  So the batch ends before the first row that this snapshot lacks.  After a wait, that
--- is its first row: the call then returns nothing, unless the caller reads no table.
+-- is its first row: the call then returns nothing, unless the statement is a plain call.
 --
 -- Only a stable function has its caller's snapshot, which is why this one is marked so, although
 -- it moves the position.  The planner never calls a function that returns a set.
@@ -268,7 +268,7 @@ BEGIN
             MESSAGE = 'cannot consume in a read-only transaction',
             HINT = 'A consumer stores its position, so use a read-write one on the primary.';
     END IF;
-    may_join := wait = '0' OR idgen_internal.caller_may_join();
+    may_join := wait = '0' OR NOT idgen_internal.is_plain_call(current_query());
 
     LOOP
         BEGIN
