@@ -65,6 +65,23 @@ sub keys_made_elsewhere
 	return is(consume($node, 'outside', 'worker'), 'before after', 'a second column takes keys that are made elsewhere, as the hint says');
 }
 
+sub gaps
+{
+	my @cases = (
+		[ 'parted', 'ALTER TABLE parted_rest DISABLE TRIGGER USER', 'ALTER TABLE public.parted_rest ENABLE TRIGGER idgen_guard_insert' ],
+		[ 'parted', 'ALTER TABLE parted_rest ENABLE REPLICA TRIGGER idgen_guard_update', 'ALTER TABLE public.parted_rest ENABLE TRIGGER idgen_guard_update' ],
+		[ 'plain', 'ALTER TABLE plain DISABLE TRIGGER idgen_guard_update', 'ALTER TABLE public.plain ENABLE TRIGGER idgen_guard_update' ],
+		[ 'plain', 'DROP TRIGGER idgen_guard_update ON plain', 'create them again' ],
+		[ 'plain', 'CREATE TABLE kid () INHERITS (plain)', 'ALTER TABLE public.kid NO INHERIT public.plain' ]);
+
+	for my $case (@cases)
+	{
+		my ($table, $change, $cure) = @$case;
+		like($node->error_of("BEGIN; $change; " . consume_sql($table, 'worker')), qr/55000: cannot consume.*\Q$cure\E/s, "no consumer moves after $change");
+	}
+	return;
+}
+
 sub disabled
 {
 	$node->sql('ALTER TABLE plain DISABLE TRIGGER idgen_guard_insert');
@@ -103,7 +120,7 @@ in_each_edition(
 		is(as_writer('INSERT INTO parted_rest VALUES (6)'), '', 'a detached partition has no guard');
 		is($node->error_of('ALTER TABLE parted ATTACH PARTITION parted_rest DEFAULT'), '', 'a detached partition can be attached again');
 		like($node->error_of('DROP TABLE parted_positions'), qr/2BP01/, 'the positions cannot be dropped by mistake');
-		$_->() for \&later_trigger, \&keys_made_elsewhere, \&disabled, \&creation_waits;
+		$_->() for \&later_trigger, \&keys_made_elsewhere, \&gaps, \&disabled, \&creation_waits;
 	});
 
 done_testing();

@@ -63,11 +63,8 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF NOT t.is_guarded THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot consume table %s while its guard is disabled', t.source),
-            HINT = format('Run ALTER TABLE %s ENABLE TRIGGER idgen_guard_insert.', t.source);
-    ELSIF NOT idgen_internal.sees_every_row(t.source) THEN
+    PERFORM idgen_internal.check_guarded(t.source);
+    IF NOT idgen_internal.sees_every_row(t.source) THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('cannot consume table %s, whose row security may hide rows from '
                              'role %I', t.source, current_user),
@@ -123,14 +120,9 @@ BEGIN
     EXECUTE id_query INTO b.last_id USING b.after, coalesce(horizon, b.after), max_rows;
 
     -- That query locked the table, and may have waited for a change to it.
-    SELECT c.*
-    INTO t
-    FROM idgen_internal.consumed_tables c
-    WHERE c.source = b.source;
-    IF NOT FOUND THEN
+    IF NOT EXISTS (SELECT FROM idgen_internal.consumed_tables c WHERE c.source = b.source) THEN
         RETURN NULL;
     END IF;
-    PERFORM idgen_internal.check_complete(t);
     RETURN b;
 END
 $$;
@@ -273,6 +265,10 @@ BEGIN
     LOOP
         BEGIN
             b := idgen_internal.find_batch(t, consumer, max_rows);
+            IF b.last_id IS NOT NULL OR (b.source IS NOT NULL AND paused = '0') THEN
+                PERFORM idgen_internal.check_complete(t);
+            END IF;
+
             IF b.last_id IS NOT NULL AND may_join THEN
                 EXECUTE format('SELECT ARRAY(%s)',
                                idgen_internal.batch_query(b, format('%I', b.key_column)))

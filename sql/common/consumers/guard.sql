@@ -52,8 +52,7 @@ CREATE OR REPLACE VIEW idgen_internal.consumed_tables AS
 SELECT t.tgrelid::regclass AS source,
        other.refobjid::regclass AS positions,
        a.attname AS key_column,
-       c.relowner AS owner,
-       t.tgenabled IN ('O', 'A') AS is_guarded
+       c.relowner AS owner
 FROM pg_trigger t
 JOIN pg_class c ON c.oid = t.tgrelid
 JOIN pg_depend own
@@ -67,6 +66,62 @@ WHERE t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
   AND t.tgtype & 4 <> 0  -- on INSERT
   AND t.tgparentid = 0;
 COMMENT ON VIEW idgen_internal.consumed_tables IS 'the tables that have consumers';
+
+-- This reads the catalog by index, since pg_partition_tree() would lock every partition.
+CREATE OR REPLACE FUNCTION idgen_internal.check_guarded(source regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off
+SET jit = off
+AS $$
+DECLARE
+    triggers_per_table CONSTANT int := 2;
+    gap record;
+BEGIN
+    WITH RECURSIVE tree (rel, parent) AS (
+        SELECT source::oid, NULL::oid
+        UNION ALL
+        SELECT child, tree.rel
+        FROM tree
+        CROSS JOIN unnest(ARRAY(SELECT i.inhrelid FROM pg_inherits i WHERE i.inhparent = tree.rel))
+            child
+    )
+    SELECT tree.rel::regclass, tree.parent::regclass, guard.disabled
+    INTO gap
+    FROM tree
+    CROSS JOIN LATERAL (
+        SELECT count(*) AS triggers,
+               min(t.tgname::text) FILTER (WHERE t.tgenabled NOT IN ('O', 'A')) AS disabled
+        FROM pg_trigger t
+        WHERE t.tgrelid = tree.rel
+          AND t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
+    ) guard
+    WHERE guard.disabled IS NOT NULL
+       OR guard.triggers < triggers_per_table
+    LIMIT 1;
+
+    IF NOT FOUND THEN
+        RETURN;
+    ELSIF gap.disabled IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot consume table %s while its guard is disabled', source),
+            HINT = format('Run ALTER TABLE %s ENABLE TRIGGER %I.', gap.rel, gap.disabled);
+    ELSIF gap.parent IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot consume table %s while table %s inherits from it',
+                             source, gap.rel),
+            DETAIL = 'The guard does not cover that table.',
+            HINT = format('Run ALTER TABLE %s NO INHERIT %s.', gap.rel, gap.parent);
+    END IF;
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('cannot consume table %s, whose guard has lost a trigger', source),
+        HINT = 'Note the positions in idgen_consumers, drop the consumers, and create them again.';
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_guarded IS
+    'refuses to consume a table that a row can enter without passing the guard';
 
 CREATE OR REPLACE FUNCTION idgen_internal.create_guard(
     source regclass,
