@@ -62,6 +62,20 @@ sub row_security
 	return;
 }
 
+sub hidden_positions
+{
+	my $refusal = qr/42501: row security on table public.outbox_positions.*DISABLE ROW LEVEL SECURITY/s;
+
+	for my $change ('ALTER TABLE outbox_positions ENABLE ROW LEVEL SECURITY', 'CREATE POLICY reads ON outbox_positions FOR SELECT USING (true)')
+	{
+		as('app', $change);
+		like(error_as('mailer', $_), $refusal, "after $change, row security is named by $_") for $consume, q{SELECT idgen_move_consumer('outbox', 'mailer', 0)};
+	}
+	as('app', 'DROP POLICY reads ON outbox_positions; ALTER TABLE outbox_positions FORCE ROW LEVEL SECURITY');
+	like(error_as('app', q{SELECT idgen_drop_consumer('outbox', 'mailer', true)}), $refusal, 'the owner does not take hidden consumers for dropped ones');
+	return as('app', 'ALTER TABLE outbox_positions DISABLE ROW LEVEL SECURITY');
+}
+
 sub view
 {
 	my $lags = q{SELECT consumer, round(extract(epoch FROM lag) / 3600), error FROM idgen_consumers WHERE source = 'log'::regclass};
@@ -111,7 +125,7 @@ in_each_edition(
 
 		# The portable edition has no rights but those of the role that installed it.
 		$node->sql('GRANT app TO owner') if $node->name eq 'portable';
-		$_->() for \&rights, \&row_security, \&view, \&horizon_age;
+		$_->() for \&rights, \&row_security, \&hidden_positions, \&view, \&horizon_age;
 	},
 	fake_clock => 1);
 

@@ -39,12 +39,32 @@ $$;
 COMMENT ON FUNCTION idgen_internal.create_positions IS
     'creates an empty table of positions; runs as the owner';
 
+-- A hidden position would look like a dropped consumer, or like one that a rival holds.
+CREATE OR REPLACE FUNCTION idgen_internal.check_no_row_security(positions regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF row_security_active(positions) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('row security on table %s may hide consumers from role %I',
+                             positions, current_user),
+            HINT = format('Run ALTER TABLE %s DISABLE ROW LEVEL SECURITY, and limit its use '
+                          'with grants.', positions);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.check_no_row_security IS
+    'refuses a table of positions whose row security applies to the current role';
+
 CREATE OR REPLACE FUNCTION idgen_internal.read_positions(positions regclass)
 RETURNS TABLE (consumer text, after bigint, moved_at timestamptz)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE ROWS 3
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    PERFORM idgen_internal.check_no_row_security(positions);
     FOR consumer, after, moved_at IN EXECUTE format(
         'SELECT consumer, idgen_internal.true_position(position, seen_accepted), moved_at '
         'FROM %s ORDER BY consumer', positions)
@@ -113,6 +133,7 @@ BEGIN
             HINT = format('Have its owner run GRANT SELECT, UPDATE ON %s TO %I.',
                           t.positions, current_user);
     END IF;
+    PERFORM idgen_internal.check_no_row_security(t.positions);
     RETURN t;
 END
 $$;
