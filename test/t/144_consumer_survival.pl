@@ -55,11 +55,16 @@ sub partitioning
 
 	half_read('whole', 'id bigint PRIMARY KEY DEFAULT idgen_next()');
 	$node->sql(q{SELECT idgen_create_consumer('whole', 'waiter', max(id)) FROM whole});
+	my $old_table = $node->sql(q{SELECT 'whole'::regclass::oid});
 	$waiter->start(consume_sql('whole', 'waiter', q{wait => '1 h'}));
 	wait_until_waiting($node, $waiter);
 	my (undef, undef, $messages) = $node->psql('postgres', q{SET ROLE app; CALL idgen_partition_table('whole', '1 day')}, on_error_die => 1);
 	unlike($messages, qr/idgen_guard/, 'idgen_partition_table has nothing to say of the guard');
 	is($waiter->finish, '', 'a consumer that waits while its table is replaced returns no row and no error');
+
+	# A statement that was parsed just before the swap has the row type of the old table.
+	like($node->error_of(consume_sql($node->sql("SELECT ${old_table}::regclass"), 'worker')), qr/55000: .*send the statement again/s,
+		'a call that loses the race with the swap gets an error that workers retry');
 	goes_on($node, 'postgres', 'whole', 'id', 'idgen_partition_table');
 	return is($waiter->sql(consume_sql('whole', 'waiter')), 'new', 'the session that waited goes on with the new table');
 }

@@ -254,7 +254,7 @@ BEGIN
     ELSIF wait IS NULL OR wait < '0' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'wait must not be null or negative';
     END IF;
-    t := idgen_internal.table_to_consume(idgen_internal.table_to_poll(pg_typeof(source)), consumer);
+    t := idgen_internal.table_to_consume(idgen_internal.table_to_poll(pg_typeof(source)));
     IF current_setting('transaction_read_only')::boolean THEN
         RAISE read_only_sql_transaction USING
             MESSAGE = 'cannot consume in a read-only transaction',

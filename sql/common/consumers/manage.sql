@@ -226,7 +226,7 @@ DECLARE
     old_position bigint;
 BEGIN
     PERFORM idgen_internal.check_consumer_arguments(source, consumer);
-    t := idgen_internal.table_to_consume(source, consumer);
+    t := idgen_internal.table_to_consume(source);
     new_position := idgen_internal.requested_position(after, from_time);
     IF new_position IS NULL THEN
         RAISE null_value_not_allowed USING

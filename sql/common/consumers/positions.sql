@@ -109,7 +109,7 @@ $$;
 COMMENT ON FUNCTION idgen_internal.refuse_unknown_consumer IS
     'raises the error for a name that is no consumer''s';
 
-CREATE OR REPLACE FUNCTION idgen_internal.table_to_consume(source regclass, consumer text)
+CREATE OR REPLACE FUNCTION idgen_internal.table_to_consume(source regclass)
 RETURNS idgen_internal.consumed_tables
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -123,8 +123,12 @@ BEGIN
     FROM idgen_internal.consumed_tables c
     WHERE c.source = table_to_consume.source;
 
+    -- A statement that was parsed before a swap names the old table, so clients should retry.
     IF NOT FOUND THEN
-        PERFORM idgen_internal.refuse_unknown_consumer(source, consumer);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table %s has no consumers', source),
+            HINT = 'Create one with idgen_create_consumer(). If the table has just been migrated '
+                   'or partitioned, send the statement again, and prepare it anew.';
     ELSIF NOT has_table_privilege(t.positions, 'SELECT')
        OR NOT has_table_privilege(t.positions, 'UPDATE')
     THEN
