@@ -46,7 +46,11 @@ sub worker
 
 sub recipes
 {
-	like(recipe(qr/idgen_move_consumer/), qr/\At\n\d+\n\d+\nt\z/, 'the manual creates, moves and drops a consumer');
+	like(recipe(qr/idgen_drop_consumer/), qr/\At\n\d+\nt\z/, 'the manual creates, moves and drops a consumer');
+
+	send_topic($_) for qw(bad good);
+	recipe(qr/after => min/);
+	is($node->sql(q{SELECT topic FROM idgen_consume(NULL::outbox, 'mailer', wait => '1 min')}), 'good', 'the manual steps over the next row, and no other');
 
 	$node->sql('SET ROLE app; CREATE TABLE orders (id bigint PRIMARY KEY); INSERT INTO orders VALUES (7)');
 	recipe(qr/ADD COLUMN arrival/);
