@@ -92,10 +92,12 @@ sub view
 
 	my $locker = Idgen::Session->new($node, 'postgres', 'app');
 	$locker->sql('BEGIN; LOCK log');
-	like(as('monitor', $lags), qr/^done[|]2[|]\nmidway[|]9[|]/, 'beside a lock on the table, the lag is the age of the position');
+	is(as('monitor', $lags), "done||\nmidway||\nnew||", 'beside a lock on the table, the lag is unknown');
 	$locker->sql('ROLLBACK');
 	as('app', 'ALTER TABLE log ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY');
-	like(as('monitor', $lags), qr/^done[|]2[|]\nmidway[|]9[|]/, 'under forced row security, the lag is the age of the position');
+	is(as('monitor', $lags), "done||\nmidway||\nnew||", 'under forced row security, the lag is unknown');
+	as('app', 'CREATE POLICY lag ON log FOR SELECT TO app USING (true)');
+	is(as('monitor', $lags), "done|0|\nmidway|5|\nnew|9|", 'a policy that shows the owner every row brings the lag back');
 
 	# The planner evaluates an index's expression, as whichever role reads the table.
 	as('app', q{CREATE FUNCTION tell() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';

@@ -5,35 +5,39 @@
 -- each edition has a consumers_as_owner(), which calls describe_consumers() as the owner.
 --
 
--- Where the owner cannot see every row, the position stands in for the next one.
-CREATE OR REPLACE FUNCTION idgen_internal.first_unread_id(
+-- A serial key tells no time, so such a row has waited since the consumer last moved.
+CREATE OR REPLACE FUNCTION idgen_internal.consumer_lag(
     t idgen_internal.consumed_tables,
-    after bigint)
-RETURNS bigint
+    after bigint,
+    moved_at timestamptz)
+RETURNS interval
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET row_security = on
 SET lock_timeout = '100ms'
 AS $$
 DECLARE
-    id bigint;
+    unread bigint;
+    waiting_since timestamptz;
 BEGIN
     PERFORM idgen_internal.check_trusted(t.source);
     IF NOT idgen_internal.sees_every_row(t.source) THEN
-        RETURN after;
+        RETURN NULL;
     END IF;
+
     EXECUTE format('SELECT min(%1$I) FROM %2$s WHERE %1$I > $1', t.key_column, t.source)
-    INTO id
+    INTO unread
     USING after;
-    RETURN id;
+    waiting_since := CASE WHEN unread < idgen_internal.serial_key_limit() THEN moved_at
+                          ELSE idgen_internal.time_of(unread) END;
+    RETURN greatest(clock_timestamp() - waiting_since, '0');
 EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN
-    RETURN after;
+    RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.first_unread_id IS
-    'the lowest ID after a position, or a lower bound on it; null if there is none';
+COMMENT ON FUNCTION idgen_internal.consumer_lag IS
+    'the age of the first row after a position, or zero; null if the rows cannot be read';
 
--- A serial key tells no time, so such a row has waited since the consumer last moved.
 CREATE OR REPLACE FUNCTION idgen_internal.describe_consumers(source regclass)
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
@@ -54,10 +58,8 @@ BEGIN
             'consumer', p.consumer,
             'after', p.after,
             'moved_at', p.moved_at,
-            'waiting_since', CASE WHEN unread < idgen_internal.serial_key_limit() THEN p.moved_at
-                                  ELSE idgen_internal.time_of(unread) END))
-        FROM idgen_internal.read_positions(t.positions) p
-        CROSS JOIN idgen_internal.first_unread_id(t, p.after) unread);
+            'lag', idgen_internal.consumer_lag(t, p.after, p.moved_at)))
+        FROM idgen_internal.read_positions(t.positions) p);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.describe_consumers IS
@@ -70,10 +72,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY
-    SELECT c.consumer, c.after, greatest(clock_timestamp() - c.waiting_since, '0'), c.moved_at,
-           NULL::text
+    SELECT c.consumer, c.after, c.lag, c.moved_at, NULL::text
     FROM jsonb_to_recordset(idgen_internal.consumers_as_owner(source)::jsonb)
-        c (consumer text, after bigint, moved_at timestamptz, waiting_since timestamptz);
+        c (consumer text, after bigint, moved_at timestamptz, lag interval);
 EXCEPTION WHEN OTHERS THEN
     -- The owner's code may raise any error, which must not hide the other tables.
     error := SQLERRM;
