@@ -91,6 +91,13 @@ sub disabled
 	return is(as_writer('INSERT INTO parted VALUES (5)'), '', 'a table with no consumer has no guard');
 }
 
+sub truncated
+{
+	is($node->sql(q{TRUNCATE outside, outside_positions; SELECT idgen_drop_consumer('outside', 'worker', true)}), 't', 'a drop finds a guard that has no consumer left');
+	is($node->error_of(q{INSERT INTO outside VALUES (1, 'old', 1)}), '', 'that drop removes the guard');
+	return is($node->sql(q{SELECT idgen_drop_consumer('outside', 'worker', true)}), 'f', 'a second drop finds nothing');
+}
+
 sub creation_waits
 {
 	my ($writer, $owner) = map { Idgen::Session->new($node, 'postgres', $node->sql('SELECT user')) } 1 .. 2;
@@ -120,7 +127,7 @@ in_each_edition(
 		is(as_writer('INSERT INTO parted_rest VALUES (6)'), '', 'a detached partition has no guard');
 		is($node->error_of('ALTER TABLE parted ATTACH PARTITION parted_rest DEFAULT'), '', 'a detached partition can be attached again');
 		like($node->error_of('DROP TABLE parted_positions'), qr/2BP01/, 'the positions cannot be dropped by mistake');
-		$_->() for \&later_trigger, \&keys_made_elsewhere, \&gaps, \&disabled, \&creation_waits;
+		$_->() for \&later_trigger, \&keys_made_elsewhere, \&gaps, \&disabled, \&truncated, \&creation_waits;
 	});
 
 done_testing();

@@ -273,17 +273,17 @@ BEGIN
     PERFORM idgen_internal.check_trusted(positions);
     names := idgen_internal.consumer_names(source);
 
-    IF consumer <> ALL (names) THEN
-        IF NOT if_exists THEN
-            PERFORM idgen_internal.refuse_unknown_consumer(source, consumer);
-        END IF;
-        RETURN false;
-    ELSIF cardinality(names) > 1 THEN
-        EXECUTE format('DELETE FROM %s WHERE consumer = $1', positions) USING consumer;
-    ELSE
+    -- The guard also goes if no consumer is left, as after a TRUNCATE of the positions.
+    IF positions IS NOT NULL AND consumer = ALL (names) THEN
         PERFORM idgen_internal.with_locks(
             positions || ARRAY(SELECT idgen_internal.partition_tree(source)), '{}',
             format('idgen_internal.drop_guard(%L, %L)', source, positions));
+    ELSIF consumer = ANY (names) THEN
+        EXECUTE format('DELETE FROM %s WHERE consumer = $1', positions) USING consumer;
+    ELSIF if_exists THEN
+        RETURN false;
+    ELSE
+        PERFORM idgen_internal.refuse_unknown_consumer(source, consumer);
     END IF;
     RETURN true;
 END
