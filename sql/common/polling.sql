@@ -43,7 +43,7 @@ BEGIN
     IF source IS NULL THEN
         RAISE wrong_object_type USING
             MESSAGE = format('cannot poll %s, which is not a table', row_type),
-            HINT = 'Give the table as a null of its type, as in idgen_poll(NULL::outbox, after => 0).';
+            HINT = 'Give the table as a null of its type, as in NULL::outbox.';
     ELSIF other_writer IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('cannot poll %s, whose rows come from another server', source),

@@ -223,6 +223,7 @@ sub refusals
 		[ q{idgen_consume(NULL::outbox, NULL)}, qr/42704: .*no consumer NULL/ ],
 		[ q{idgen_consume(NULL::parted, 'c')}, qr/55000: .*has no consumers.*idgen_create_consumer/s ],
 		[ q{idgen_consume('outbox'::text, 'mailer')}, qr/42809: .*NULL::outbox/s ],
+		[ q{idgen_consume('outbox'::regclass, 'mailer')}, qr/42809: .*as in NULL::outbox/s ],
 		[ q{idgen_consume(NULL::outbox, 'mailer', 0)}, qr/22023: max_rows/ ],
 		[ q{idgen_consume(NULL::outbox, 'mailer', wait => '-1 s')}, qr/22023: wait/ ]);
 

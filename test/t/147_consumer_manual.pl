@@ -52,7 +52,9 @@ sub recipes
 	recipe(qr/after => min/);
 	is($node->sql(q{SELECT topic FROM idgen_consume(NULL::outbox, 'mailer', wait => '1 min')}), 'good', 'the manual steps over the next row, and no other');
 
-	$node->sql('SET ROLE app; CREATE TABLE orders (id bigint PRIMARY KEY); INSERT INTO orders VALUES (7)');
+	$node->sql(
+		'SET ROLE app; CREATE TABLE orders (id bigint PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE all_orders PARTITION OF orders DEFAULT;
+		 INSERT INTO orders VALUES (7)');
 	recipe(qr/ADD COLUMN arrival/);
 	is($node->sql(q{INSERT INTO orders VALUES (3); SELECT id FROM idgen_consume(NULL::orders, 'shipping')}), "7\n3", "the manual's second column orders the rows by arrival");
 
@@ -67,11 +69,30 @@ sub recipes
 	return is($node->sql(q{SELECT messages FROM topic_totals WHERE topic = 'negative'}), 1, "the manual's rollup counts a negative key");
 }
 
+sub retention
+{
+	recipe(qr/idgen_set_partitioning/);
+	$node->sql(q{INSERT INTO changes (payload) VALUES ('1')});
+	return is($node->sql(q{SELECT payload FROM idgen_consume(NULL::changes, 'indexer', wait => '1 min')}), 1, "the manual's table with retention has a consumer");
+}
+
+sub data_only_dump
+{
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+
+	send_topic('unread');
+	system_or_bail(qw(pg_dump -a -t outbox -t outbox_positions -f), $dump, $node->connstr('postgres'));
+	$node->sql(q{TRUNCATE outbox; SELECT idgen_move_consumer('outbox', 'mailer', from_time => '-infinity')});
+	recipe(qr/DELETE FROM outbox_positions/);
+	$node->sql(slurp_file($dump));
+	return is($node->sql(q{SELECT topic FROM idgen_consume(NULL::outbox, 'mailer', wait => '1 min')}), 'unread', "the manual's load of data alone keeps the position");
+}
+
 in_each_edition(
 	sub {
 		($node) = @_;
 		$node->sql('CREATE ROLE app; CREATE ROLE mail_service LOGIN; GRANT CREATE ON SCHEMA public TO app');
-		$_->() for \&worker, \&recipes;
+		$_->() for \&worker, \&recipes, \&retention, \&data_only_dump;
 	});
 
 done_testing();
