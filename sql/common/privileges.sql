@@ -60,8 +60,8 @@ GRANT REFERENCES ON @extschema@.idgen_status TO PUBLIC;
 
 -- Any role that owns a database must be able to dump and restore it.
 GRANT SELECT, UPDATE ON SEQUENCE idgen_internal.@EXTENSION@_epoch_ms_must_match_the_dump TO PUBLIC;
-GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO PUBLIC;
-GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id TO pg_database_owner;
+GRANT SELECT ON SEQUENCE idgen_internal.idgen_reserved_worker_id, idgen_internal.high_water_mark TO PUBLIC;
+GRANT UPDATE ON SEQUENCE idgen_internal.idgen_reserved_worker_id, idgen_internal.high_water_mark TO pg_database_owner;
 GRANT SELECT ON SEQUENCE idgen_internal.latest_accepted_position, idgen_internal.earlier_accepted_position TO PUBLIC;
 
 -- A privilege to write a whole table or view would also allow locking it against everybody.

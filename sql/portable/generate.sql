@@ -17,6 +17,7 @@
 -- 4. A crash or a promotion empties the counter, and can lose the newest marks as well.  So IDs
 --    then resume a whole lead ahead of the clock.  That is above the lost IDs, unless the
 --    clock is further behind them than the lead allows.
+-- 5. A dump holds the mark, so a restored database starts above the dump's IDs.
 --
 -- Nobody queues for the lock.  Whoever finds it taken sleeps, and then settles for an older time.
 --
@@ -280,8 +281,8 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    -- A reader that finds the counter empty goes by the mark, so the mark must not move first.
-    IF idgen_internal.is_emptied(value) THEN
+    -- A reader that finds the counter unset goes by the mark, so the mark must not move first.
+    IF idgen_internal.is_unset(value) THEN
         PERFORM idgen_internal.close_millisecond(ms - 1);
     END IF;
     RETURN idgen_internal.advance_counter(

@@ -43,8 +43,8 @@ COMMENT ON FUNCTION idgen_internal.start_of_ms IS
     'the lowest value of the counter that has the same time as this one';
 
 -- Sequence functions would take the lock of a holder, so this reads the sequences as tables, and
--- rolls back to release even that lock.  If a crash has emptied the counter, the next ID comes
--- after the mark.  The mark is read first, since it moves again once the counter has been set.
+-- rolls back to release even that lock.  After a crash or a restore, the counter is unset and the
+-- next ID comes after the mark.  That is read first, since it moves again once the counter is set.
 CREATE OR REPLACE FUNCTION idgen_internal.lowest_next_value()
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -53,11 +53,11 @@ DECLARE
     mark bigint;
 BEGIN
     value := (SELECT last_value FROM idgen_internal.counter);
-    IF idgen_internal.is_emptied(value) THEN
+    IF idgen_internal.is_unset(value) THEN
         mark := (SELECT last_value FROM idgen_internal.high_water_mark);
         value := (SELECT last_value FROM idgen_internal.counter);
     END IF;
-    IF idgen_internal.is_emptied(value) THEN
+    IF idgen_internal.is_unset(value) THEN
         value := mark | idgen_internal.low_bits(-1);
     END IF;
     RAISE SQLSTATE 'ID000';

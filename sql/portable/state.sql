@@ -41,6 +41,13 @@ RETURN value >> @COUNTER_SHIFT@ = 0;
 COMMENT ON FUNCTION idgen_internal.is_emptied IS
     'whether a value of the counter or the mark has no time, as after a crash or a restart by hand';
 
+CREATE OR REPLACE FUNCTION idgen_internal.is_unset(value bigint)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN value >> @COUNTER_SHIFT@ <= 1;
+COMMENT ON FUNCTION idgen_internal.is_unset IS
+    'whether a value of the counter is emptied, or in millisecond 1, where an installation puts it';
+
 CREATE OR REPLACE FUNCTION idgen_internal.is_unused(value bigint, mark bigint)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE
