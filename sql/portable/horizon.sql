@@ -326,13 +326,41 @@ $$;
 COMMENT ON FUNCTION idgen_internal.is_ahead_of_new_ids(bigint) IS
     'whether a new ID could be at or below this one, which is ahead of the clock';
 
+-- Rows can come from elsewhere, and must not wait for this database's first ID.  A call that
+-- begins after the holders are listed finds the counter too old to use, and takes a later reading
+-- of the clock.  That holds only until the clock steps back, so the result goes into no note.
+CREATE OR REPLACE FUNCTION idgen_internal.bound_before_first_id()
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    clock_ms bigint;
+    counter_ms bigint;
+BEGIN
+    IF pg_sequence_last_value('idgen_internal.last_id') IS NOT NULL THEN
+        RETURN NULL;
+    END IF;
+
+    clock_ms := idgen_internal.clock_ms();
+    IF clock_ms NOT BETWEEN 0 AND @MAX_MS@ OR EXISTS (SELECT FROM idgen_internal.holders()) THEN
+        RETURN NULL;
+    END IF;
+    counter_ms := idgen_internal.lowest_next_value() >> @COUNTER_SHIFT@;
+    RETURN CASE WHEN clock_ms - counter_ms > @RECENT_MS_UNDER_LOAD@
+                THEN clock_ms << @COUNTER_SHIFT@ END;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.bound_before_first_id() IS
+    'the clock as a bound, if no ID has been drawn since the installation or a crash; or null';
+
 CREATE OR REPLACE FUNCTION idgen_internal.bound_for_poll(after bigint)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    clock_bound bigint;
     bound bigint;
 BEGIN
     PERFORM idgen_internal.check_can_poll();
+    clock_bound := idgen_internal.bound_before_first_id();
     bound := idgen_internal.lowest_next_value();
     IF after >= idgen_internal.first_id_from(bound)
        AND idgen_internal.ms_of(after) > idgen_internal.clock_ms()
@@ -343,7 +371,7 @@ BEGIN
             HINT = 'After idgen_accept_clock(), go on from the position that its warning gave.';
     END IF;
 
-    bound := idgen_internal.settle(bound);
+    bound := greatest(idgen_internal.settle(bound), clock_bound);
     RETURN idgen_internal.first_id_from(bound);
 END
 $$;
