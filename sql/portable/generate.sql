@@ -7,7 +7,8 @@
 --
 -- No ID repeats, for these reasons:
 --
--- 1. nextval never returns a value twice while the counter only moves forward.
+-- 1. nextval never returns a value twice while the counter only moves forward.  It goes back
+--    only among the values without a time, which never become IDs.
 -- 2. The counter is set only by the session that holds counter_lock, and only to a millisecond
 --    after last_ms().  Other sessions can take values meanwhile, but too few to get there:
 --    without the lock, a call takes at most five while the counter stays in one millisecond.
@@ -294,6 +295,23 @@ $$;
 COMMENT ON FUNCTION idgen_internal.try_later_millisecond IS
     'the first ID of a millisecond after this value''s, or null if too soon; needs counter_lock';
 
+-- Refused calls take values too.  Enough of them would give an emptied counter a time, and the
+-- next ID would then take no lead.  The caller's error releases the lock.
+CREATE OR REPLACE FUNCTION idgen_internal.keep_counter_empty()
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+    IF idgen_internal.is_emptied(pg_sequence_last_value('idgen_internal.counter')) THEN
+        PERFORM setval('idgen_internal.counter', 0);
+    END IF;
+EXCEPTION WHEN lock_not_available THEN
+    NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.keep_counter_empty IS
+    'takes back the values that refused calls have drawn from an emptied counter';
+
 -- It starts with a new value, since the caller's may be a result of idgen_horizon.  Rolling the
 -- inner block back releases the lock at once, even on a cancel, and undoes no setval.
 CREATE OR REPLACE FUNCTION idgen_internal.next_id_slowly()
@@ -318,6 +336,9 @@ BEGIN
             ELSE idgen_internal.generator_state(last_ms, clock_ms, idgen_internal.settings())
         END;
         IF state <> 'ready' THEN
+            IF idgen_internal.is_emptied(value) THEN
+                PERFORM idgen_internal.keep_counter_empty();
+            END IF;
             PERFORM idgen_internal.refuse_id(state, last_ms, clock_ms);
         END IF;
         EXIT WHEN idgen_internal.is_usable(value, max_age_ms);

@@ -39,6 +39,20 @@ $node->set_clock('2080-01-01 00:00:00.005');
 $node->as_owner(sprintf $join =~ s/now[(][)]/'2080-01-01 00:00:00.003+00'/r, 31);
 is($node->sql('SELECT idgen_timestamp(idgen_next())'), '2080-01-01 00:00:00.005+00', 'no ID is older than a new reservation of the same worker ID');
 
+# The counter starts 100 values short of having a time, to save 65,000 calls.
+$node->set_clock('2080-01-01 00:01:00');
+$node->sql('CREATE DATABASE copied TEMPLATE postgres');
+$node->crash;
+$node->start;
+$node->as_owner(
+	q{SELECT setval('idgen_internal.counter', (1 << 22) - 100 * 32);
+	  DO $$ BEGIN FOR n IN 1 .. 200 LOOP
+	      BEGIN PERFORM idgen_next(); EXCEPTION WHEN SQLSTATE 'ID001' THEN NULL; END;
+	  END LOOP; END $$}, 'copied');
+is($node->as_owner('SELECT last_value FROM idgen_internal.lease_refusals', 'copied'), 200, 'a copy of a member refuses every call');
+$node->as_owner(sprintf($join, 30), 'copied');
+is($node->as_owner('SELECT idgen_timestamp(idgen_next()) - now()', 'copied'), '00:00:05', 'refused calls do not cancel the lead after a crash');
+
 $node->set_clock('2089-09-06 15:47:35.551');
 cmp_ok($node->next_id, '<', 2**53, 'an ID of the last millisecond is below 2^53');
 $node->set_clock('2089-09-06 15:47:36');
