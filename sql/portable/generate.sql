@@ -147,23 +147,24 @@ END;
 COMMENT ON FUNCTION idgen_internal.record_id IS
     'returns a new ID, and keeps it as the session''s last, and perhaps its transaction''s first';
 
-CREATE OR REPLACE FUNCTION idgen_internal.is_among_own_ids(id bigint)
+-- The upper limit is the counter, since DISCARD SEQUENCES makes a session forget its last ID.
+CREATE OR REPLACE FUNCTION idgen_internal.is_since_first_id(id bigint)
 RETURNS boolean
 LANGUAGE sql
 RETURN CASE
     WHEN id >= nullif(current_setting('idgen_internal.first_id', true), '')::bigint
-    THEN id <= currval('idgen_internal.last_id')
+    THEN idgen_internal.counter_value_of(id) <= pg_sequence_last_value('idgen_internal.counter')
     ELSE false
 END;
-COMMENT ON FUNCTION idgen_internal.is_among_own_ids IS
-    'whether an ID lies between the first and the last that this transaction has drawn';
+COMMENT ON FUNCTION idgen_internal.is_since_first_id IS
+    'whether an ID lies between the first that this transaction has drawn and the counter';
 
 -- A role that forges its first ID can only make readers miss its own rows.
 CREATE OR REPLACE FUNCTION idgen_internal.is_held(id bigint)
 RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-    RETURN idgen_internal.is_among_own_ids(id);
+    RETURN idgen_internal.is_since_first_id(id) IS TRUE;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.is_held(bigint) IS

@@ -83,6 +83,8 @@ subtest 'which IDs a transaction holds' => sub {
 		[ 't', 'the last ID of a batch', "BEGIN; $batch", 'idgen_last()' ],
 		[ 't', 'an ID from a released savepoint', "BEGIN; SAVEPOINT s; $draw RELEASE s;", ':id' ],
 		[ 't', 'a later ID from a savepoint that was rolled back', "BEGIN; $draw SAVEPOINT s; $draw ROLLBACK TO s;", ':id' ],
+		[ 't', 'its ID after DISCARD SEQUENCES', "BEGIN; $draw DISCARD SEQUENCES;", ':id' ],
+		[ 'f', 'its ID after RESET ALL', "BEGIN; $draw RESET ALL;", ':id' ],
 		[ 'f', "an earlier transaction's ID", $draw, ':id' ],
 		[ 'f', "an earlier transaction's ID, after a draw", "$batch BEGIN; SELECT idgen_next() \\gset\n", ':id' ],
 		[ 'f', 'an ID of a transaction that was rolled back', "BEGIN; $draw ROLLBACK;", ':id' ],
