@@ -93,8 +93,10 @@ sub schema_dumps
 	set_day($node, 0);
 	like($bare, qr/CREATE TRIGGER idgen_partitioning/, 'a dump without comments has the policy');
 	is($dump->('--no-comments'), $bare, "without comments, the table's own definition is the same a day later");
-	return is($dump->() =~ s/"(?:known|checked_at)": "[^"]*"//gr, $whole =~ s/"(?:known|checked_at)": "[^"]*"//gr,
-		"the policy's comment differs only in the range of partitions and the time of the run");
+
+	my $of_partitions_and_run = qr/"(?:known|checked_at)": "[^"]*"|"retired": [{][^}]*[}], /;
+	return is($dump->() =~ s/$of_partitions_and_run//gr, $whole =~ s/$of_partitions_and_run//gr,
+		"the policy's comment differs only in the ranges of present and retired partitions, and the time of the run");
 }
 
 sub guarded_tables

@@ -93,7 +93,7 @@ sub outcomes
 	return { map { split /\t/, $_, 2 } split /\n/, $printed };
 }
 
-# The entries of a dump by kind and name, less those of idgen and of the key's old sequence.
+# The entries of a dump by kind and name, less those of idgen, its record of the key, and the key's old sequence.
 sub definitions
 {
 	my ($self, $database) = @_;
@@ -106,7 +106,8 @@ sub definitions
 	{
 		my ($name, $kind, $text) = $entry =~ /\A(.*?); Type: (.*?);.*?\n(.*)/s;
 
-		next if $name =~ /\bidgen_|orders_id_seq/;
+		next if $name =~ /\bidgen_|orders_id_seq/ || $text =~ /^COMMENT ON CONSTRAINT orders_pkey .* IS 'idgen key [^\n]*';$/m;
+		$text =~ s/\nidgen key .*(?=';$)//m;
 		my @lines = grep { !/^(?:--|\\unrestrict|SET default_)/ } split /\n/, $text;
 
 		# The order of grants means nothing.
