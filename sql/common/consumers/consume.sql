@@ -213,8 +213,8 @@ BEGIN
     RETURN coalesce(statement ~* format(
         $re$(?x) ^ \s* (BEGIN \s* ; \s*)?
             SELECT %1$s (, %1$s)*
-            FROM \s+ (%2$s \.)? idgen_consume \s* %3$s
-            \s* (; \s* COMMIT)? [\s;]* $ $re$,
+            FROM \s+ (%2$s \.)? idgen_consume \s* %3$s \s*
+            (; \s* COMMIT)? [\s;]* $ $re$,
         output, name, arguments), false);
 END
 $$;
