@@ -101,7 +101,7 @@ sub current
 		$fresh_worker->stop;
 		$fresh->sql(qq{CALL idgen_$_(add => '{graphile_worker._private_tasks.id}')}) for qw(widen_all migrate_all);
 		$fresh_worker = start_worker('0.16');
-		like(wait_for('a failure', sub { ($fresh_worker->outcomes)[0] }), qr/out of range for type integer/,
+		like(wait_for('a failure', sub { ($fresh_worker->outcomes)[0] }), qr/out of range for type integer|integer out of range/,
 			'the worker could not have used IDs for its tasks, however wide its columns');
 		$fresh_worker->stop;
 	}
