@@ -59,20 +59,11 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    is_forced CONSTANT boolean := NOT idgen_internal.can_read_as_owner(key_table);
-    result bigint;
+    query CONSTANT text := format('SELECT %s(%I) FROM %s WHERE %2$I < %4$s',
+                                  CASE WHEN is_ascending THEN 'max' ELSE 'min' END,
+                                  key_column, key_table, idgen_internal.serial_key_limit());
 BEGIN
-    IF is_forced THEN
-        EXECUTE format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', key_table);
-    END IF;
-    EXECUTE format('SELECT %s(%I) FROM %s WHERE %2$I < %4$s',
-                   CASE WHEN is_ascending THEN 'max' ELSE 'min' END,
-                   key_column, key_table, idgen_internal.serial_key_limit())
-    INTO result;
-    IF is_forced THEN
-        EXECUTE format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', key_table);
-    END IF;
-    RETURN result;
+    RETURN idgen_internal.without_row_security(ARRAY[key_table], query)::bigint;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.last_small_key IS 'the last value of a key that is no ID';
