@@ -50,7 +50,7 @@ REGRESS_OPTS = --inputdir=test
 
 # For "make installcheck": the TAP tests that need only PostgreSQL and a compiler
 TAP_TESTS = 1
-PROVE_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,010 011 012 013 014 016 020 021 022 023 024 026 040 041 042 047))
+PROVE_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,010 011 012 013 014 016 020 021 022 023 024 026 042 047 17?))
 EXTRA_CLEAN = build
 
 PG_CPPFLAGS = $(IDGEN_CPPFLAGS) -I$(libpq_srcdir)

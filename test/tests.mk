@@ -56,8 +56,7 @@ test-assert: ## run every test and PostgreSQL's own, or those in TESTS, on a ser
 	@pg_config=$$(test/support/assert-postgres.sh) && $(MAKE) -s test PG_MAJOR= PG_CONFIG=$$pg_config TESTS='$(TESTS)'
 
 # Tests that hold no 64-bit ID, and upgrade from no release
-SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,040 041 042 043 045 046 048 049_partition 091 10[2-4] 121 13[0-378] 14?)) \
-	test/t/044_partition_retention.pl test/t/044_partition_traffic.pl
+SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,04[2-68] 091 10[2-4] 12[1-4] 13[0-378] 14? 17?))
 
 test-idgen53: ## run the tests of queries, partitions, adoption and polling on 53-bit IDs
 	@IDGEN_KIND=idgen53 $(MAKE) -s test TESTS='$(SHORT_ID_TESTS)' TEST_PROGRAMS='build/fake_clock.so build/stalled_commit.so'
@@ -76,7 +75,7 @@ test-upgrade: ## upgrade from each release, built from the git history
 		done && chmod -R a+rX "$$archives" && \
 		RELEASE_ARCHIVES=$$archives $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
 
-VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 040_*))
+VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 17[0-2]_*))
 
 # Fails on any report that passes through our code; all are kept in build/results.
 test-valgrind: ## run the extension's tests with the servers under Valgrind
@@ -117,7 +116,7 @@ CAMPAIGN_DAYS = 40
 partition-campaign: ## random histories of partitioned tables against a ledger, for CAMPAIGN_SEEDS and CAMPAIGN_DAYS
 	@$(NEED) $(TAP_PACKAGES)
 	@CAMPAIGN_SEEDS=$(CAMPAIGN_SEEDS) CAMPAIGN_DAYS=$(CAMPAIGN_DAYS) \
-		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/049_partition_campaign.pl
+		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/124_partition_campaign.pl
 
 MIGRATION_SEEDS = 1-200
 MIGRATION_RELEASE =

@@ -11,6 +11,12 @@ c_files() {
 	find "$@" -name '*.c' ! -path 'src/python/*' -print0
 }
 
+shared_numbers=$(find test/t -name '*.pl' -printf '%f\n' | sort | uniq --check-chars=3 --all-repeated)
+if [[ -n $shared_numbers ]]; then
+	printf 'These tests share a number:\n%s\n' "$shared_numbers" >&2
+	exit 1
+fi
+
 files -name '*.[ch]' | xargs -0 clang-format --dry-run -Werror
 files -name '*.sh' -o -name run | xargs -0 shellcheck -x
 files -name '*.p[lm]' | xargs -0 perlcritic --quiet --profile .perlcriticrc
