@@ -1,4 +1,4 @@
-# The extension, built with PGXS.  "make help" lists every target.
+# The extension, built with PGXS.  "make help" lists the targets.
 
 PG_CONFIG ?= pg_config
 
@@ -176,21 +176,7 @@ install-portable: $(PORTABLE_EXTENSION)
 	install -d '$(PORTABLE_DIRECTORY)'
 	install -m 644 $^ '$(PORTABLE_DIRECTORY)'
 
-## To begin
-
-demo: ## try idgen on a throwaway server
-all: ## build the extension (PG_CONFIG, EPOCH_MS)
-install: ## install it (DESTDIR)
-portable: ## write build/idgen-portable.sql and idgen53-portable.sql, the edition that needs no C, and its scripts for pg_tle
-test: ## run every test, or those in TESTS; PG_MAJOR=18 fetches and uses that version
-lint: ## check the format, lint, and compile with warnings as errors
-
-## Installing and packaging
-
-install-portable: ## install the portable edition as the extensions idgen and idgen53 (PG_CONFIG, DESTDIR)
-uninstall: ## remove the extension
-installcheck: ## run pg_regress against a server that preloads it, and the plain TAP tests
-clean: ## remove what was built
+# Packages
 
 ARCHIVE = build/idgen-$(IDGEN_VERSION).tar.gz
 
@@ -199,22 +185,50 @@ DIST_FILES = $(TREE_FILES) $(wildcard .ci .clang-format .clang-tidy .gitignore .
 DEB_PACKAGES = build-essential debhelper postgresql-server-dev-all libpq-dev libssl-dev \
 	libmicrohttpd-dev libjansson-dev pkgconf
 
-dist: ## pack the source, with the portable edition and PGXN metadata, into build/
+dist:
 	@packaging/dist.sh $(IDGEN_VERSION) $(DIST_FILES)
 
-npm: $(KINDS:%=build/%-portable.sql) ## pack the TypeScript library into build/idgen-VERSION.tgz; needs npm
+npm: $(KINDS:%=build/%-portable.sql)
 	@packaging/npm.sh $(IDGEN_VERSION) $(EPOCH_MS) $^
 
-deb: dist build/epoch_ms ## build the Debian packages into build/ (EPOCH_MS)
+deb: dist build/epoch_ms
 	@$(NEED) $(DEB_PACKAGES)
 	@packaging/deb.sh $(IDGEN_VERSION) $(ARCHIVE)
 
-include src/programs.mk test/programs.mk test/tests.mk test/systems.mk
+include src/programs.mk test/programs.mk test/tests.mk test/systems.mk test/bench.mk
 
-# Prints the headings and the targets that are marked with "##".
+define HELP
+Build and install (PG_CONFIG, EPOCH_MS, PREFIX, DESTDIR):
+  all, install, uninstall     the extension
+  portable, install-portable  the edition that needs no C, as scripts in build/ or as an extension
+  lib, install-libidgen       the C library
+  idgend, install-idgend      the HTTP service
+  dist, deb, npm              pack the source, the Debian packages or the TypeScript library
+  clean                       remove what was built
+Try it on throwaway servers:
+  demo                        one server
+  demo-fleet, demo-service    a fleet whose registry is killed; the HTTP service
+Test:
+  test                        the unit, regress and TAP tests, or TESTS, on one PostgreSQL
+                              (PG_MAJOR=18), with short campaigns; not test-upgrade or test-with
+  test-all, test-assert       the same on PostgreSQL 15 to 19; on a server built with assertions
+  test-idgen53                the tests of queries, partitions, adoption and polling, on 53-bit IDs
+  test-valgrind               the main tests of the extension, with the servers under Valgrind
+  test-upgrade                upgrade from each release, built from the git history
+  test-with SYSTEM=citus      test with other software; without SYSTEM, list the names
+  installcheck                the regress and plain TAP tests, on a server that preloads idgen
+Long runs (test/tests.mk has their sizes and seeds):
+  sim, chaos, fuzz            simulated fleets; real servers under faults; the parsers
+  portable-campaign, polling-campaign, partition-campaign, migration-campaign
+                              random work under faults, checked for repeated IDs and lost rows
+  bench, chart                every benchmark, or those named in BENCHMARKS; redraw docs/cost.svg
+Upkeep:
+  lint, lint-sql, format      run every linter; only those of the SQL; lay out the C
+  release-snapshot            keep this release's scripts and data, for the tests of later ones
+endef
+
 help:
-	@awk -F ':.*## ' '/^## [A-Z][a-z]/ { print gap substr($$0, 4) ":"; gap = "\n" } \
-		/^[a-z-]+:.*## / { printf "  %-26s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@: $(info $(HELP))
 
 .DELETE_ON_ERROR:
 .PHONY: portable install-portable dist npm deb help FORCE

@@ -41,20 +41,20 @@ build/idgen.pc: FORCE | build/epoch_ms
 build/idgend: $(SERVICE_SOURCES:%.c=build/obj/%.o) build/libidgen.a
 	$(PROGRAM_CC) $(PROGRAM_LDFLAGS) $^ $(SERVICE_LIBS) -o $@
 
-## The library and the service
+# The library and the service
 
-lib: build/$(SONAME) build/libidgen.a build/idgen.pc ## build libidgen, shared and static
+lib: build/$(SONAME) build/libidgen.a build/idgen.pc
 
-idgend: build/idgend ## build the HTTP service
+idgend: build/idgend
 
 # The pkg-config file names the prefix, so installs do not share the one in build.
-install-libidgen: build/$(SONAME) build/libidgen.a ## install the library (PREFIX, LIBDIR, DESTDIR)
+install-libidgen: build/$(SONAME) build/libidgen.a
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' src/lib/idgen.h
 	$(WRITE_PC_FILE) | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/idgen.pc'
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' build/libidgen.a build/$(SONAME)
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libidgen.so'
 
-install-idgend: idgend ## install the service (PREFIX, DESTDIR)
+install-idgend: idgend
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/idgend
 
 .PHONY: lib idgend install-libidgen install-idgend

@@ -1,4 +1,4 @@
-# Tests, demos and benchmarks.  Each installs the packages that it lacks and runs
+# Demos, tests and linters.  Each installs the packages that it lacks and runs
 # in a sandbox, so the system's PostgreSQL is never written to.
 
 export PG_CONFIG PG_MAJOR EPOCH_MS
@@ -25,21 +25,21 @@ TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/ap
 LONG_TESTS = $(wildcard test/t/09[02]_*.pl)
 TESTS = $(LONG_TESTS) $(UNIT_PROGRAMS) $(filter-out $(LONG_TESTS),$(wildcard test/t/*.pl))
 
-## Demos
+# Demos
 
 demo:
 	@$(NEED) $(BUILD_PACKAGES)
 	@$(SANDBOX) "" test/demo/server.sh
 
-demo-fleet: ## watch IDs flow while a registry is killed
+demo-fleet:
 	@$(NEED) $(BUILD_PACKAGES)
 	@$(SANDBOX) "" test/demo/fleet.sh
 
-demo-service: ## try the HTTP service
+demo-service:
 	@$(NEED) $(PROGRAM_PACKAGES) curl
 	@$(SANDBOX) idgend test/demo/service.sh
 
-## Tests
+# Tests
 
 test:
 	@$(NEED) $(TEST_PACKAGES)
@@ -47,27 +47,24 @@ test:
 
 PG_MAJORS = 15 16 17 18 19
 
-test-all: ## run every test on PostgreSQL 15 to 19 (needs micromamba)
+test-all:
 	@for major in $(PG_MAJORS); do $(MAKE) -s test PG_MAJOR=$$major COPT=-Werror || failed="$$failed $$major"; done; \
 		test -z "$$failed" || { echo "Failed on PostgreSQL$$failed" >&2; exit 1; }
 
+# By default this runs PostgreSQL's own regress tests too.
 test-assert: TESTS += test/systems/postgres/regress.pl
-test-assert: ## run every test and PostgreSQL's own, or those in TESTS, on a server built with assertions
+test-assert:
 	@pg_config=$$(test/support/assert-postgres.sh) && $(MAKE) -s test PG_MAJOR= PG_CONFIG=$$pg_config TESTS='$(TESTS)'
 
 # Tests that hold no 64-bit ID, and upgrade from no release
 SHORT_ID_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,04[2-68] 091 10[2-4] 12[1-4] 13[0-378] 14? 17?))
 
-test-idgen53: ## run the tests of queries, partitions, adoption and polling on 53-bit IDs
+test-idgen53:
 	@IDGEN_KIND=idgen53 $(MAKE) -s test TESTS='$(SHORT_ID_TESTS)' TEST_PROGRAMS='build/fake_clock.so build/stalled_commit.so'
-
-test-installcheck: ## run "make installcheck" against a throwaway server
-	@$(NEED) $(TAP_PACKAGES)
-	@$(SANDBOX) "" $(RUN_TESTS) test/systems/postgres/installcheck.pl
 
 RELEASE_COMMITS = 1.0:ab6581a 1.1:db16ba9 1.2:9c9c90c
 
-test-upgrade: ## upgrade from each release, built from the git history
+test-upgrade:
 	@$(NEED) $(TAP_PACKAGES) git
 	@archives=$$(mktemp -d) && trap 'rm -rf "$$archives"' EXIT && \
 		for release in $(RELEASE_COMMITS); do \
@@ -78,26 +75,27 @@ test-upgrade: ## upgrade from each release, built from the git history
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 17[0-2]_*))
 
 # Fails on any report that passes through our code; all are kept in build/results.
-test-valgrind: ## run the extension's tests with the servers under Valgrind
+test-valgrind:
 	@$(NEED) $(TAP_PACKAGES) valgrind
 	@VALGRIND=1 TEST_JOBS=2 TEST_TIMEOUT=1800 $(SANDBOX) build/fake_clock.so \
 		sh -ec '$(RUN_TESTS) "$$@"; ! grep -rlE "$$0" results/valgrind' \
 		'src/(core|client|extension|planner|forms)/|idgen[.]so' $(VALGRIND_TESTS)
 
-## Long campaigns
+# Long campaigns
 
 CHAOS_SEED = 1
 CHAOS_FAULTS = 500
 CHAOS_IDS = 100000000
 
-chaos: ## real servers under faults, to CHAOS_FAULTS and CHAOS_IDS
+chaos:
 	@$(NEED) $(TAP_PACKAGES) curl socat
 	@CHAOS_SEED=$(CHAOS_SEED) CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_IDS=$(CHAOS_IDS) \
 		$(SANDBOX) "$(CHAOS_PROGRAMS)" $(RUN_TESTS) test/t/060_chaos.pl
 
 PORTABLE_IDS = 100000000
 
-portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels and clock steps, also with IDGEN_KIND=idgen53; needs 2 GB of disk and memory
+# Needs 2 GB of disk and of memory.  IDGEN_KIND=idgen53 draws short IDs.
+portable-campaign:
 	@$(NEED) $(TAP_PACKAGES)
 	@PORTABLE_IDS=$(PORTABLE_IDS) $(SANDBOX) "build/count build/fake_clock.so" \
 		$(RUN_TESTS) test/t/082_portable_load.pl
@@ -105,7 +103,8 @@ portable-campaign: ## PORTABLE_IDS IDs from the portable edition, under cancels 
 POLLING_ROWS = 10000000
 POLLING_SEED = 1
 
-polling-campaign: ## poll and consume POLLING_ROWS rows in each edition under kills, against a ledger
+# Polls and consumes that many rows in each edition.
+polling-campaign:
 	@$(NEED) $(TAP_PACKAGES)
 	@POLLING_ROWS=$(POLLING_ROWS) POLLING_SEED=$(POLLING_SEED) \
 		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/103_polling_ledger.pl test/t/146_consumer_ledger.pl
@@ -113,7 +112,7 @@ polling-campaign: ## poll and consume POLLING_ROWS rows in each edition under ki
 CAMPAIGN_SEEDS = 1-40
 CAMPAIGN_DAYS = 40
 
-partition-campaign: ## random histories of partitioned tables against a ledger, for CAMPAIGN_SEEDS and CAMPAIGN_DAYS
+partition-campaign:
 	@$(NEED) $(TAP_PACKAGES)
 	@CAMPAIGN_SEEDS=$(CAMPAIGN_SEEDS) CAMPAIGN_DAYS=$(CAMPAIGN_DAYS) \
 		$(SANDBOX) build/fake_clock.so $(RUN_TESTS) test/t/124_partition_campaign.pl
@@ -121,43 +120,35 @@ partition-campaign: ## random histories of partitioned tables against a ledger, 
 MIGRATION_SEEDS = 1-200
 MIGRATION_RELEASE =
 
-migration-campaign: ## migrate random schemas beside random workloads, for MIGRATION_SEEDS; with MIGRATION_RELEASE=1.2.0, catch its faults
+# With MIGRATION_RELEASE=1.2.0, it catches the faults of that release.
+migration-campaign:
 	@$(NEED) $(TAP_PACKAGES)
 	@MIGRATION_SEEDS=$(MIGRATION_SEEDS) MIGRATION_RELEASE=$(MIGRATION_RELEASE) \
 		$(SANDBOX) "" $(RUN_TESTS) test/t/096_migration_campaign.pl
 
 SEEDS = 1000000
 
-sim: build/sim ## simulate SEEDS fleets under faults; build/sim N replays seed N
+# "build/sim N" replays seed N.
+sim: build/sim
 	build/sim 1 $(SEEDS)
 
 FUZZ_SECONDS = 120
 
-fuzz: ## fuzz each parser for FUZZ_SECONDS
+fuzz:
 	@$(NEED) $(FUZZ_PACKAGES)
 	@$(MAKE) -s $(FUZZ_PROGRAMS)
 	@for target in $(FUZZ_PROGRAMS); do setarch -R $$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
 		-print_final_stats=1 -dict=test/fuzz/words.dict -artifact_prefix=build/fuzz/ || exit; done
 
-## Benchmarks and upkeep
+# Upkeep
 
-BENCH_PROGRAMS = idgend build/bench/library build/bench/probes.so
-BENCHMARKS = $(filter-out %/partitions.pl %/migration.pl,$(wildcard test/bench/*.pl))
-
-bench: ## run every benchmark, or those in BENCHMARKS; needs an idle machine
-	@$(NEED) $(TAP_PACKAGES) nginx wrk
-	@rm -f $(patsubst test/bench/%.pl,build/results/%.tsv,$(BENCHMARKS))
-	@$(SANDBOX) "$(BENCH_PROGRAMS)" sh -ec 'for script; do perl $$script; done' sh $(BENCHMARKS)
-
-chart: ## redraw the README's chart from the last benchmark
-	test/support/chart.pl build/results/extension.tsv >docs/cost.svg
-
-release-snapshot: ## keep this release's scripts and data, for the tests of later ones
+release-snapshot:
 	@$(NEED) $(TAP_PACKAGES)
 	@$(SANDBOX) "" perl test/releases/snapshot.pl $(IDGEN_VERSION)
 	cp -r build/results/$(IDGEN_VERSION) test/releases/
 
-lint-sql: ## check the SQL of test/lint/sql_files.txt for width, and with plpgsql_check; needs Debian's PostgreSQL
+# Needs Debian's PostgreSQL, for plpgsql_check.
+lint-sql:
 	@$(NEED) $(TAP_PACKAGES)
 	@$(NEED) $(call extension_package,plpgsql-check)
 	@PG_MAJOR= $(SANDBOX) "" $(RUN_TESTS) test/lint/sql.pl
@@ -167,7 +158,9 @@ lint: lint-sql
 	@test/support/lint.sh -std=gnu11 -D_GNU_SOURCE $(IDGEN_CPPFLAGS) -Itest -Isrc/lib \
 		-isystem "$$($(PG_CONFIG) --includedir)" -isystem "$$($(PG_CONFIG) --includedir-server)"
 
-format: ## lay out the C files
+format:
 	clang-format -i $(wildcard src/*/*.[ch] src/*/*/*.[ch] test/*/*.[ch] test/*/*/*.[ch])
 
-.PHONY: test-idgen53 migration-campaign polling-campaign partition-campaign test-assert test-installcheck portable-campaign test-upgrade chart release-snapshot test-valgrind demo demo-fleet demo-service test-all chaos test fuzz sim bench lint lint-sql format
+.PHONY: demo demo-fleet demo-service test test-all test-assert test-idgen53 test-upgrade test-valgrind
+.PHONY: chaos portable-campaign polling-campaign partition-campaign migration-campaign sim fuzz
+.PHONY: release-snapshot lint-sql lint format

@@ -41,7 +41,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>2.22.2</version>
         <executions>
-          <!-- The tests need a registry, so "make test-bindings" runs them. -->
+          <!-- The tests need a registry, so "make test-with SYSTEM=bindings" runs them. -->
           <execution>
             <id>default-test</id>
             <phase>none</phase>
