@@ -1,4 +1,4 @@
-# The SQL of docs/migration.md, and backfilled IDs.
+# The SQL of the manual's pages on adopting a database, and backfilled IDs.
 use strict;
 use warnings FATAL => 'all';
 
@@ -6,14 +6,14 @@ use Idgen::Node;
 use Idgen::Util qw(doc_blocks);
 use Test::More;
 
-my $page = 'docs/migration.md';
 my $node = Idgen::Node->create('backfill');
-my ($route, $tables, $choice, $revert, $widen, $migrate, $partition, $undo, $run_plan, $backfill, $sliced, @untested) = doc_blocks($page, 'sql');
+my ($route, $tables, $choice, $dry_run, $progress, $undo, $revert, $widen, $migrate, $read_plan, $run_plan, $backfill, $sliced, $partition, @untested) =
+  map { doc_blocks("docs/$_.md", 'sql') } qw(migration single-table backfill partition-existing);
 
-is(scalar @untested, 0, 'every SQL block of the page is run');
+is(scalar @untested, 0, 'every SQL block of the pages on adoption is run');
 
 $node->sql('CREATE DATABASE whole');
-is( $node->safe_psql('whole', "CREATE EXTENSION idgen; $tables $choice $route $revert $widen INSERT INTO orders DEFAULT VALUES RETURNING id") =~ s/.*\n//sr,
+is( $node->safe_psql('whole', "CREATE EXTENSION idgen; $tables $dry_run $choice $progress $route $revert $widen INSERT INTO orders DEFAULT VALUES RETURNING id") =~ s/.*\n//sr,
 	1, 'the examples adopt a whole database, and revert its key');
 
 # 6,000 rows at one instant, and 20,000 that share milliseconds and run against the order of their keys
@@ -24,7 +24,7 @@ $node->sql(
 	SELECT timestamptz '2024-02-29 10:00:03+00' - n * interval '300 us' FROM generate_series(1, 20000) n;
 	INSERT INTO order_lines SELECT id, id FROM orders WHERE id % 10 = 0});
 
-$node->sql("$migrate $undo $run_plan");
+$node->sql("$migrate $undo $read_plan $run_plan");
 $node->sql(
 	q{CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE triggered_action_exception; END';
 	  CREATE TRIGGER normal BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION refuse();

@@ -174,8 +174,8 @@ sub pooled
 
 sub manual
 {
-	my ($outbox, $poll, $rollup, $run, $holders) =
-	  map { example('polling', 'sql', $_) } qr/CREATE TABLE outbox/, qr/idgen_poll/, qr/CREATE PROCEDURE/, qr/^CALL roll_up/m, qr/holders/;
+	my ($outbox, $holders) = map { example('polling', 'sql', $_) } qr/CREATE TABLE outbox/, qr/holders/;
+	my ($poll, $rollup, $run) = map { example('horizon', 'sql', $_) } qr/idgen_poll/, qr/CREATE PROCEDURE/, qr/^CALL roll_up/m;
 	my $send = q{INSERT INTO outbox (topic, payload) VALUES ('%s', '{}')};
 	my $next = sub { [ $node->sql("PREPARE next AS $poll EXECUTE next($_[0])") =~ /^(\d+)[|](\w+)/gm ] };
 	my $totals = sub { $node->sql("$run SELECT string_agg(topic || messages, ' ' ORDER BY topic) FROM topic_totals") };

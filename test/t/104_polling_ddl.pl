@@ -81,7 +81,7 @@ sub attached_partition
 sub rollup_in_one_transaction
 {
 	create_outbox_by_topic();
-	$node->sql(example('polling', 'sql', qr/CREATE PROCEDURE/) . $insert);
+	$node->sql(example('horizon', 'sql', qr/CREATE PROCEDURE/) . $insert);
 	$reader->query_safe('BEGIN; CALL roll_up(); CALL roll_up()');
 	$node->sql("$attach; $insert");
 	$reader->query_safe('CALL roll_up(); COMMIT');

@@ -12,8 +12,8 @@ my $node;
 
 sub recipe
 {
-	my ($pattern) = @_;
-	return $node->sql('SET ROLE app; ' . example('polling', 'sql', $pattern));
+	my ($pattern, $page) = @_;
+	return $node->sql('SET ROLE app; ' . example($page // 'polling', 'sql', $pattern));
 }
 
 sub send_topic
@@ -28,6 +28,8 @@ sub worker
 	my $caught_up = q{position = (SELECT max(id) FROM outbox) FROM idgen_consumers WHERE consumer = 'mailer'};
 
 	recipe($_) for qr/CREATE TABLE outbox/, qr/GRANT SELECT/;
+	like(recipe(qr/returns nothing/), qr/\A\d+[|]welcome[|].*\z/, "the manual's first two calls get its row once");
+	like(recipe(qr/FROM idgen_consumers/), qr/\Aoutbox[|]mailer[|]\d+[|]00:00:00\z/, "the manual's query shows no lag after that row");
 	send_topic('before');
 	my $worker = Idgen::Process->start(
 		[ '/usr/bin/python3', '-c', example('polling', 'python', qr/idgen_consume/), $node->connstr('postgres') . ' user=mail_service' ],
@@ -62,10 +64,10 @@ sub recipes
 	recipe(qr/DISABLE TRIGGER/);
 	like($node->error_of(q{INSERT INTO outbox VALUES (1, '', '1')}), qr/23514/, "the manual's load leaves the guard on");
 
-	my ($start) = slurp_file('docs/polling.md') =~ /Start with\s+(-?\d+)/;
-	like($node->sql('PREPARE next AS ' . example('polling', 'sql', qr/idgen_poll/) . "EXECUTE next($start)"), qr/\A-5[|]negative/,
+	my ($start) = slurp_file('docs/horizon.md') =~ /Start with\s+(-?\d+)/;
+	like($node->sql('PREPARE next AS ' . example('horizon', 'sql', qr/idgen_poll/) . "EXECUTE next($start)"), qr/\A-5[|]negative/,
 		'a poll that starts as the manual says gets a negative key');
-	recipe($_) for qr/CREATE PROCEDURE/, qr/^CALL roll_up/m;
+	recipe($_, 'horizon') for qr/CREATE PROCEDURE/, qr/^CALL roll_up/m;
 	return is($node->sql(q{SELECT messages FROM topic_totals WHERE topic = 'negative'}), 1, "the manual's rollup counts a negative key");
 }
 

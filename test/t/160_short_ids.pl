@@ -110,7 +110,7 @@ sub leaves_room_for_backfill
 sub backfills
 {
 	my ($node) = @_;
-	my @blocks = doc_blocks('docs/migration.md', 'sql');
+	my @blocks = doc_blocks('docs/backfill.md', 'sql');
 	my ($script) = map { s/^INSERT INTO order_ids.*?;\n/$spreading_insert/msr } grep { /^INSERT INTO order_ids/m } @blocks;
 	my $time = q{'2023-05-01 12:00+00'};
 
