@@ -3,10 +3,14 @@
 --
 -- Partitions.  "known" holds the IDs that had a partition at the last look.  A partition that
 -- has already expired when it is first seen is a stranger, and is never retired.  So is every
--- partition that was restored under another epoch, since its times are misread.
+-- partition that was restored under another epoch or kind of ID, since its times are misread.
 --
 -- The key.  While it takes its values from a sequence, a row of any partition may be new.
 -- "serial_until" is when a run first saw that this had ended, or infinity.
+--
+-- Sequences.  The application or a trigger may take keys from one, which no catalog shows.  But
+-- that sequence's value then lies in a partition, and moves.  "sequence_values" holds such values
+-- as they were at "sequence_moved_at", and their partitions count as new from then.
 --
 -- Referrers.  A restore adds foreign keys after triggers.  So if a table has lost its foreign
 -- key to this one, retention waits a day for it.
@@ -42,6 +46,67 @@ $$;
 COMMENT ON FUNCTION idgen_internal.observe_referrers IS
     'a policy with the tables that refer to its own, or the time at which one stopped';
 
+-- A sequence that belongs to an unrelated table feeds that table.  Restore scripts set those to
+-- their highest ID, and there may be too many to lock.
+CREATE OR REPLACE FUNCTION idgen_internal.possible_key_sequences(parent regclass)
+RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    root CONSTANT regclass := pg_partition_root(parent);
+BEGIN
+    RETURN QUERY
+    SELECT s.seqrelid::regclass
+    FROM pg_sequence s
+    JOIN pg_class c ON c.oid = s.seqrelid
+    LEFT JOIN pg_depend owning
+        ON (owning.classid, owning.objid, owning.refclassid) = (c.tableoid, c.oid, c.tableoid)
+       AND owning.deptype IN ('a', 'i')  -- OWNED BY, identity
+    WHERE s.seqmax >= idgen_internal.serial_key_limit()
+      AND c.relnamespace <> 'idgen_internal'::regnamespace
+      AND NOT starts_with(c.relname, 'idgen_')
+      AND (c.relpersistence = 'p' OR c.relpersistence = 'u' AND NOT pg_is_in_recovery())
+      AND (owning.refobjid IS NULL OR pg_partition_root(owning.refobjid) = root)
+      AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE');
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.possible_key_sequences IS
+    'the sequences that might give a partitioned table its keys, and that can be read';
+
+CREATE OR REPLACE FUNCTION idgen_internal.observe_sequences(p idgen_internal.policy)
+RETURNS idgen_internal.policy
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '2s'
+AS $$
+DECLARE
+    current_values bigint[];
+BEGIN
+    IF p.retain IS NULL THEN
+        RETURN p;
+    END IF;
+
+    current_values := ARRAY(
+        SELECT value
+        FROM idgen_internal.possible_key_sequences(p.parent) seq
+        CROSS JOIN pg_sequence_last_value(seq) value
+        WHERE value >= idgen_internal.serial_key_limit()
+          AND p.known @> value
+        ORDER BY value);
+
+    IF NOT current_values <@ coalesce(p.sequence_values, '{}') THEN
+        p.sequence_values := current_values;
+        p.sequence_moved_at := clock_timestamp();
+    END IF;
+    RETURN p;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.observe_sequences IS
+    'a policy with the values of the sequences that count within its partitions, if one has moved';
+
 CREATE OR REPLACE FUNCTION idgen_internal.observe(
     p idgen_internal.policy,
     trust_clock boolean DEFAULT false)
@@ -62,10 +127,12 @@ BEGIN
            coalesce(range_agg(b.ids) FILTER (
                WHERE p.strangers && b.ids
                   OR upper(b.ids) <= cutoff_id AND NOT p.known @> b.ids
-                  OR p.epoch <> epoch), '{}')
+                  OR p.epoch <> epoch
+                  OR p.id_bits <> @ID_BITS@), '{}')
     INTO p.known, p.strangers
     FROM idgen_internal.partition_bounds(p.parent) b;
     p.epoch := epoch;
+    p.id_bits := @ID_BITS@;
 
     IF idgen_internal.sequence_remedy(p.parent) IS NOT NULL THEN
         p.serial_until := 'infinity';
@@ -77,7 +144,8 @@ BEGIN
         p.checked_at := clock_timestamp();
         p.uncounted := '{}';
     END IF;
-    RETURN idgen_internal.observe_referrers(idgen_internal.count_time(p));
+    p := idgen_internal.observe_sequences(idgen_internal.count_time(p));
+    RETURN idgen_internal.observe_referrers(p);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.observe IS

@@ -83,7 +83,11 @@ BEGIN
     p.is_enabled := stored.is_enabled;
     p.is_confirmed := (stored.seal ->> 'policy' = stored.argument) IS TRUE;
 
-    -- A seal of release 1.2 has at most one stretch that the clock may have jumped over.
+    -- Release 1.2 had one kind of ID.  Its seal has at most one stretch that the clock may have
+    -- jumped over.
+    IF p.known IS NOT NULL THEN
+        p.id_bits := coalesce(p.id_bits, 64);
+    END IF;
     IF fields ? 'jumped_to' THEN
         p.uncounted := multirange(tstzrange((fields ->> 'jumped_from')::timestamptz,
                                             (fields ->> 'jumped_to')::timestamptz));
@@ -149,9 +153,12 @@ DECLARE
         'known', p.known,
         'strangers', p.strangers,
         'epoch', p.epoch,
+        'id_bits', p.id_bits,
         'checked_at', p.checked_at,
         'uncounted', p.uncounted,
         'serial_until', p.serial_until,
+        'sequence_values', p.sequence_values,
+        'sequence_moved_at', p.sequence_moved_at,
         'referrers', p.referrers,
         'referrer_lost_at', p.referrer_lost_at,
         'retired', p.retired));

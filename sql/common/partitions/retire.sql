@@ -52,7 +52,8 @@ BEGIN
             idgen_internal.detach_statement(s.partition));
     ELSIF p.strangers && s.ids THEN
         RETURN idgen_internal.keep(
-            s, 'it had already expired when maintenance first saw it, or comes from another epoch',
+            s, 'it had already expired when maintenance first saw it, or comes from another epoch '
+               'or kind of ID',
             idgen_internal.detach_statement(s.partition));
     ELSIF NOT p.is_enabled THEN
         RETURN idgen_internal.keep(
@@ -115,6 +116,13 @@ BEGIN
                        format('CALL %s(%L, trust_clock => true)',
                               idgen_internal.public_name('idgen_maintain'), p.parent::regclass)));
             EXIT;
+        ELSIF s.ids @> ANY (p.sequence_values) AND p.sequence_moved_at > counted_cutoff THEN
+            RETURN NEXT idgen_internal.keep(
+                s, format('a sequence was counting among its keys as late as %s, so that new '
+                          'rows may look old', date_trunc('second', p.sequence_moved_at)),
+                '-- Take keys from idgen_next() alone. The partition goes once the sequence has '
+                'stood still for the time in "retain".');
+            CONTINUE;
         END IF;
         RETURN NEXT idgen_internal.unless_protected(s, p);
     END LOOP;

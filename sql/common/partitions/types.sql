@@ -27,9 +27,12 @@ BEGIN
         known int8multirange,
         strangers int8multirange,
         epoch timestamptz,
+        id_bits int,
         checked_at timestamptz,
         uncounted tstzmultirange,
         serial_until timestamptz,
+        sequence_values bigint[],
+        sequence_moved_at timestamptz,
         referrers text[],
         referrer_lost_at timestamptz,
 
