@@ -326,41 +326,47 @@ $$;
 COMMENT ON FUNCTION idgen_internal.is_ahead_of_new_ids(bigint) IS
     'whether a new ID could be at or below this one, which is ahead of the clock';
 
--- Rows can come from elsewhere, and must not wait for this database's first ID.  A call that
--- begins after the holders are listed finds the counter too old to use, and takes a later reading
--- of the clock.  That holds only until the clock steps back, so the result goes into no note.
-CREATE OR REPLACE FUNCTION idgen_internal.bound_before_first_id()
-RETURNS bigint
+-- Rows can come from elsewhere, and must not wait for this database's first ID.  While the counter
+-- is unset, the mark decides where IDs start, so a reader can pass those rows once it has moved the
+-- mark past them.  That writes to the log, and so is done only every few seconds.  Rolling the
+-- block back releases the lock, and undoes no setval.
+CREATE OR REPLACE FUNCTION idgen_internal.bring_mark_to_clock()
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    clock_ms bigint;
-    counter_ms bigint;
+    past_ms CONSTANT bigint := idgen_internal.clock_ms() - 1;
 BEGIN
-    IF pg_sequence_last_value('idgen_internal.last_id') IS NOT NULL THEN
-        RETURN NULL;
+    IF pg_sequence_last_value('idgen_internal.last_id') IS NOT NULL
+       OR current_setting('transaction_read_only')::boolean
+       OR past_ms NOT BETWEEN 0 AND @MAX_MS@ - 1
+    THEN
+        RETURN;
     END IF;
 
-    clock_ms := idgen_internal.clock_ms();
-    IF clock_ms NOT BETWEEN 0 AND @MAX_MS@ OR EXISTS (SELECT FROM idgen_internal.holders()) THEN
-        RETURN NULL;
-    END IF;
-    counter_ms := idgen_internal.lowest_next_value() >> @COUNTER_SHIFT@;
-    RETURN CASE WHEN clock_ms - counter_ms > @RECENT_MS_UNDER_LOAD@
-                THEN clock_ms << @COUNTER_SHIFT@ END;
+    BEGIN
+        LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+        IF idgen_internal.is_unset((SELECT last_value FROM idgen_internal.counter))
+           AND past_ms - idgen_internal.last_used_ms() > @RECENT_MS_UNDER_LOAD@
+        THEN
+            PERFORM setval('idgen_internal.high_water_mark', past_ms << @COUNTER_SHIFT@);
+        END IF;
+        RAISE SQLSTATE 'ID000';
+    EXCEPTION WHEN SQLSTATE 'ID000' OR lock_not_available THEN
+        NULL;
+    END;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.bound_before_first_id() IS
-    'the clock as a bound, if no ID has been drawn since the installation or a crash; or null';
+COMMENT ON FUNCTION idgen_internal.bring_mark_to_clock() IS
+    'before the first ID since an installation or a crash, rules out IDs of the past';
 
 CREATE OR REPLACE FUNCTION idgen_internal.bound_for_poll(after bigint)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    clock_bound bigint;
     bound bigint;
 BEGIN
     PERFORM idgen_internal.check_can_poll();
-    clock_bound := idgen_internal.bound_before_first_id();
+    PERFORM idgen_internal.bring_mark_to_clock();
     bound := idgen_internal.lowest_next_value();
     IF after >= idgen_internal.first_id_from(bound)
        AND idgen_internal.ms_of(after) > idgen_internal.clock_ms()
@@ -371,7 +377,7 @@ BEGIN
             HINT = 'After idgen_accept_clock(), go on from the position that its warning gave.';
     END IF;
 
-    bound := greatest(idgen_internal.settle(bound), clock_bound);
+    bound := idgen_internal.settle(bound);
     RETURN idgen_internal.first_id_from(bound);
 END
 $$;

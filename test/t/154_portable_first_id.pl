@@ -6,6 +6,7 @@ use Idgen::Portable;
 use Test::More;
 
 my $poll = 'SELECT n FROM idgen_poll(NULL::outbox, 0)';
+my $consume = q{SELECT n FROM idgen_consume(NULL::outbox, 'mailer')};
 
 for my $kind (qw(idgen idgen53))
 {
@@ -19,19 +20,22 @@ for my $kind (qw(idgen idgen53))
 		  INSERT INTO outbox VALUES (900000001, 1), (idgen_make(now() - interval '1 ms', 0, 0), 2),
 		                            (idgen_make(now() + interval '1 hour', 0, 0), 0);
 		  SELECT idgen_create_consumer('outbox', 'mailer')});
+	is($node->sql("BEGIN READ ONLY; $poll"), '', "$kind: before the first ID, a read-only poll does not go by the clock");
 	is($node->sql($poll), "1\n2", "$kind: before the first ID, a poll gets the loaded rows up to the clock");
-	is($node->sql("BEGIN READ ONLY; $poll"), "1\n2", "$kind: before the first ID, a read-only poll gets the loaded rows");
-	is($node->sql(q{SELECT n FROM idgen_consume(NULL::outbox, 'mailer')}), "1\n2", "$kind: before the first ID, a consumer gets the loaded rows");
+	is($node->sql("BEGIN READ ONLY; $poll"), "1\n2", "$kind: before the first ID, a read-only poll gets as far as an earlier poll");
+	is($node->sql($consume), "1\n2", "$kind: before the first ID, a consumer gets the loaded rows");
 
-	# Without last_id, the writer looks like one that is in the middle of the first call.
 	$node->set_clock('2030-01-01 00:00:00');
+	like($node->error_of('INSERT INTO outbox (n) VALUES (3)'), qr/ID002/, "$kind: no first ID is made while the clock is far behind what was read");
+
+	$node->set_clock('2030-01-01 00:00:58');
 	$writer->query_safe('BEGIN; INSERT INTO outbox (n) VALUES (3)');
-	$node->sql(q{INSERT INTO outbox (n) VALUES (4); SELECT setval('idgen_internal.last_id', 0, false)});
+	$node->sql('INSERT INTO outbox (n) VALUES (4)');
 	$node->set_clock('+' . (1_893_456_120 - time));
-	unlike($node->sql($poll), qr/4/, "$kind: no poll passes the first writer, though the clock stepped back after earlier polls");
+	unlike($node->sql($poll), qr/4/, "$kind: no poll passes the first writer");
 	$writer->query_safe('COMMIT');
 	$writer->quit;
-	is($node->sql($poll), "1\n3\n4\n2", "$kind: a poll gets the first writer's row once it has committed");
+	is($node->sql($consume), "3\n4", "$kind: a consumer gets the first IDs, though the clock stepped back after it read loaded rows");
 	$node->stop;
 }
 
