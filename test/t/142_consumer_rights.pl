@@ -92,10 +92,10 @@ sub view
 
 	my $locker = Idgen::Session->new($node, 'postgres', 'app');
 	$locker->sql('BEGIN; LOCK log');
-	is(as('monitor', $lags), "done||\nmidway||\nnew||", 'beside a lock on the table, the lag is unknown');
+	like(as('monitor', $lags), qr/^new[|][|]could not read the lag, since table public.log is locked/m, 'beside a lock on the table, an error takes the place of the lag');
 	$locker->sql('ROLLBACK');
 	as('app', 'ALTER TABLE log ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY');
-	is(as('monitor', $lags), "done||\nmidway||\nnew||", 'under forced row security, the lag is unknown');
+	like(as('monitor', $lags), qr/^new[|][|]cannot read the lag, .*TO app USING [(]true[)]/m, 'under forced row security, an error with the cure takes the place of the lag');
 	as('app', 'CREATE POLICY lag ON log FOR SELECT TO app USING (true)');
 	is(as('monitor', $lags), "done|0|\nmidway|5|\nnew|9|", 'a policy that shows the owner every row brings the lag back');
 
@@ -104,7 +104,7 @@ sub view
 	            CREATE INDEX ON log_positions ((consumer || tell()));
 	            CREATE OR REPLACE FUNCTION tell() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$BEGIN RAISE 'run by %', current_user; END$$});
 	is(as($_, $lags), '||run by app', "for $_, the owner's code runs as the owner, and its error is shown") for 'monitor', $node->sql('SELECT user');
-	return is(as('monitor', q{SELECT consumer FROM idgen_consumers WHERE error IS NULL}), 'mailer', "one table's error hides no other table");
+	return is(as('monitor', q{SELECT consumer FROM idgen_consumers WHERE position IS NOT NULL}), 'mailer', "one table's error hides no other table");
 }
 
 sub horizon_age

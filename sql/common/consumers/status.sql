@@ -9,8 +9,9 @@
 CREATE OR REPLACE FUNCTION idgen_internal.consumer_lag(
     t idgen_internal.consumed_tables,
     after bigint,
-    moved_at timestamptz)
-RETURNS interval
+    moved_at timestamptz,
+    OUT lag interval,
+    OUT error text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET row_security = on
@@ -22,7 +23,10 @@ DECLARE
 BEGIN
     PERFORM idgen_internal.check_trusted(t.source);
     IF NOT idgen_internal.sees_every_row(t.source) THEN
-        RETURN NULL;
+        error := format('cannot read the lag, since row security may hide rows from the owner; '
+                        'run CREATE POLICY lag ON %s FOR SELECT TO %I USING (true), or give the '
+                        'owner BYPASSRLS', t.source, current_user);
+        RETURN;
     END IF;
 
     EXECUTE format('SELECT min(%1$I) FROM %2$s WHERE %1$I > $1', t.key_column, t.source)
@@ -30,13 +34,16 @@ BEGIN
     USING after;
     waiting_since := CASE WHEN unread < idgen_internal.serial_key_limit() THEN moved_at
                           ELSE idgen_internal.time_of(unread) END;
-    RETURN greatest(clock_timestamp() - waiting_since, '0');
-EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN
-    RETURN NULL;
+    lag := greatest(clock_timestamp() - waiting_since, '0');
+EXCEPTION
+    WHEN lock_not_available THEN
+        error := format('could not read the lag, since table %s is locked', t.source);
+    WHEN insufficient_privilege THEN
+        error := SQLERRM;
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.consumer_lag IS
-    'the age of the first row after a position, or zero; null if the rows cannot be read';
+    'the age of the first row after a position, or zero; or else why the rows cannot be read';
 
 CREATE OR REPLACE FUNCTION idgen_internal.describe_consumers(source regclass)
 RETURNS jsonb
@@ -58,8 +65,10 @@ BEGIN
             'consumer', p.consumer,
             'after', p.after,
             'moved_at', p.moved_at,
-            'lag', idgen_internal.consumer_lag(t, p.after, p.moved_at)))
-        FROM idgen_internal.read_positions(t.positions) p);
+            'lag', behind.lag,
+            'error', behind.error))
+        FROM idgen_internal.read_positions(t.positions) p
+        CROSS JOIN idgen_internal.consumer_lag(t, p.after, p.moved_at) behind);
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.describe_consumers IS
@@ -72,9 +81,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY
-    SELECT c.consumer, c.after, c.lag, c.moved_at, NULL::text
+    SELECT c.consumer, c.after, c.lag, c.moved_at, c.error
     FROM jsonb_to_recordset(idgen_internal.consumers_as_owner(source)::jsonb)
-        c (consumer text, after bigint, moved_at timestamptz, lag interval);
+        c (consumer text, after bigint, moved_at timestamptz, lag interval, error text);
 EXCEPTION WHEN OTHERS THEN
     -- The owner's code may raise any error, which must not hide the other tables.
     error := SQLERRM;
