@@ -229,6 +229,12 @@ BEGIN
     PERFORM idgen_internal.name_first_partition(parent, first_partition);
     PERFORM idgen_internal.as_owner(parent, format('idgen_internal.finish_parent(%L, %L)',
                                                    parent::oid, first_partition::oid));
+
+    -- Until it is rebuilt, a materialized view reads the first partition alone.
+    IF EXISTS (SELECT FROM idgen_internal.views_to_rebuild(ARRAY[parent])) THEN
+        PERFORM idgen_internal.guard_against_refresh(first_partition,
+                                                     idgen_internal.lapse_time(bound));
+    END IF;
     RETURN parent;
 END
 $$;

@@ -10,8 +10,16 @@
 -- clause would not do: DETACH PARTITION leaves such a trigger behind, and ATTACH then fails.
 --
 
+CREATE OR REPLACE FUNCTION idgen_internal.is_restoring()
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT current_setting('check_function_bodies')::boolean
+   AND NOT current_setting('row_security')::boolean;
+COMMENT ON FUNCTION idgen_internal.is_restoring IS
+    'whether this session loads a dump, as told by two settings that every dump turns off';
+
 -- A dump's rows can arrive after the triggers: in a dump of data alone, and for partitions in any
--- parallel restore.  Such a session is known by two settings, which every dump turns off.
+-- parallel restore.
 CREATE OR REPLACE FUNCTION idgen_internal.refuse_missable_row()
 RETURNS trigger
 LANGUAGE plpgsql
@@ -20,9 +28,7 @@ AS $$
 DECLARE
     guarded record;
 BEGIN
-    IF NOT current_setting('check_function_bodies')::boolean
-       AND NOT current_setting('row_security')::boolean
-    THEN
+    IF idgen_internal.is_restoring() THEN
         RETURN NULL;
     END IF;
 

@@ -22,6 +22,7 @@ BEGIN
                                                  idgen_internal.step_retry_for(retry_for));
     END IF;
     IF report IS NULL THEN
+        PERFORM idgen_internal.unguard_partitions(tables, idgen_internal.step_retry_for(retry_for));
         PERFORM idgen_internal.drop_old_objects();
     END IF;
     RETURN report;

@@ -121,28 +121,32 @@ $$;
 COMMENT ON FUNCTION idgen_internal.refuse_write IS 'keeps rows out of a table that will be dropped';
 
 -- This is declared immutable so that the planner calls it, for any query on the relation whose
--- statistics hold it.  A refresh just after the swap is still right, and so is the one with which
--- a restore ends.
-CREATE OR REPLACE FUNCTION idgen_internal.refuse_refresh(
-    rel regclass,
-    oid_at_swap oid,
-    swapped_at timestamptz)
+-- statistics hold it.  A refresh has a transaction ID and a strong lock on its view.  The one with
+-- which a restore ends must pass.
+CREATE OR REPLACE FUNCTION idgen_internal.refuse_refresh(rel regclass, complete_until timestamptz)
 RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    grace CONSTANT interval := interval '1 second';
     view regclass;
 BEGIN
+    IF statement_timestamp() <= complete_until
+       OR pg_current_xact_id_if_assigned() IS NULL
+       OR idgen_internal.is_restoring()
+    THEN
+        RETURN true;
+    END IF;
+
     SELECT c.oid
     INTO view
     FROM pg_locks l
     JOIN pg_class c ON (c.oid, c.relkind) = (l.relation, 'm')
     WHERE l.pid = pg_backend_pid()
-      AND l.mode IN ('ExclusiveLock', 'AccessExclusiveLock');
+      AND l.mode IN ('ExclusiveLock', 'AccessExclusiveLock')
+      AND rel IN (SELECT idgen_internal.relations_read_by(c.oid));
 
-    IF FOUND AND rel = oid_at_swap AND statement_timestamp() > swapped_at + grace THEN
+    IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('materialized view %s cannot be refreshed until its migration is '
                              'finished', view),
@@ -153,9 +157,11 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.refuse_refresh IS
-    'keeps a materialized view from being refreshed with the rows of an old table';
+    'keeps a materialized view from being refreshed from a table that may lack rows by now';
 
-CREATE OR REPLACE FUNCTION idgen_internal.guard_old_relation(rel regclass)
+CREATE OR REPLACE FUNCTION idgen_internal.guard_against_refresh(
+    rel regclass,
+    complete_until timestamptz)
 RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -163,8 +169,23 @@ SET DateStyle = ISO
 AS $$
 BEGIN
     PERFORM idgen_internal.execute_as_owner(rel, format(
-        'CREATE STATISTICS %s ON (idgen_internal.refuse_refresh(%L, %L, %L)) FROM %s',
-        idgen_internal.working_name(rel, 'old'), rel, rel::oid, clock_timestamp(), rel));
+        'CREATE STATISTICS %s ON (idgen_internal.refuse_refresh(%L, %L)) FROM %s',
+        idgen_internal.working_name(rel, 'old'), rel, complete_until, rel));
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.guard_against_refresh IS
+    'makes the refresh of a view that is bound to a relation fail after a time';
+
+-- A refresh that waited for the swap is still right.
+CREATE OR REPLACE FUNCTION idgen_internal.guard_old_relation(rel regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    grace CONSTANT interval := interval '1 second';
+BEGIN
+    PERFORM idgen_internal.guard_against_refresh(rel, clock_timestamp() + grace);
 
     IF (SELECT c.relkind <> 'm' FROM pg_class c WHERE c.oid = rel) THEN
         EXECUTE format('CREATE TRIGGER idgen_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
@@ -175,3 +196,27 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.guard_old_relation IS
     'makes a write to an old relation fail, and a refresh from it';
+
+-- An old table's guard is dropped with it, but a first partition stays.
+CREATE OR REPLACE FUNCTION idgen_internal.unguard_partitions(tables regclass[], retry_for interval)
+RETURNS void
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    guard pg_statistic_ext;
+BEGIN
+    FOR guard IN
+        SELECT s.*
+        FROM pg_statistic_ext s
+        WHERE s.stxname ~ '^idgen_old_[0-9]+$'
+          AND pg_partition_root(s.stxrelid) = ANY (tables)
+    LOOP
+        PERFORM idgen_internal.take_turn(ARRAY[guard.stxrelid::regclass], retry_for);
+        EXECUTE format('DROP STATISTICS IF EXISTS %s.%I',
+                       guard.stxnamespace::regnamespace, guard.stxname);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.unguard_partitions IS
+    'drops the guard against a refresh from the partitions of some tables, whose views are rebuilt';
