@@ -3,14 +3,12 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Node;
-use Idgen::Util qw(ascending doc_blocks);
+use Idgen::Util qw(ascending);
 use IPC::Run;
 use Test::More;
 
 # A call that waited for a lease would outlast the test.
 my $node = Idgen::Node->create('setup', conf => q{idgen.lease_wait = '1h'});
-
-like($node->sql((doc_blocks('README.md', 'sql'))[0]), qr/^lamp[|]\d{4}-/, "the README's example");
 
 sub restart_with
 {

@@ -11,7 +11,7 @@ use Test::More;
 
 my $registry = Idgen::Registry->create('registry', q{'{3}', sequence_bits => 15});
 my $node = Idgen::Portable->create('node', fake_clock => 1);
-my ($recipe) = doc_blocks('docs/portable.md', 'sql');
+my ($recipe) = grep { /join_fleet/ } doc_blocks('docs/portable.md', 'sql');
 my $copy_refused = qr/ID001: .*no worker ID is reserved for this database.*leave_fleet/s;
 
 # Runs the manual's commands for a holder, and returns their warnings and errors.
