@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Idgen::Node;
 use Idgen::Util qw(doc_blocks);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
 my $node = Idgen::Node->create('backfill');
@@ -51,6 +52,14 @@ is($node->sql('SELECT max(id) FROM orders'), $live, 'a row made after the migrat
 is($node->sql('SELECT count(*) FROM order_lines JOIN order_ids ON (order_id, item) = (new_id, old_id::text)'),
 	2600, 'references follow their rows');
 is($node->sql("$partition $partition SELECT count(*) FROM orders_old"), 26004, 'the table can then be partitioned, twice');
+
+like($node->error_of('CREATE INDEX CONCURRENTLY ON orders (created_at)'), qr/0A000/, 'CREATE INDEX CONCURRENTLY fails on the partitioned table');
+like(slurp_file('docs/partition-existing.md'), qr/^[|] `CREATE INDEX CONCURRENTLY` [|] It fails/m, 'the manual says that CREATE INDEX CONCURRENTLY fails');
+is( $node->sql(
+		q{SELECT format('CREATE INDEX CONCURRENTLY ON %s (created_at)', partition) FROM idgen_partitions('orders') \gexec
+		  CREATE INDEX ON orders (created_at);
+		  SELECT count(*) FROM pg_indexes WHERE tablename = 'orders_old' AND indexdef LIKE '%(created_at)'}),
+	1, "the manual's way to index a partitioned table builds no index twice");
 
 my $time = q{'2023-05-01 12:00+00'};
 
