@@ -86,7 +86,8 @@ $$;
 COMMENT ON FUNCTION idgen_registry.await_earlier_claim IS 'internal: waits while a claim of the same process has not committed';
 
 -- A generator of idgen 1.0 could not renew, so it gets no lease.  Only the text of
--- its statement tells it apart, or that it calls from inside the server.
+-- its statement tells it apart, or that it calls from inside the server.  If it
+-- were served, it would not fail, but tie up another worker ID every 10 s.
 CREATE OR REPLACE FUNCTION idgen_registry.claim(
     epoch_unix_ms bigint, sequence_bits int, clock_ms bigint, host text, pid int,
     avoid_worker_id int DEFAULT -1, accept_clock boolean DEFAULT false, dry_run boolean DEFAULT false)

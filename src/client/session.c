@@ -31,9 +31,6 @@
 /* A session that never ends would block the registry's smart shutdown. */
 #define MAX_SESSION_MS 60000
 
-/* How a claim fails at a registry of format 1, whose reply lacks a column */
-#define UNDEFINED_COLUMN "42703"
-
 /*
  * Overrides the defaults of the role and the database, for one transaction:
  * behind a pooler, the session goes on to other clients.
@@ -178,16 +175,6 @@ continue_connecting(IdgenSession *session)
 	submit_request(session);
 }
 
-/* Fail with the reason and the cure, as a mismatch, so that no caller waits. */
-static void
-refuse_old_registry(IdgenSession *session)
-{
-	fail(session,
-		 "its format is too old; upgrade it with idgen-registry-upgrade.sql");
-	session->reply.outcome = IDGEN_OUTCOME_MISMATCH;
-	disconnect(session);
-}
-
 static void
 take_result(IdgenSession *session, const PGresult *result)
 {
@@ -201,14 +188,7 @@ take_result(IdgenSession *session, const PGresult *result)
 		session->doublings = 0;
 	}
 	else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
-	{
-		const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-
-		if (sqlstate != NULL && strcmp(sqlstate, UNDEFINED_COLUMN) == 0)
-			refuse_old_registry(session);
-		else
-			note_result(session, result);
-	}
+		note_result(session, result);
 	else if (PQntuples(result) == 1 && PQnfields(result) == IDGEN_REPLY_COLUMNS)
 	{
 		for (int i = 0; i < IDGEN_REPLY_COLUMNS; i++)

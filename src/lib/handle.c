@@ -18,8 +18,8 @@ read_options(idgen_options *options, const idgen_options *given)
 		return IDGEN_OK;
 	if (given->size != sizeof(*given))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "the options must start from IDGEN_OPTIONS_INIT; "
-						  "a program built for idgen 1.0 must be built again");
+						  "the options must start from the IDGEN_OPTIONS_INIT "
+						  "of this library's idgen.h");
 	*options = *given;
 
 	if (idgen_check_range("sequence_bits", options->sequence_bits,

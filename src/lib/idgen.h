@@ -61,7 +61,7 @@ typedef enum idgen_level
 typedef void (*idgen_log_function)(void *argument, idgen_level level,
 								   const char *message);
 
-/* Start from IDGEN_OPTIONS_INIT; "size" lets later versions add fields. */
+/* Start from IDGEN_OPTIONS_INIT.  idgen_open() refuses any other "size". */
 typedef struct idgen_options
 {
 	size_t size;

@@ -81,8 +81,8 @@ idgen_status(idgen *handle, idgen_status_report *status, size_t size)
 		return result;
 	if (status == NULL || size != sizeof(*status))
 		return idgen_fail(IDGEN_ERROR_ARGUMENT,
-						  "status must not be NULL, and size must be its size; "
-						  "a program built for idgen 1.0 must be built again");
+						  "status must not be NULL, and size must be its size "
+						  "in this library's idgen.h");
 
 	pthread_mutex_lock(&handle->lock);
 	fill_status(handle, status);

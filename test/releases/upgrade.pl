@@ -200,8 +200,10 @@ subtest 'this release on a registry of 1.0' => sub {
 	$registry->operate('REVOKE ALL ON ALL FUNCTIONS IN SCHEMA idgen_registry FROM generator;
 		GRANT EXECUTE ON FUNCTION idgen_registry.claim, idgen_registry.renew, idgen_registry.release TO PUBLIC', 'third');
 	$oldest->start;
-	like($oldest->error_of(q{SET idgen.lease_wait = '1h'; SELECT idgen_next()}),
-		qr/ID001.*format is too old; upgrade it with idgen-registry-upgrade.sql/s, 'refuses at once, with the cure');
+	$oldest->wait_for_status('registry_failures > 0');
+	like($oldest->error_of(q{SET idgen.lease_wait = 0; SELECT idgen_next()}),
+		qr/ID001.*column "system_identifier" does not exist/s, 'a generator makes no ID from a registry of 1.0');
+	is($registry->operate('SELECT count(token_hash) FROM idgen_registry.workers', 'third'), 0, 'the failed claims leave no lease in the registry of 1.0');
 	upgrade_registry('third');
 	wait_for_renewals($oldest);
 	push @fleet_ids, $oldest->ids(100);
@@ -211,6 +213,17 @@ subtest 'this release on a registry of 1.0' => sub {
 	push @fleet_ids, $oldest->ids(100);
 	is($oldest->status('datacenter'), 2, 'the upgraded generator is let back into its own registry');
 	$oldest->stop;
+};
+
+subtest 'a program of 1.0 with the libidgen of this release' => sub {
+	my $program = "$source{'1.0'}/draw";
+	my $leases = 'SELECT max(claimed_ms) FROM idgen_registry.workers';
+	my $before = $registry->operate($leases);
+
+	system_or_bail('gcc', "-I$source{'1.0'}/src", "$source{'1.0'}/test/lib/draw.c", qw(-Lbuild -lidgen -o), $program);
+	command_checks_all([ qw(timeout 10 env LD_LIBRARY_PATH=build), $program, $registry->conninfo, 12 ],
+		1, [qr/\A\z/], [], 'a program of 1.0 cannot open a handle, and prints no ID:');
+	is($registry->operate($leases), $before, 'a program of 1.0 claims no worker ID');
 };
 
 subtest 'an old library on an upgraded embedded registry' => sub {

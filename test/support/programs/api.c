@@ -86,7 +86,10 @@ rejects_bad_arguments(void)
 					  "IDGEN_OPTIONS_INIT"));
 	options.size = offsetof(idgen_options, max_clock_lead_ms);
 	CHECK(failed_with(idgen_open(registry, &options, &handle), bad,
-					  "for idgen 1.0"));
+					  "IDGEN_OPTIONS_INIT"));
+	options.size = sizeof(options) + sizeof(int64_t);
+	CHECK(failed_with(idgen_open(registry, &options, &handle), bad,
+					  "IDGEN_OPTIONS_INIT"));
 	options.size = sizeof(options);
 	options.sequence_bits = 17;
 	CHECK(failed_with(idgen_open(registry, &options, &handle), bad, "8 to 16"));
@@ -99,7 +102,7 @@ rejects_bad_arguments(void)
 	CHECK(
 		failed_with(idgen_status(shared_handle, &status,
 								 offsetof(idgen_status_report, clock_lead_ms)),
-					bad, "for idgen 1.0"));
+					bad, "must be its size"));
 	CHECK(idgen_parts(1, 7, &parts) == bad);
 	idgen_close(NULL);
 }
