@@ -22,7 +22,7 @@ TEST_PROGRAMS = $(UNIT_PROGRAMS) $(FUZZ_PROGRAMS) $(CHAOS_PROGRAMS) lib build/ap
 	build/asan/public_forms build/library_module.so build/stalled_commit.so
 
 # The longest go first, so that none runs alone at the end.
-LONG_TESTS = $(wildcard test/t/09[02]_*.pl)
+LONG_TESTS = $(wildcard $(patsubst %,test/t/%_*.pl,092 124 090 110 096 060 016 002 111 132 131 030 073 133 122))
 TESTS = $(LONG_TESTS) $(UNIT_PROGRAMS) $(filter-out $(LONG_TESTS),$(wildcard test/t/*.pl))
 
 # Demos
@@ -70,7 +70,7 @@ test-upgrade:
 		for release in $(RELEASE_COMMITS); do \
 			git archive --output="$$archives/$${release%:*}.tar" "$${release#*:}" || exit; \
 		done && chmod -R a+rX "$$archives" && \
-		RELEASE_ARCHIVES=$$archives $(SANDBOX) "" $(RUN_TESTS) test/releases/upgrade.pl
+		RELEASE_ARCHIVES=$$archives $(SANDBOX) lib $(RUN_TESTS) test/releases/upgrade.pl
 
 VALGRIND_TESTS = $(wildcard $(addprefix test/t/,001_* 013_* 014_* 026_* 17[0-2]_*))
 

@@ -40,6 +40,10 @@ borrow_file() {
 	printf '%b' "$2" | as_root install -D -m 755 /dev/stdin "$1"
 }
 
+# apt fails if it is running already, so callers take turns.
+exec {lock}<"$0"
+flock "$lock"
+
 wanted=()
 for package in "$@"; do
 	if [[ $package == postgres ]]; then add_postgres; else wanted+=("$package"); fi

@@ -19,7 +19,7 @@ fi
 
 files -name '*.[ch]' | xargs -0 clang-format --dry-run -Werror
 files -name '*.sh' -o -name run | xargs -0 shellcheck -x
-files -name '*.p[lm]' | xargs -0 perlcritic --quiet --profile .perlcriticrc
+files -name '*.p[lm]' | xargs -0 -P "$(nproc)" -n 32 perlcritic --quiet --profile .perlcriticrc
 c_files src | xargs -0 -P "$(nproc)" -n 8 gcc -fsyntax-only -Werror -Wall -Wextra \
 	-Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wdeclaration-after-statement "$@"
 c_files packaging src test | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- "$@" 2>&1 |

@@ -8,8 +8,8 @@ use TAP::Harness;
 
 my $harness = TAP::Harness->new(
 	{
-		# Most tests spend their time waiting for a lease to age.
-		jobs => $ENV{TEST_JOBS} || 4,
+		# A test waits for two thirds of its time, so six keep two cores busy.
+		jobs => $ENV{TEST_JOBS} || 6,
 		timer => 1,
 		failures => 1,
 		exec => sub {
