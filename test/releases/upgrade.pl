@@ -69,7 +69,8 @@ sub upgrade_registry
 	my ($database) = @_;
 
 	$registry->safe_psql($database, slurp_file('build/idgen-registry-upgrade.sql')) for 1 .. 2;
-	return is($registry->operate('SELECT format_version FROM idgen_registry.status', $database), 3, 'the registry is upgraded');
+	return is($registry->operate('SELECT format_version FROM idgen_registry.status', $database), 3,
+		"the upgrade script brings registry $database to format 3");
 }
 
 sub wait_for_renewals
@@ -88,9 +89,10 @@ sub application_works
 	my $today = q{FROM events WHERE idgen_timestamp(id) >= now() - interval '1 h'};
 	my $id = $node->safe_psql($database, 'INSERT INTO events DEFAULT VALUES RETURNING id');
 
-	is($node->safe_psql($database, "SELECT id $today ORDER BY id LIMIT 100"), $stored_ids{$release}, "$when: the old rows");
-	is($node->safe_psql($database, "SELECT max(id) $today"), $id, "$when: a new one after them");
-	return is($node->safe_psql($database, 'SELECT state FROM watched'), 'ready', "$when: a view over the status");
+	is($node->safe_psql($database, "SELECT id $today ORDER BY id LIMIT 100"), $stored_ids{$release},
+		"$release, $when: a query by time finds the old rows");
+	is($node->safe_psql($database, "SELECT max(id) $today"), $id, "$release, $when: a new row sorts after the old rows");
+	return is($node->safe_psql($database, 'SELECT state FROM watched'), 'ready', "$release, $when: a user's view over idgen_status works");
 }
 
 sub current_features_work
@@ -100,15 +102,16 @@ sub current_features_work
 	my $partitions = q{SELECT count(*) FROM pg_inherits WHERE inhparent = 'events'::regclass};
 
 	like($node->safe_psql($database, q{SET enable_seqscan = off; EXPLAIN SELECT FROM events WHERE idgen_timestamp(id) >= now()}),
-		qr/Index Cond/, 'queries by time use the key');
-	return is($node->error_of(q{SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '5 days')}, $database), '', 'partitions')
+		qr/Index Cond/, "queries by time use the key after the update from $release");
+	return is($node->error_of(q{SELECT idgen_create_partitions('events', '1 day', now(), now() + interval '5 days')}, $database), '',
+		'idgen_create_partitions works after the update from 1.0')
 	  if $release eq '1.0';
 
-	is($node->safe_psql($database, $policy), 'events|1 day|4 days|30 days', 'the policy is as it was');
+	is($node->safe_psql($database, $policy), 'events|1 day|4 days|30 days', "the policy is unchanged after the update from $release");
 	$node->safe_psql($database, q{SELECT format('DROP TABLE %s', max(inhrelid::regclass::text)) FROM pg_inherits WHERE inhparent = 'events'::regclass \gexec});
 	my $before = $node->safe_psql($database, $partitions);
 	$node->safe_psql($database, 'CALL idgen_maintain()');
-	return cmp_ok($node->safe_psql($database, $partitions), '>', $before, 'and upkeep follows it');
+	return cmp_ok($node->safe_psql($database, $partitions), '>', $before, "maintenance follows the policy after the update from $release");
 }
 
 sub start_with_library_of
@@ -131,14 +134,16 @@ subtest 'a 1.0 generator on an upgraded registry' => sub {
 	upgrade_registry('first');
 	my $ceiling = $registry->operate($ceilings, 'first');
 	$oldest->wait_for_status(q{state = 'no_lease'});
-	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0; upgrade the generator/s, 'is refused, with the cure');
+	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0; upgrade the generator/s,
+		'an upgraded registry refuses a running generator of 1.0, with the cure');
 	$load->stop;
 	push @fleet_ids, $load->ids;
-	cmp_ok($fleet_ids[-1] >> 22, '<=', $ceiling, 'it stops at its ceiling');
+	cmp_ok($fleet_ids[-1] >> 22, '<=', $ceiling, 'a generator of 1.0 stops at the ceiling of its last lease');
 
 	$oldest->restart;
-	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, 'and is refused at a start too');
-	is($registry->operate($ceilings, 'first'), $ceiling, 'it ties up no other worker ID');
+	like($oldest->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s,
+		'an upgraded registry refuses a generator of 1.0 that starts');
+	is($registry->operate($ceilings, 'first'), $ceiling, 'a refused generator of 1.0 ties up no other worker ID');
 	$oldest->stop;
 };
 
@@ -160,10 +165,10 @@ for my $release (sort keys %single)
 
 		$node->start;
 		application_works($release, 'postgres', 'before the update');
-		is($node->sql($versions), "$release 3", 'the embedded registry has upgraded itself');
+		is($node->sql($versions), "$release 3", "the embedded registry of $release upgrades itself");
 		$node->sql('ALTER EXTENSION idgen UPDATE');
-		is($node->sql($versions), "$current 3", 'the extension updates');
-		application_works($release, 'postgres', 'after it');
+		is($node->sql($versions), "$current 3", "the extension updates from $release");
+		application_works($release, 'postgres', 'after the update');
 		current_features_work($release, 'postgres');
 
 		$node->sql('CREATE DATABASE restored');
@@ -183,8 +188,9 @@ subtest 'generators of 1.1, 1.2 and this release share a registry' => sub {
 	wait_for_renewals($older, $previous, $newer);
 	$_->stop for @loads;
 	push @fleet_ids, map { $_->ids } @loads;
-	is_deeply([ map { $_->errors } @loads ], [], 'with no failed call');
-	is($_->status('claims, registry_failures'), '1|0', $_->name . ' keeps its lease') for $older, $previous, $newer;
+	is_deeply([ map { $_->errors } @loads ], [], 'no call fails while a registry of three releases is upgraded');
+	is($_->status('claims, registry_failures'), '1|0',
+		$_->name . ' keeps its lease through the upgrade of the registry') for $older, $previous, $newer;
 
 	$older->write_registries($registry);
 	$older->reload;
@@ -230,16 +236,16 @@ subtest 'an old library on an upgraded embedded registry' => sub {
 	my $node = $single{'1.0'};
 
 	start_with_library_of('1.0', $node);
-	like($node->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, '1.0 is refused');
+	like($node->error_of('SELECT idgen_next()'), qr/ID001.*no longer serves idgen 1.0/s, 'an upgraded embedded registry refuses the library of 1.0');
 	$node->stop;
 	for my $release (qw(1.1 1.2))
 	{
 		start_with_library_of($release, $node);
-		ok(ascending($node->sql('SELECT max(id) FROM events'), $node->ids(100)), "$release goes on after the stored IDs");
+		ok(ascending($node->sql('SELECT max(id) FROM events'), $node->ids(100)), "the library of $release goes on after the stored IDs");
 		$node->stop;
 	}
 };
 
-is(duplicates(@fleet_ids), 0, 'no duplicate in the fleet');
+is(duplicates(@fleet_ids), 0, 'no ID is repeated among the generators of all releases');
 
 done_testing();

@@ -47,9 +47,10 @@ sub passes_regress
 				qw(env -C), $directory, $ENV{PG_REGRESS}, '--bindir=',
 				'--host=' . $node->host, '--port=' . $node->port, @tests
 			]),
-		'pg_regress passes')
+		'pg_regress passes on server ' . $node->name)
 	  or diag slurp_file("$directory/regression.diffs");
-	ok(slurp_file("$directory/results/$_.out") eq expected_output($node->kind, $_), $_) for @tests;
+	ok(slurp_file("$directory/results/$_.out") eq expected_output($node->kind, $_),
+		"$_ gives its expected output on server " . $node->name) for @tests;
 	return $node->stop;
 }
 

@@ -7,10 +7,10 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my ($summary) = run_command([ 'build/sim', 1, 5000 ]);
-like($summary, qr/\A# 5000 seeds, up to 1024 generators/, 'thousands of seeds');
-like($summary, qr/^# [1-9]\d* short IDs; [1-9]/m, 'with short IDs, and refusals of them');
+like($summary, qr/\A# 5000 seeds, up to 1024 generators/, 'the simulation passes 5,000 seeds');
+like($summary, qr/^# [1-9]\d* short IDs; [1-9]/m, 'the simulation makes short IDs, and meets refusals of them');
 diag $_ for $summary =~ /^# (excused in [1-9].*)/gm;
-command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'more under the sanitizers');
+command_ok([ qw(setarch -R build/asan/sim), 5001, 200 ], 'the simulation passes 200 more seeds under the sanitizers');
 command_ok([ 'build/sim', 212_199 ], 'a crash loop under a clock far ahead leaves the spare worker ID');
 
 # Each is a name, a file, the right text, the wrong text, and what must be reported.
@@ -103,8 +103,8 @@ for my $mistake (@mistakes)
 
 	my ($report) = run_command([ "$directory/sim", 1, 20_000 ]);
 	my ($seed, $violation) = $report =~ /^# seed (\d+): (.*)/m;
-	like($violation, $expected, "catches $name") or next;
-	like((run_command([ "$directory/sim", $seed ]))[0], qr/^# seed $seed: \Q$violation\E$/m, "seed $seed replays it");
+	like($violation, $expected, "the simulation catches $name") or next;
+	like((run_command([ "$directory/sim", $seed ]))[0], qr/^# seed $seed: \Q$violation\E$/m, "seed $seed replays $name");
 }
 
 done_testing();

@@ -13,9 +13,10 @@ sub declaring
 	create_table($node, 'events');
 	is( as_owner($node, q{SELECT idgen_set_partitioning('events', '1 day')}),
 		join("\n", map { "events_2040_06_$_" } 15 .. 19),
-		'the table and the step are enough, and the first partitions are returned');
-	is(status($node, 'events', 'step, ahead, retain, time_zone, detach, last_run'), '1 day|4 days||UTC|f|', 'the view shows the defaults');
-	is(as_owner($node, q{SELECT count(*) FROM idgen_set_partitioning('events', '1 day')}), 0, 'a second call makes nothing');
+		'a policy needs only the table and the step, and returns the first partitions');
+	is(status($node, 'events', 'step, ahead, retain, time_zone, detach, last_run'), '1 day|4 days||UTC|f|',
+		"idgen_partitioning shows a policy's defaults");
+	is(as_owner($node, q{SELECT count(*) FROM idgen_set_partitioning('events', '1 day')}), 0, 'setting the same policy again makes no partition');
 
 	as_owner(
 		$node,
@@ -24,25 +25,27 @@ sub declaring
 	my $table = q{"Odd Place"."It''s 100%"};
 	is( $node->sql(qq{SELECT string_agg(to_char(to_time, 'MM-DD HH24'), ', ') FROM idgen_partitions('$table') WHERE to_time > '2040-06-20'}),
 		'06-30 22, 07-31 22, 08-31 22', 'a new step and zone take over where the old partitions end');
-	is(status($node, $table, 'step, retain'), '1 mon|1 year', 'the policy follows a rename');
+	is(status($node, $table, 'step, retain'), '1 mon|1 year', 'a policy follows the rename of its table');
 	as_owner($node, qq{DROP TABLE events_2040_08; CALL idgen_maintain()});
-	is($node->sql(q{SELECT to_regclass('"Odd Place"."It''s 100%_2040_08"') IS NOT NULL}), 't', 'and so do new partitions');
+	is($node->sql(q{SELECT to_regclass('"Odd Place"."It''s 100%_2040_08"') IS NOT NULL}), 't',
+		'new partitions take the new name and schema of their table');
 
 	as_owner($node, q{CREATE TABLE archive (LIKE "Odd Place"."It's 100%" INCLUDING ALL) PARTITION BY RANGE (id)});
-	is(status($node, 'archive', 'count(*)'), 0, 'a copy of the definition has no policy');
+	is(status($node, 'archive', 'count(*)'), 0, "a copy of a table's definition has no policy");
 
 	my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 	my $policies = 'SELECT parent, step, ahead, retain, time_zone, detach FROM idgen_partitioning';
 	$node->sql('CREATE DATABASE restored');
 	system_or_bail('pg_dump', '-Fc', '-f', $dump, $node->connstr('postgres'));
 	system_or_bail('pg_restore', '--exit-on-error', '-d', $node->connstr('restored'), $dump);
-	is($node->safe_psql('restored', "CALL idgen_maintain(); $policies"), $node->sql($policies), 'it survives dump and restore');
+	is($node->safe_psql('restored', "CALL idgen_maintain(); $policies"), $node->sql($policies), 'a policy survives dump and restore');
 
-	is(as_owner($node, qq{SELECT idgen_unset_partitioning('$table'); SELECT idgen_unset_partitioning('$table')}), "t\nf", 'it can be unset');
-	is($node->sql(qq{SELECT count(*) FROM idgen_partitions('$table')}), 8, 'which keeps the partitions');
+	is(as_owner($node, qq{SELECT idgen_unset_partitioning('$table'); SELECT idgen_unset_partitioning('$table')}), "t\nf",
+		'a policy can be unset, once');
+	is($node->sql(qq{SELECT count(*) FROM idgen_partitions('$table')}), 8, 'unsetting a policy keeps the partitions');
 	as_owner($node, qq{SELECT idgen_set_partitioning('archive', '1 day'); DROP TABLE archive; CALL idgen_maintain()});
 	is(messages_of($node, 'CALL idgen_maintain()'), '', 'a run in a database with no policy says nothing');
-	return is($node->sql('SELECT count(*) FROM idgen_partitioning'), 0, 'and it goes with its table');
+	return is($node->sql('SELECT count(*) FROM idgen_partitioning'), 0, 'a policy is dropped with its table');
 }
 
 sub set_again
@@ -54,8 +57,10 @@ sub set_again
 		$node,
 		q{CREATE SCHEMA zones; SELECT idgen_set_partitioning('zoned', '1 day', '2 days', '9 days', 'Asia/Tokyo', true, 'zones');
 		  SELECT idgen_set_partitioning('zoned', '1 day', ahead => '3 days', retain => '9 days')});
-	is(status($node, 'zoned', $columns), '1 day|3 days|9 days|Asia/Tokyo|t|zones', 'a policy keeps its time zone, "detach" and schema');
-	is($node->sql(q{SELECT DISTINCT to_time::time FROM idgen_partitions('zoned')}), '15:00:00', 'every partition ends at midnight in that zone');
+	is(status($node, 'zoned', $columns), '1 day|3 days|9 days|Asia/Tokyo|t|zones',
+		'a policy that is set again keeps its time zone, "detach" and schema');
+	is($node->sql(q{SELECT DISTINCT to_time::time FROM idgen_partitions('zoned')}), '15:00:00',
+		"every partition ends at midnight in the policy's zone");
 	like(messages_of($node, q{SELECT idgen_set_partitioning('zoned', '1 day')}), qr/will now keep its partitions for ever/,
 		'a call without "retain" says that retention ends');
 	is(status($node, 'zoned', 'ahead, retain'), '3 days|', 'a policy keeps "ahead" while its step stays');
@@ -88,9 +93,10 @@ sub bad_input
 		[ q{'good', '1 day', retain => '-30 days'}, qr/22023: retain/ ],
 		[ q{'good', '1 day', time_zone => 'Mars/Olympus_Mons'}, qr/22023: time zone/ ])
 	{
-		like(error_as_owner($node, "SELECT idgen_set_partitioning($case->[0])"), $case->[1], "($case->[0]) is refused");
+		like(error_as_owner($node, "SELECT idgen_set_partitioning($case->[0])"), $case->[1], "idgen_set_partitioning($case->[0]) is refused");
 	}
-	is($node->sql(q{SELECT count(*) FROM idgen_partitions('good') UNION SELECT count(*) FROM idgen_partitioning}), 0, 'and nothing is made');
+	is($node->sql(q{SELECT count(*) FROM idgen_partitions('good') UNION SELECT count(*) FROM idgen_partitioning}), 0,
+		'a refused policy leaves no partition and no policy');
 
 	like(error_as_owner($node, $_->[0]), $_->[1], "$_->[0] is refused")
 	  for (
@@ -109,20 +115,20 @@ sub gaps_and_headroom
 	as_owner($node, 'DROP TABLE gappy_2040_06_17');
 	is(status($node, 'gappy', q{date_trunc('hour', headroom), default_rows}), '1 day 11:00:00|', 'headroom ends at the first gap');
 	as_owner($node, 'ALTER TABLE gappy DETACH PARTITION gappy_2040_06_15');
-	is(status($node, 'gappy', 'headroom'), '00:00:00', 'and is zero without a partition for today');
+	is(status($node, 'gappy', 'headroom'), '00:00:00', 'headroom is zero without a partition for today');
 
 	my $before = days_of($node, 'gappy');
 	is( as_owner($node, q{SELECT string_agg(action || ' ' || partition, ', ') FROM idgen_maintenance_plan('gappy')}),
 		join(', ', map { "create public.gappy_2040_06_$_" } qw(15_2 17 14 13 11)),
 		'the plan has the present first, then the future, then the past');
 	like(($node->psql('postgres', q{CALL idgen_maintain('gappy', dry_run => true)}))[2],
-		qr/NOTICE:  gappy: create: public.gappy_2040_06_17$/m, 'a dry run lists it');
-	is(days_of($node, 'gappy'), $before, 'and does nothing');
+		qr/NOTICE:  gappy: create: public.gappy_2040_06_17$/m, 'a dry run lists the partitions that it would create');
+	is(days_of($node, 'gappy'), $before, 'a dry run of maintenance creates no partition');
 
 	as_owner($node, 'CALL idgen_maintain()');
 	is(days_of($node, 'gappy'), join(' ', -5 .. 3), 'a run fills every gap, and without "retain" drops nothing');
 	return is(status($node, 'gappy', q{date_trunc('hour', headroom), last_run > now() - interval '1 minute', last_error}),
-		'3 days 11:00:00|t|', 'and is on record');
+		'3 days 11:00:00|t|', 'idgen_partitioning shows a successful run and the new headroom');
 }
 
 sub inherited_settings
@@ -146,7 +152,7 @@ sub inherited_settings
 		  SELECT idgen_create_partitions('tuned', '1 day', now(), now() + '1 day')});
 	is($node->sql($settings), $expected, 'idgen_create_partitions passes on replica identity, storage options and statistics');
 	as_owner($node, q{SELECT idgen_set_partitioning('tuned', '1 day'); DROP TABLE tuned_2040_06_19; CALL idgen_maintain('tuned')});
-	return is($node->sql($settings), $expected, 'and so does a policy');
+	return is($node->sql($settings), $expected, 'a policy passes on replica identity, storage options and statistics');
 }
 
 sub local_constraints
@@ -170,12 +176,13 @@ sub analyzed
 	create_table($node, 'grouped', policy => q{ahead => '9 days'});
 	as_owner($node, 'INSERT INTO grouped SELECT id_on(0, n), n % 5000 FROM generate_series(1, 20000) n; SELECT pg_stat_force_next_flush()');
 	maintain($node, q{'grouped'}) for 1 .. 3;
-	like($node->sql('EXPLAIN SELECT note FROM grouped GROUP BY note'), qr/\A[^\n]*rows=50\d\d /, 'the planner knows how many groups there are');
+	like($node->sql('EXPLAIN SELECT note FROM grouped GROUP BY note'), qr/\A[^\n]*rows=50\d\d /,
+		'after maintenance, the planner knows how many groups a partitioned table has');
 	is($node->sql($count), 1, 'three runs in a day analyze the table once');
 	set_day($node, 1.01);
 	maintain($node, q{'grouped'});
 	set_day($node, 0);
-	return is($node->sql("$count; DROP TABLE grouped"), 2, 'and the next day once more');
+	return is($node->sql("$count; DROP TABLE grouped"), 2, 'a run on the next day analyzes the table again');
 }
 
 sub own_schema
@@ -184,18 +191,18 @@ sub own_schema
 
 	create_table($node, 'tidy', days => [-1], default => 1);
 	as_owner($node, q{CREATE SCHEMA "Parts"; SELECT idgen_set_partitioning('tidy', '1 day', partition_schema => '"Parts"')});
-	is($node->sql($schemas), '"Parts"', 'old and new partitions go to the schema');
+	is($node->sql($schemas), '"Parts"', 'old and new partitions go to partition_schema');
 	as_owner(
 		$node,
 		q{SELECT idgen_set_partitioning('tidy', '1 day', '5 days'); INSERT INTO tidy VALUES (id_on(-3));
 		  SELECT idgen_create_partitions('tidy', '1 day', now() + '9 days', now() + '10 days');
 		  CREATE TABLE tidy_2050 PARTITION OF tidy FOR VALUES FROM (id_on(3600)) TO (id_on(3601)); CALL idgen_maintain('tidy')});
-	is($node->sql($schemas), '"Parts"', 'so do later ones, however they are made, when the argument is left out');
-	is(status($node, 'tidy', 'partition_schema, default_rows'), 'Parts|0', 'the view shows it');
+	is($node->sql($schemas), '"Parts"', 'later partitions go to partition_schema however they are made, when the argument is left out');
+	is(status($node, 'tidy', 'partition_schema, default_rows'), 'Parts|0', 'idgen_partitioning shows partition_schema');
 	as_owner($node, q{ALTER SCHEMA "Parts" RENAME TO parts; DROP TABLE parts.tidy_2040_06_17; CALL idgen_maintain('tidy')});
-	is($node->sql($schemas), 'parts', 'they follow a rename of the schema');
+	is($node->sql($schemas), 'parts', 'new partitions follow a rename of partition_schema');
 	as_owner($node, q{SELECT idgen_set_partitioning('tidy', '1 day', partition_schema => 'public')});
-	return is($node->sql("$schemas; DROP TABLE tidy"), 'public', 'and can come back');
+	return is($node->sql("$schemas; DROP TABLE tidy"), 'public', 'partitions move back to public when partition_schema says so');
 }
 
 sub closing
@@ -207,8 +214,9 @@ sub closing
 		q{GRANT SELECT ON opened, opened_default TO web; GRANT ALL ON opened_2040_06_15 TO web;
 		  ALTER TABLE opened ENABLE ROW LEVEL SECURITY});
 	like(messages_of($node, q{CALL idgen_maintain('opened')}), qr/opened_default is no longer more open/, 'a run says that it closes partitions');
-	like($node->error_of('SET ROLE web; TABLE opened_2040_06_15'), qr/42501: cannot use a partition directly/, 'row security that came later reaches them');
-	like($node->error_of('SET ROLE web; TRUNCATE opened_2040_06_15'), qr/42501/, 'and a privilege that the table lacks is gone');
+	like($node->error_of('SET ROLE web; TABLE opened_2040_06_15'), qr/42501: cannot use a partition directly/,
+		'row security that came later reaches the partitions');
+	like($node->error_of('SET ROLE web; TRUNCATE opened_2040_06_15'), qr/42501/, 'a partition loses a privilege that its table lacks');
 
 	as_owner(
 		$node,
@@ -229,10 +237,11 @@ sub false_cancel
 		  BEGIN IF current_setting('application_name') = 'job' THEN RAISE query_canceled; END IF; RETURN true; END $$;
 		  CREATE INDEX ON a_rude (note) WHERE rude()});
 	set_day($node, 1);
-	like($node->error_of('SET application_name = job; CALL idgen_maintain()'), qr/57014: .*maintenance of public.a_rude\n/, 'the run fails');
-	like(days_of($node, 'z_meek'), qr/ 2$/, 'but a later table gets its partition');
+	like($node->error_of('SET application_name = job; CALL idgen_maintain()'), qr/57014: .*maintenance of public.a_rude\n/,
+		"a run fails when a table's own code raises a cancel");
+	like(days_of($node, 'z_meek'), qr/ 2$/, 'a later table gets its partition although an earlier one raised a cancel');
 	$node->error_of('SET application_name = job; CALL idgen_maintain()');
-	is(days_of($node, 'z_meek'), join(' ', -2 .. 2), 'and from the next run on, all of its maintenance');
+	is(days_of($node, 'z_meek'), join(' ', -2 .. 2), 'from the second run on, a later table is fully maintained although another raises a cancel');
 	set_day($node, 0);
 	return $node->sql('DROP TABLE a_rude, z_meek');
 }
@@ -249,9 +258,12 @@ sub referenced_tables
 	create_table($node, 'of_kind', columns => 'kind int REFERENCES kinds');
 	create_table($node, 'of_tenant', columns => 'tenant int REFERENCES tenants');
 
-	is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_kind', '1 day'); TABLE of_kind_2040_06_15}), '', "their owner's code is not run");
-	is($node->error_of(q{SELECT idgen_set_partitioning('of_superuser', '1 day')}), '', 'nor for the table of a superuser');
-	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '', 'their row security is no hindrance');
+	is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_kind', '1 day'); TABLE of_kind_2040_06_15}), '',
+		"setting a policy does not run the code of a referenced table's owner");
+	is($node->error_of(q{SELECT idgen_set_partitioning('of_superuser', '1 day')}), '',
+		"a superuser's policy does not run the code of a referenced table's owner");
+	return is(error_as_owner($node, q{SELECT idgen_set_partitioning('of_tenant', '1 day')}), '',
+		'forced row security on a referenced table does not hinder a policy');
 }
 
 # The owner of a managed database is in pg_read_all_data, and refers to the provider's tables.
@@ -266,9 +278,12 @@ sub reader_of_all
 		$node,
 		q{INSERT INTO hosted VALUES (id_on(-1)); CREATE TABLE hosted_refs (id bigint REFERENCES hosted); INSERT INTO hosted_refs VALUES (id_on(-1));
 		  SELECT idgen_set_partitioning('hosted', '1 day', '1 day', '2 days');} . trust_clock('hosted'));
-	is(maintain($node, q{'hosted'}) . days_of($node, 'hosted'), '-2 -1 1', 'partitions are created, repaired and dropped');
-	like(error_as_owner($node, 'INSERT INTO hosted VALUES (id_on(1), NULL, 2)'), qr/23503/, "a new partition has the key to the other role's table");
-	is($node->sql(q{SELECT bool_and(convalidated) FROM pg_constraint WHERE conname ~ '^hosted' AND conparentid = 0}), 't', 'every key is valid');
+	is(maintain($node, q{'hosted'}) . days_of($node, 'hosted'), '-2 -1 1',
+		'an owner in pg_read_all_data has partitions created, repaired and dropped');
+	like(error_as_owner($node, 'INSERT INTO hosted VALUES (id_on(1), NULL, 2)'), qr/23503/,
+		"a new partition has the foreign key to another role's table");
+	is($node->sql(q{SELECT bool_and(convalidated) FROM pg_constraint WHERE conname ~ '^hosted' AND conparentid = 0}), 't',
+		'every foreign key is valid after maintenance by an owner in pg_read_all_data');
 	return $node->sql('DROP TABLE hosted_refs, hosted; REVOKE pg_read_all_data FROM owner');
 }
 
@@ -279,8 +294,10 @@ sub unfinished_models
 		q{CREATE TABLE keyed (id bigint NOT NULL, code int) PARTITION BY RANGE (id); SELECT idgen_set_partitioning('keyed', '1 day', '1 hour');
 		  ALTER TABLE keyed_2040_06_15 ADD PRIMARY KEY (id), ALTER code SET NOT NULL, ADD CONSTRAINT by_code UNIQUE (code);
 		  ALTER TABLE keyed_2040_06_15 REPLICA IDENTITY USING INDEX by_code; ALTER TABLE ONLY keyed ADD PRIMARY KEY (id)});
-	is(error_as_owner($node, q{SELECT idgen_set_partitioning('keyed', '1 day', '1 day')}), '', 'do not stop new ones');
-	return is($node->sql(q{SELECT relreplident FROM pg_class WHERE relname = 'keyed_2040_06_16'}), 'i', 'which get the replica identity');
+	is(error_as_owner($node, q{SELECT idgen_set_partitioning('keyed', '1 day', '1 day')}), '',
+		'keys that only the newest partition has finished do not stop new partitions');
+	return is($node->sql(q{SELECT relreplident FROM pg_class WHERE relname = 'keyed_2040_06_16'}), 'i',
+		'a new partition gets the replica identity of one with unfinished keys');
 }
 
 sub opened_partitions
@@ -293,18 +310,20 @@ sub opened_partitions
 		$node,
 		q{GRANT SELECT ON handed, handed_2040_06_15 TO visitor; CREATE POLICY everything ON handed_2040_06_15 USING (true);
 		  ALTER TABLE handed ENABLE ROW LEVEL SECURITY; CALL idgen_maintain('handed'); CALL idgen_maintain('handed')});
-	like($node->error_of($read), qr/cannot use a partition directly/, 'a policy of its own is no way round the table\'s');
+	like($node->error_of($read), qr/cannot use a partition directly/, "a partition's own row-security policy is no way round the table's");
 
 	as_owner($node, 'ALTER TABLE handed OWNER TO heir; REVOKE ALL ON handed FROM visitor');
-	like(maintain($node, q{'handed'}), qr/42501: .*handed_2040_06_15 is kept, because it has another owner/s, 'one that another role must close fails the run');
+	like(maintain($node, q{'handed'}), qr/42501: .*handed_2040_06_15 is kept, because it has another owner/s,
+		'an open partition that another role must close fails the run');
 	resolve($node, 'handed');
-	is(maintain($node, q{'handed'}), '', 'until the statement in the view has run');
-	like($node->error_of($read), qr/permission denied/, 'and then it is closed');
+	is(maintain($node, q{'handed'}), '', "a run succeeds once the remedy has closed another role's partition");
+	like($node->error_of($read), qr/permission denied/, "the remedy closes another role's open partition");
 	$node->sql('DROP TABLE handed');
 
 	create_table($node, 'lent', policy => q{ahead => '1 hour'});
 	$node->sql('CREATE TABLE lent_far PARTITION OF lent FOR VALUES FROM (id_on(400)) TO (id_on(401)); GRANT ALL ON lent_far TO owner');
-	like(messages_of($node, q{CALL idgen_maintain('lent')}), qr/WARNING: .*lent_far .*another owner/, 'one that is no more open only gets a warning');
+	like(messages_of($node, q{CALL idgen_maintain('lent')}), qr/WARNING: .*lent_far .*another owner/,
+		"another role's partition that is no more open than its table only gets a warning");
 	return $node->sql('DROP TABLE lent');
 }
 
@@ -316,11 +335,12 @@ sub one_table_fails
 	as_owner($node, q{DROP TABLE shut.a_broken_2040_06_16, b_sound_2040_06_16; REVOKE CREATE ON SCHEMA shut FROM owner});
 
 	like(error_as_owner($node, 'CALL idgen_maintain()'),
-		qr/42501: could not finish the maintenance of public.a_broken\nDETAIL: .*permission denied/, 'the error names the table');
-	is(days_of($node, 'b_sound'), '0 1', 'the tables after it are done');
-	like(status($node, 'a_broken', 'last_error'), qr/permission denied/, 'the view has the error');
+		qr/42501: could not finish the maintenance of public.a_broken\nDETAIL: .*permission denied/,
+		'the error of a run names the table that failed');
+	is(days_of($node, 'b_sound'), '0 1', 'the tables after one that failed are maintained');
+	like(status($node, 'a_broken', 'last_error'), qr/permission denied/, 'idgen_partitioning has the error of the table that failed');
 	as_owner($node, 'GRANT CREATE ON SCHEMA shut TO owner; CALL idgen_maintain()');
-	return is(status($node, 'a_broken', 'last_error IS NULL'), 't', 'until a run succeeds');
+	return is(status($node, 'a_broken', 'last_error IS NULL'), 't', 'a successful run clears last_error');
 }
 
 sub roles
@@ -337,9 +357,11 @@ sub roles
 		'postgres', q{SELECT idgen_set_partitioning('coded', '1 day', '1 day', '5 days'); TABLE idgen_partitioning;
 		              SELECT FROM idgen_maintenance_plan() WHERE 1 / (action <> 'fail')::int = 1; CALL idgen_maintain('coded', trust_clock => true)});
 	ok(!$failed && $messages =~ /ran as owner/, "a superuser's calls run the owner's code as the owner") or diag $messages;
-	is($node->sql(q{SELECT last_error FROM idgen_partitioning WHERE parent = 'coded'::regclass}), '', 'and so does the view');
-	is(days_of($node, 'coded'), join(' ', -5 .. 1), 'the work is done');
-	is($node->sql(q{SELECT DISTINCT relowner::regrole FROM pg_class WHERE relname ~ '^coded|^idgen_as_owner'}), 'owner', 'for the owner');
+	is($node->sql(q{SELECT last_error FROM idgen_partitioning WHERE parent = 'coded'::regclass}), '',
+		"a superuser's read of idgen_partitioning runs the owner's code as the owner");
+	is(days_of($node, 'coded'), join(' ', -5 .. 1), "a superuser's run maintains another role's table");
+	is($node->sql(q{SELECT DISTINCT relowner::regrole FROM pg_class WHERE relname ~ '^coded|^idgen_as_owner'}), 'owner',
+		"the partitions that a superuser's run makes belong to the table's owner");
 
 	$node->sql('ALTER TABLE coded_default_2 OWNER TO stranger; DROP TABLE coded_2040_06_16');
 	like($node->error_of(q{CALL idgen_maintain('coded')}), qr/coded_default_2, which belongs to role stranger/, "another role's partition is refused");
@@ -358,12 +380,12 @@ sub standby
 
 	set_day($standby, 30);
 	$standby->start;
-	is($standby->error_of('CALL idgen_maintain()'), '', 'the scheduled call does nothing');
+	is($standby->error_of('CALL idgen_maintain()'), '', 'idgen_maintain does nothing on a standby');
 	is($standby->sql(q{SELECT headroom, last_run, last_error FROM idgen_partitioning WHERE parent = 'gappy'::regclass}),
-		'00:00:00||', 'the view works');
+		'00:00:00||', 'idgen_partitioning works on a standby');
 	$standby->promote;
 	$standby->sql(q{CALL idgen_maintain('gappy')});
-	is(days_of($standby, 'gappy'), join(' ', -5 .. 33), 'after a promotion, it takes over');
+	is(days_of($standby, 'gappy'), join(' ', -5 .. 33), 'a promoted standby takes maintenance over');
 	return $standby->stop('immediate');
 }
 

@@ -50,23 +50,23 @@ for my $key (@keys)
 	  /^ALTER TABLE (?:public[.])?(\S+)/mg;
 	my %before = storage();
 
-	like($node->sql(plan_of($table, $column, 'unnest(warnings)')), $warning, "$table: warnings");
+	like($node->sql(plan_of($table, $column, 'unnest(warnings)')), $warning, "$table: the plan gives the expected warning");
 	$node->sql(plan_of($table, $column, 'statement') . ' \gexec');
 
 	my %after = storage();
-	is(join(' ', grep { $before{$_} != $after{$_} } sort keys %before), $rewritten, "$table: rewrites");
-	is("@announced", $rewritten, "$table: the plan said so");
+	is(join(' ', grep { $before{$_} != $after{$_} } sort keys %before), $rewritten, "$table: only the expected tables are rewritten");
+	is("@announced", $rewritten, "$table: the plan announces the tables that it rewrites");
 }
 
 like($node->error_of(plan_of('shards', 'id', '*')),
 	qr/55000: cannot migrate.*shards[.]id is part of a partition key/s, 'an int partition key is refused');
 like($node->error_of(plan_of('imported', 'id', '*')),
-	qr/55000: cannot migrate.*holds 9000000000000000000, above the IDs of today/s, 'high values are refused');
+	qr/55000: cannot migrate.*holds 9000000000000000000, above the IDs of today/s, "a key with values above today's IDs is refused");
 
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 $node->sql('CREATE DATABASE restored');
-command_ok([ 'pg_dump', '-Fc', '-f', $dump, $node->connstr('postgres') ], 'dump');
-command_ok([ 'pg_restore', '--exit-on-error', '-d', $node->connstr('restored'), $dump ], 'restore');
+command_ok([ 'pg_dump', '-Fc', '-f', $dump, $node->connstr('postgres') ], 'a migrated database can be dumped');
+command_ok([ 'pg_restore', '--exit-on-error', '-d', $node->connstr('restored'), $dump ], 'the dump of a migrated database can be restored');
 
 sub as_app
 {
@@ -78,17 +78,17 @@ for my $key (@keys)
 {
 	my ($table, $column) = @$key;
 
-	is($node->safe_psql('restored', plan_of($table, $column, 'count(*)')), 0, "$table: nothing is left to do");
+	is($node->safe_psql('restored', plan_of($table, $column, 'count(*)')), 0, "$table: a plan finds nothing left to do after the restore");
 	is(as_app(qq{INSERT INTO $table DEFAULT VALUES; SELECT count(*) > 1, max("$column") = idgen_last() FROM $table}),
 		't|t', "$table: the application adds an ID above the old keys");
 }
-is(as_app('INSERT INTO events_all DEFAULT VALUES RETURNING id = idgen_last()'), 't', 'and inserts into a partition');
-is(as_app('INSERT INTO open_tickets DEFAULT VALUES RETURNING id = idgen_last()'), 't', 'and through a view');
+is(as_app('INSERT INTO events_all DEFAULT VALUES RETURNING id = idgen_last()'), 't', 'the application gets an ID by inserting into a partition');
+is(as_app('INSERT INTO open_tickets DEFAULT VALUES RETURNING id = idgen_last()'), 't', 'the application gets an ID by inserting through a view');
 is( as_app(
 		q{INSERT INTO profiles SELECT max(id) FROM accounts;
 		  INSERT INTO preferences SELECT max(id) FROM accounts RETURNING account_id > 2 ^ 32}),
 	't',
 	'an ID passes along the foreign keys');
-like($node->error_of('INSERT INTO preferences VALUES (1)', 'restored'), qr/23503/, 'which still hold');
+like($node->error_of('INSERT INTO preferences VALUES (1)', 'restored'), qr/23503/, 'the foreign keys hold after the migration and the restore');
 
 done_testing();

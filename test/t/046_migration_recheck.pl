@@ -21,11 +21,11 @@ sub fails_whole
 {
 	my ($error, $name) = @_;
 
-	like(($node->psql('postgres', $plan, on_error_stop => 0))[2], $error, "$name: the plan fails");
+	like(($node->psql('postgres', $plan, on_error_stop => 0))[2], $error, "the plan fails, given: $name");
 	is( $node->sql(
 			q{SELECT pg_get_serial_sequence('items', 'id'), pg_typeof((SELECT item FROM part_list))}),
 		'public.items_id_seq|integer',
-		"$name: nothing has changed");
+		"the failed plan changes nothing, given: $name");
 	return;
 }
 
@@ -33,7 +33,7 @@ $node->sql(
 	q{BEGIN;
 	  INSERT INTO items OVERRIDING SYSTEM VALUE VALUES (idgen_bound(now() + '1 day'));
 	  PREPARE TRANSACTION 'writer'});
-fails_whole(qr/could not get the locks/, 'a writer holds on');
+fails_whole(qr/could not get the locks/, 'a writer that holds on');
 
 my $errors = '';
 my $migration = IPC::Run::start([ 'psql', '-Xq', '-c', $plan, $node->connstr('postgres') ], '>&', \$errors);
@@ -62,13 +62,13 @@ for my $case (
 
 	$node->append_conf('postgresql.conf', $setting);
 	$node->restart;
-	like($node->error_of($planning), $error, "$name: no plan is made");
+	like($node->error_of($planning), $error, "no plan is made, given: $name");
 	fails_whole($error, $name);
 }
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = 'idgen'\nidgen.database = 'postgres'");
 $node->restart;
-is($node->error_of($plan), '', 'with all that put right, the same plan runs');
-like($node->error_of($plan), qr/is out of date/, 'but only once');
+is($node->error_of($plan), '', 'a plan that failed runs once its obstacles are gone');
+like($node->error_of($plan), qr/is out of date/, 'a plan that has run is out of date');
 
 done_testing();

@@ -34,11 +34,14 @@ $node->sql(
 	  ALTER TABLE order_lines ENABLE ALWAYS TRIGGER always, DISABLE TRIGGER disabled;
 	  INSERT INTO orders VALUES (4063232, '2024-03-01'), (-1, '1999-01-01'), (-2, NULL)});
 my $live = $node->sql('INSERT INTO orders DEFAULT VALUES RETURNING id');
-like($node->error_of($backfill =~ s/^SET CONSTRAINTS/SET LOCAL statement_timeout = 1; SELECT pg_sleep(60); $&/mr), qr/57014/, 'a backfill times out');
+like($node->error_of($backfill =~ s/^SET CONSTRAINTS/SET LOCAL statement_timeout = 1; SELECT pg_sleep(60); $&/mr), qr/57014/,
+	'a backfill can be stopped by statement_timeout');
 $node->sql($backfill) for 1, 2;
 
-is($node->sql(q{SELECT string_agg(tgenabled::text, '' ORDER BY tgname) FROM pg_trigger WHERE tgfoid = 'refuse'::regproc}), 'ADO', 'triggers neither fire nor change');
-cmp_ok($node->sql(q{SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'order_lines'}), '<', 100, 'the references are not scanned for each row');
+is($node->sql(q{SELECT string_agg(tgenabled::text, '' ORDER BY tgname) FROM pg_trigger WHERE tgfoid = 'refuse'::regproc}), 'ADO',
+	'a backfill neither fires nor changes triggers');
+cmp_ok($node->sql(q{SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'order_lines'}), '<', 100,
+	'a backfill does not scan the references for each row');
 is($node->sql(q{SELECT min(idgen_timestamp(new_id))::date, count(*) FROM order_ids WHERE old_id < 0}), '2020-01-02|2', 'missing times sort above all serial keys');
 
 is( $node->sql(
@@ -50,8 +53,8 @@ is( $node->sql(
 	'old rows have distinct, ordered IDs in datacenter 31 that carry their own time');
 is($node->sql('SELECT max(id) FROM orders'), $live, 'a row made after the migration keeps its ID');
 is($node->sql('SELECT count(*) FROM order_lines JOIN order_ids ON (order_id, item) = (new_id, old_id::text)'),
-	2600, 'references follow their rows');
-is($node->sql("$partition $partition SELECT count(*) FROM orders_old"), 26004, 'the table can then be partitioned, twice');
+	2600, 'references follow their rows through a backfill');
+is($node->sql("$partition $partition SELECT count(*) FROM orders_old"), 26004, 'a backfilled table can be partitioned, twice');
 
 like($node->error_of('CREATE INDEX CONCURRENTLY ON orders (created_at)'), qr/0A000/, 'CREATE INDEX CONCURRENTLY fails on the partitioned table');
 like(slurp_file('docs/partition-existing.md'), qr/^[|] `CREATE INDEX CONCURRENTLY` [|] It fails/m, 'the manual says that CREATE INDEX CONCURRENTLY fails');
@@ -85,7 +88,7 @@ for my $case (
 	[ "$time, 1, 1, 131073", '22023' ])
 {
 	my ($arguments, $sqlstate) = @$case;
-	like($node->error_of("SELECT idgen_backfill_id($arguments)"), qr/ERROR:  $sqlstate:/, "($arguments) is refused");
+	like($node->error_of("SELECT idgen_backfill_id($arguments)"), qr/ERROR:  $sqlstate:/, "idgen_backfill_id($arguments) is refused");
 }
 
 done_testing();

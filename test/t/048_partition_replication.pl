@@ -46,7 +46,7 @@ subscriber_agrees('rows of new partitions can be updated');
 $publisher->sql('CALL idgen_maintain()');
 is(as_owner($publisher, 'SELECT sum(default_rows) FROM idgen_partitioning'), 0, 'stranded rows get their partition');
 as_owner($publisher, q{UPDATE by_row SET note = 'repaired'; INSERT INTO by_index VALUES (id_on(9)); UPDATE by_index SET note = 'repaired'});
-subscriber_agrees('and the subscriber still has each of them, once');
+subscriber_agrees('after a repair the subscriber has each row, once');
 
 as_owner($publisher, q{SELECT idgen_set_partitioning('by_row', '1 day', '1 day', '6 hours'); CALL idgen_maintain(trust_clock => true); DELETE FROM lines});
 $publisher->wait_for_catchup('everything');
@@ -59,13 +59,14 @@ $subscriber->sql(sprintf q{CREATE SUBSCRIPTION leaves CONNECTION '%s dbname=post
 $subscriber->wait_for_subscription_sync($publisher, 'leaves');
 like(messages_of($publisher, q{SELECT idgen_set_partitioning('by_leaf', '1 day', '2 days')}),
 	qr/WARNING:  subscribers to publication leaves will not get the rows of new partitions/, 'a publication of single partitions is warned of');
-is(maintain($subscriber, q{'by_leaf'}), '', 'the subscriber is content while it has them all');
+is(maintain($subscriber, q{'by_leaf'}), '', 'maintenance succeeds on a subscriber that gets every partition');
 
 set_day($_, 2) for $publisher, $subscriber;
 maintain($publisher, q{'by_leaf'});
-like(maintain($subscriber, q{'by_leaf'}), qr/by_leaf_2040_06_18 gets no rows from subscription leaves/, 'and fails a step before rows go missing');
+like(maintain($subscriber, q{'by_leaf'}), qr/by_leaf_2040_06_18 gets no rows from subscription leaves/,
+	'maintenance fails on a subscriber a step before rows go missing');
 $subscriber->sql(status($subscriber, 'by_leaf', 'remedies[1]'));
-is(maintain($subscriber, q{'by_leaf'}), '', 'until the statement in the view has run');
+is(maintain($subscriber, q{'by_leaf'}), '', 'maintenance succeeds on the subscriber after the remedy');
 
 for my $node ($publisher, $subscriber)
 {
@@ -89,15 +90,17 @@ for my $node ($publisher, $subscriber)
 	$node->sql('CREATE PUBLICATION feed FOR TABLE plain; ALTER PUBLICATION feed OWNER TO owner');
 	like(error_as_owner($node, $partition), qr/publish_via_partition_root = true.*no reader of wal2json/, 'the hint for a publication says whom it serves');
 	$node->sql('ALTER PUBLICATION feed SET (publish_via_partition_root = true)');
-	is(error_as_owner($node, $partition), '', 'with that hint followed, a table can be partitioned');
+	is(error_as_owner($node, $partition), '', 'a table can be partitioned once its publication follows the hint');
 
 	$node->sql(q{SELECT pg_create_logical_replication_slot('by_name', 'test_decoding')});
-	like(error_as_owner($node, $partition), qr/55000: .*replication slot by_name would get its rows under the names/s, 'a slot of another plugin is refused');
+	like(error_as_owner($node, $partition), qr/55000: .*replication slot by_name would get its rows under the names/s,
+		'partitioning is refused beside a slot of another plugin');
 	is($warnings->('replication slot by_name'), 2, 'each run reports a slot of another plugin');
-	like(status($node, 'followed', 'kept'), qr/slot by_name/, 'the view names the slot');
+	like(status($node, 'followed', 'kept'), qr/slot by_name/, 'idgen_partitioning names a slot of another plugin');
 
 	$node->sql(q{SELECT pg_drop_replication_slot('by_name'); ALTER PUBLICATION feed RENAME TO supabase_realtime});
-	like(error_as_owner($node, $partition), qr/55000: .*Supabase Realtime would get its rows/s, 'Supabase Realtime is refused while it has no slot');
+	like(error_as_owner($node, $partition), qr/55000: .*Supabase Realtime would get its rows/s,
+		'partitioning is refused beside Supabase Realtime while that has no slot');
 }
 
 done_testing();

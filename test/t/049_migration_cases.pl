@@ -27,7 +27,7 @@ sub plans
 	like($node->error_of(plan_of('p')), qr/55000: .*c_code_fkey .* needs index public.p_pkey, which includes column public.p.id/s,
 		'a foreign key whose index includes the key is refused beforehand');
 	is($node->error_of('ALTER TABLE c DROP CONSTRAINT c_code_fkey;' . plan_of('p') . " \\gexec\nALTER TABLE c ADD FOREIGN KEY (code) REFERENCES p"),
-		'', 'and the way round works');
+		'', 'the plan runs once the foreign key whose index includes the key is dropped');
 
 	$node->sql(
 		q{CREATE TABLE orders (id serial PRIMARY KEY); CREATE TABLE empty (id bigserial); INSERT INTO orders DEFAULT VALUES;
@@ -37,15 +37,16 @@ sub plans
 	is(join('|', $warnings =~ /^These columns have no foreign key.*?: (.*)[.]  /mg),
 		'public.notes."ownerId", public.notes.target_id, public.notes.user_id, public.tags.content_type_id, public.tags.object_id',
 		'columns that may refer to any table get one warning');
-	like($warnings, qr/idgen_timestamp[(][)] reads as 2020-01-01/, 'so does the time of old rows');
-	like($warnings, qr/from min[(]id[)] to max[(]id[)], that will never end/, 'and loops over their keys');
-	like($warnings, qr/cached plan must not change result type/, 'and prepared statements');
-	unlike(warnings_of('empty'), qr/2020|never end|cached plan/, 'but not for an empty table that is wide already');
+	like($warnings, qr/idgen_timestamp[(][)] reads as 2020-01-01/, 'a plan warns of the time that old rows will show');
+	like($warnings, qr/from min[(]id[)] to max[(]id[)], that will never end/, 'a plan warns of loops over the keys');
+	like($warnings, qr/cached plan must not change result type/, 'a plan warns of prepared statements');
+	unlike(warnings_of('empty'), qr/2020|never end|cached plan/,
+		'a plan gives no warning of old rows or prepared statements for an empty, wide table');
 
 	is($node->sql('SELECT idgen_next() AS id \gset' . "\n" . plan_of('orders') . " \\gexec\nSELECT idgen_last() = :id"),
 		't', 'making and running a plan leave idgen_last() unchanged');
 	is($node->sql(q{INSERT INTO orders DEFAULT VALUES; SELECT setval('orders_id_seq', max(id)) = idgen_last() FROM orders}),
-		't', "a restore script's setval works afterwards");
+		't', "a restore script's setval works after a migration");
 
 	$node->sql(q{CREATE TABLE tweets (id bigint); INSERT INTO tweets VALUES (idgen_bound(now() + interval '9 years'))});
 	return like($node->error_of(plan_of('tweets')), qr/HINT: .*earlier epoch.*EPOCH_MS/, 'keys with an earlier epoch get a hint');
@@ -77,7 +78,7 @@ sub single_grants
 		my ($routine, $sql) = @$call;
 
 		is($node->error_of("GRANT EXECUTE ON ROUTINE $routine TO app; SET ROLE app; $sql\n; RESET ROLE; REVOKE ALL ON ROUTINE $routine FROM app", 'closed'),
-			'', "a grant on $routine is enough");
+			'', "a grant on $routine alone lets a role call it");
 	}
 	return;
 }

@@ -315,7 +315,7 @@ for my $generator (@servers, $embedded, $lone, @programs)
 
 	# A clock that was an hour ahead made no ID then, so none needs accepting.
 	ok(wait_for("IDs from $generator->{name}", sub { (-s $generator->{file} || 0) > $before + 2000 }),
-		"$generator->{name} recovers");
+		"$generator->{name} recovers after the faults");
 }
 stop_loads($_) for @servers, $embedded, $lone, $deposed;
 $_->finish('KILL') for $client, map { $_->{process} } @programs;
@@ -323,17 +323,17 @@ $_->finish('KILL') for $client, map { $_->{process} } @programs;
 my ($ids, $duplicates, $shared) = count_ids('idgen');
 diag sprintf '%d IDs, %d duplicates, %d worker IDs changed hands, %d faults (%s)',
   $ids, $duplicates, $shared, sum(values %done), join ', ', map { "$_ $done{$_}" } sort keys %done;
-cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
-cmp_ok($shared, '>', 0, 'worker IDs changed hands');
-is($duplicates, 0, 'no duplicate');
+cmp_ok($ids, '>=', $wanted_ids, 'the run drew as many IDs as were asked for');
+cmp_ok($shared, '>', 0, 'worker IDs changed hands during the run');
+is($duplicates, 0, 'no ID was repeated');
 is_deeply([ grep { /ID00/ } map { $_->errors } @$lone{qw(load short_load)} ], [], 'the lone server refused no call');
-ok(ascending($lone->{load}->ids), 'and its IDs always rose');
-ok(ascending($lone->{short_load}->ids), 'as did its short IDs');
+ok(ascending($lone->{load}->ids), "the lone server's IDs always rose");
+ok(ascending($lone->{short_load}->ids), "the lone server's short IDs always rose");
 
 my ($short_ids, $short_duplicates) = count_ids('idgen53');
 my @short_makers = grep { -s } @{ $files{idgen53}{shared} };
 diag sprintf '%d short IDs, %d duplicates, from %d servers of the fleet', $short_ids, $short_duplicates, scalar @short_makers;
-cmp_ok($short_ids, '>=', $wanted_ids / 100, 'enough short IDs');
+cmp_ok($short_ids, '>=', $wanted_ids / 100, 'the run drew enough short IDs');
 cmp_ok(scalar @short_makers, '>', 1, 'several servers of the fleet made short IDs');
 is($short_duplicates, 0, 'no short ID came twice');
 is((run_command([ qw(grep -lE [0-9]{17}), map { @$_ } values %{ $files{idgen53} } ]))[0], '', 'no short ID has over 16 digits');

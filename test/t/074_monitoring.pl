@@ -11,8 +11,8 @@ use List::Util qw(uniq);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-command_ok([qw(promtool check rules docs/monitoring/alerts.yml)], 'the rules are valid');
-command_ok([qw(promtool test rules test/support/data/alerts_test.yml)], 'each fires for its own fault alone');
+command_ok([qw(promtool check rules docs/monitoring/alerts.yml)], 'the alert rules are valid');
+command_ok([qw(promtool test rules test/support/data/alerts_test.yml)], 'each alert fires for its own fault alone');
 
 my $rules = slurp_file('docs/monitoring/alerts.yml');
 my @alerts = sort $rules =~ /alert: (\w+)/g;
@@ -66,12 +66,12 @@ cmp_ok($metrics{idgen_consumer_lag_seconds}, '>', 29, "an unread row shows in it
 is("@metrics{qw(idgen_ready idgen_embedded idgen_ids_issued_total idgen_clock_lead_seconds)}",
 	'1 1 2 0', 'a pg_monitor role exports the state of a server');
 is(join(' ', map { $metrics{"idgen_registry_$_"} } qw(worker_ids worker_ids_held detects_failover copy_age_seconds)),
-	'32 0 1 +Inf', 'and of a registry that was set up as the manual says');
+	'32 0 1 +Inf', 'a pg_monitor role exports the state of a registry that was set up as the manual says');
 
 my %days = map { $_ => $metrics{"idgen_partition_headroom_seconds:$_"} / 86_400 } qw(with_policy without_policy with_gap);
-cmp_ok(abs($days{with_policy} - 20.5), '<', 0.6, 'the headroom of a table with a policy');
-cmp_ok(abs($days{without_policy} - 10.5), '<', 0.6, 'of one without');
-is($days{with_gap}, 0, 'and of one with no partition for today');
+cmp_ok(abs($days{with_policy} - 20.5), '<', 0.6, 'the headroom of a table with a policy is exported');
+cmp_ok(abs($days{without_policy} - 10.5), '<', 0.6, 'the headroom of a table without a policy is exported');
+is($days{with_gap}, 0, 'a table with no partition for today exports no headroom');
 
 is($metrics{idgen_check_errors}, 1, 'a narrow reference counts as an error of idgen_check');
 

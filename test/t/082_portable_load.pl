@@ -86,8 +86,8 @@ diag "$ids IDs from $session_count sessions, $repeats repeated; $faults faults; 
   map { "$errors{$_} with $_" } sort keys %errors
   if $ENV{PORTABLE_IDS};
 
-cmp_ok($ids, '>=', $wanted_ids, 'enough IDs');
-is($repeats, 0, 'none is repeated');
+cmp_ok($ids, '>=', $wanted_ids, 'the sessions drew as many IDs as were asked for');
+is($repeats, 0, 'no ID is repeated');
 is(scalar(grep { system('sort', '-Cu', $_) != 0 } @files), 0, "each session's IDs rise");
 is_deeply([ sort keys %errors ], [qw(57014 ID002)], 'calls were cancelled and refused, and failed in no other way');
 

@@ -116,8 +116,8 @@ for my $name (sort keys %installs)
 	$node->safe_psql('defaults', "ALTER DEFAULT PRIVILEGES GRANT ALL ON $_ TO web") for qw(FUNCTIONS TABLES SEQUENCES SCHEMAS);
 	$node->safe_psql($_, $install) for qw(plain defaults);
 
-	cmp_ok($node->safe_psql('plain', "SELECT count(*) FROM ($routines) r"), '>', 10, "$name: has routines to check");
-	is(faults($node, 'plain', $definers), '', "$name: breaks no rule");
+	cmp_ok($node->safe_psql('plain', "SELECT count(*) FROM ($routines) r"), '>', 10, "$name has routines to check");
+	is(faults($node, 'plain', $definers), '', "$name breaks no rule for rights");
 	is(rights_of_web($node, 'defaults'), rights_of_web($node, 'plain'), "$name: default privileges open nothing");
 }
 

@@ -39,9 +39,12 @@ sub renamed_schema
 				               pg_get_function_arguments(f.oid), pg_get_function_result(f.oid), 'BEGIN RAISE ''the impostor ran''; END');
 			END LOOP;
 		  END $$});
-	is($run->('SELECT idgen_internal.time_of(1) = new.idgen_timestamp(1)'), 't', 'a function in a schema of the old name never runs');
-	is($run->(q{SELECT datacenter FROM new.idgen_parts(new.idgen_backfill_id('2030-01-01', 1))}), 31, 'backfill works after a rename');
-	is($run->('SELECT cardinality(new.idgen_next_batch(3)), new.idgen_make(now(), 1, 1) > 0'), '3|t', 'so do batches');
+	is($run->('SELECT idgen_internal.time_of(1) = new.idgen_timestamp(1)'), 't',
+		"after a rename of idgen's schema, a function in a schema of the old name never runs");
+	is($run->(q{SELECT datacenter FROM new.idgen_parts(new.idgen_backfill_id('2030-01-01', 1))}), 31,
+		"backfill works after a rename of idgen's schema");
+	is($run->('SELECT cardinality(new.idgen_next_batch(3)), new.idgen_make(now(), 1, 1) > 0'), '3|t',
+		"batches work after a rename of idgen's schema");
 	$run->(
 		q{CREATE TABLE events (id bigint DEFAULT new.idgen_next()) PARTITION BY RANGE (id);
 		  SELECT new.idgen_set_partitioning('events', '1 day');
@@ -49,7 +52,8 @@ sub renamed_schema
 		  INSERT INTO events DEFAULT VALUES;
 		  CREATE TABLE orders (id serial PRIMARY KEY);
 		  SELECT statement FROM new.idgen_migration_plan('orders', 'id') \gexec});
-	return is($run->('INSERT INTO orders DEFAULT VALUES RETURNING id > 1e15'), 't', 'and upkeep, and a migration');
+	return is($run->('INSERT INTO orders DEFAULT VALUES RETURNING id > 1e15'), 't',
+		"maintenance and a migration work after a rename of idgen's schema");
 }
 
 sub closed_partitions
@@ -71,13 +75,13 @@ sub closed_partitions
 	for my $state (qw(new detached))
 	{
 		like($node->error_of("SET ROLE $_; TABLE private_2040_06_15"), qr/42501/, "a $state partition shows $_ nothing") for qw(web reader);
-		like($node->error_of("SET ROLE web; $_ private_2040_06_15"), qr/42501/, "and refuses $_") for 'DELETE FROM', 'TRUNCATE';
+		like($node->error_of("SET ROLE web; $_ private_2040_06_15"), qr/42501/, "a $state partition refuses $_") for 'DELETE FROM', 'TRUNCATE';
 		last if $state eq 'detached';
 		set_day($node, 2);
 		as_owner($node, q{CALL idgen_maintain('private', trust_clock => true)});
-		unlike(days_of($node, 'private'), qr/\b0\b/, 'the partition is detached');
+		unlike(days_of($node, 'private'), qr/\b0\b/, 'retention detaches the partition of a table with row security');
 	}
-	return is(as_owner($node, 'SELECT count(*) FROM private_2040_06_15'), 2, 'its owner still has its rows');
+	return is(as_owner($node, 'SELECT count(*) FROM private_2040_06_15'), 2, 'the owner can read the rows of a detached, closed partition');
 }
 
 sub code_of_tenants
@@ -93,14 +97,15 @@ sub code_of_tenants
 		CREATE TABLE narrow (id serial PRIMARY KEY);
 		CREATE INDEX ON narrow ((trap() AND id > 0));
 		CREATE DOMAIN public.record AS int CHECK (trap())});
-	like($node->error_of('SELECT max(id) FROM narrow'), qr/ran as a superuser/, 'a superuser\'s own query springs the trap');
+	like($node->error_of('SELECT max(id) FROM narrow'), qr/ran as a superuser/, "a superuser's own query runs a tenant's code as a superuser");
 
 	is($node->sql(q{SELECT count(*) FROM idgen_create_partitions('indexed', '1 day', '2041-01-01', '2041-01-03')}),
-		2, 'idgen_create_partitions does not');
-	is($node->error_of(q{SELECT idgen_migration_plan('narrow', 'id')}), '', 'nor idgen_migration_plan');
+		2, "idgen_create_partitions does not run a tenant's code as a superuser");
+	is($node->error_of(q{SELECT idgen_migration_plan('narrow', 'id')}), '', "idgen_migration_plan does not run a tenant's code as a superuser");
 	is($node->error_of(q{SELECT idgen_set_partitioning('indexed', '1 day'); SELECT idgen_maintenance_plan(); TABLE idgen_partitioning}),
-		'', 'nor a policy');
-	return is($node->error_of('SET search_path = public, pg_catalog; CALL idgen_maintain()'), '', 'nor upkeep, by a type named record');
+		'', "setting and reading a policy does not run a tenant's code as a superuser");
+	return is($node->error_of('SET search_path = public, pg_catalog; CALL idgen_maintain()'), '',
+		"maintenance does not run a tenant's type named record as a superuser");
 }
 
 sub records_of_tenants
@@ -119,8 +124,9 @@ sub records_of_tenants
 			qr/42501/,
 			"$view refuses another tenant's key");
 	}
-	is(as_role($node, 'web', 'UPDATE idgen_internal.own_runs SET last_run = NULL RETURNING 1'), '', 'an update finds no such row');
-	return is($node->sql($record), $before, 'and the record stands');
+	is(as_role($node, 'web', 'UPDATE idgen_internal.own_runs SET last_run = NULL RETURNING 1'), '',
+		"an update finds no record of another tenant's runs");
+	return is($node->sql($record), $before, 'another tenant cannot change the record of a run');
 }
 
 in_each_edition(
@@ -138,7 +144,7 @@ in_each_edition(
 		like($node->error_of("SET ROLE web; $_"), qr/42501/, "a plain role cannot: $_")
 		  for 'SELECT idgen_accept_clock()', 'SELECT idgen_read_status()', 'TABLE idgen_status';
 		$node->sql('GRANT EXECUTE ON FUNCTION idgen_accept_clock() TO web');
-		is(as_role($node, 'web', 'SELECT idgen_accept_clock()'), 'f', 'until it is granted');
+		is(as_role($node, 'web', 'SELECT idgen_accept_clock()'), 'f', 'a role that is granted idgen_accept_clock() can call it');
 
 		return if $edition eq 'C';
 		$node->sql('CREATE DATABASE taken OWNER owner');

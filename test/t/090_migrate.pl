@@ -51,10 +51,11 @@ sub same_as_the_plan
 		$db->$role("SET DateStyle = 'SQL, DMY'; SET search_path = '';\nCALL public.idgen_migrate('public.orders', 'id', batch_rows => 300)");
 		$node->sql('ALTER ROLE owner NOBYPASSRLS');
 		is_deeply($db->schema, $planned->schema, "a key that is $key gets the plan's schema");
-		is($db->rows(@tables) . $db->leftovers, $rows, 'with the same rows, no trigger fired and nothing left over');
+		is($db->rows(@tables) . $db->leftovers, $rows, "a key that is $key keeps its rows, with no trigger fired and nothing left over");
 		is($db->as_superuser('SET ROLE web; INSERT INTO orders (customer_id) VALUES (1) RETURNING id > 2^60, number, ticket; SELECT count(*) FROM orders'),
-			"t|900|401\n201", 'the application inserts IDs, and sees its own rows');
-		like($db->messages_of($migrate), qr/^\S+ NOTICE: +column public.orders.id already takes its values from idgen_next[(][)]$/, 'a second call does nothing');
+			"t|900|401\n201", 'after a migration the application inserts IDs, and sees its own rows');
+		like($db->messages_of($migrate), qr/^\S+ NOTICE: +column public.orders.id already takes its values from idgen_next[(][)]$/,
+			'a second idgen_migrate does nothing');
 	}
 	return;
 }
@@ -67,13 +68,15 @@ sub reports
 	like($db->messages_of(q{BEGIN; CALL idgen_migrate('orders', 'id', dry_run => true); COMMIT}),
 		qr/WARNING: +lastval.*copy table public.lines.*SET DEFAULT.*validate foreign key lines_order_id_fkey.*needs about \d+ kB of free disk/s,
 		'a dry run gives the warnings, the steps and the disk space');
-	is_deeply($db->schema, $before, 'and changes nothing');
+	is_deeply($db->schema, $before, 'a dry run of idgen_migrate changes nothing');
 
 	my $call = $db->start(q{CALL idgen_migrate('orders', 'id', batch_rows => 1, pause => '1 minute')});
 	wait_for_output($call, qr/copied \d+% of table/);
-	like($db->sql('SELECT * FROM idgen_migrations ORDER BY 2'), qr/^orders\|orders\|copying\|[1-9]\d?\norders\|lines\|copying\|0$/, 'the view shows the progress');
+	like($db->sql('SELECT * FROM idgen_migrations ORDER BY 2'), qr/^orders\|orders\|copying\|[1-9]\d?\norders\|lines\|copying\|0$/,
+		'idgen_migrations shows the progress');
 	$call->finish('INT');
-	return like($db->messages_of($migrate), qr/copied 100% of table public.orders.*built index.*now takes its values.*validated the foreign keys/s, 'and so do notices');
+	return like($db->messages_of($migrate), qr/copied 100% of table public.orders.*built index.*now takes its values.*validated the foreign keys/s,
+		'notices show the progress of a migration');
 }
 
 sub slips
@@ -94,9 +97,9 @@ sub slips
 		[ "RESET SESSION AUTHORIZATION; SET ROLE web; $migrate", qr/42501: must be owner/ ],
 		[ q{RESET SESSION AUTHORIZATION; SET ROLE web; CALL idgen_undo_migration('orders')}, qr/42501: must be owner/ ])
 	{
-		like($db->error_of($case->[0]), $case->[1], $case->[0]);
+		like($db->error_of($case->[0]), $case->[1], "$case->[0] is refused");
 	}
-	is_deeply($db->schema, $before, 'none of them changes anything');
+	is_deeply($db->schema, $before, 'refused calls of idgen_migrate change nothing');
 
 	$db->sql('CREATE TABLE heir () INHERITS (lines)');
 	$db->as_superuser('CREATE PUBLICATION everything FOR ALL TABLES');
@@ -120,11 +123,12 @@ sub other_transactions
 	my $late = $db->begin('SELECT 1', 'REPEATABLE READ');
 	$db->sql(q{DELETE FROM orders WHERE id <= 20; UPDATE orders SET note = 'later'; INSERT INTO orders DEFAULT VALUES});
 	$reader->quit;
-	is($call->finish, 0, 'the swap follows');
+	is($call->finish, 0, 'the swap follows once the long reader has ended');
 	is($late->query_safe(q{SELECT count(*), count(*) FILTER (WHERE note = 'later'), pg_typeof(min(id)) FROM orders}), '990|0|bigint',
-		'a snapshot from just before it, such as that of pg_dump, finds its rows in the new table');
+		'a snapshot from just before the swap, such as that of pg_dump, finds its rows in the new table');
 	$late->quit;
-	return is($db->sql(q{SELECT count(*) FROM orders WHERE note = 'later'; SELECT count(*) FROM lines}), "980\n980", 'and the last writes are there');
+	return is($db->sql(q{SELECT count(*) FROM orders WHERE note = 'later'; SELECT count(*) FROM lines}), "980\n980",
+		'the last writes before the swap are in the new table');
 }
 
 sub standby_snapshots
@@ -145,9 +149,9 @@ sub standby_snapshots
 
 	wait_for_output($call, qr/waiting: The standby|now takes its values/);
 	$node->wait_for_catchup($standby);
-	is($old->query_safe('SELECT count(*) FROM lines'), 1000, 'one that is older than the copy is waited for');
+	is($old->query_safe('SELECT count(*) FROM lines'), 1000, "a standby's transaction that is older than the copy is waited for");
 	$old->quit;
-	is($call->finish, 0, 'the swap follows');
+	is($call->finish, 0, "the swap follows once the standby's transaction has ended");
 
 	# Waiting for the standby leaves time for many such writes before the swap.
 	$db = new_database($node, 'CREATE TABLE orders (id serial PRIMARY KEY, position int UNIQUE DEFERRABLE); INSERT INTO orders VALUES (1, 1), (2, 2)');
@@ -155,7 +159,7 @@ sub standby_snapshots
 	$node->poll_query_until($db->name, 'SELECT position = 2 FROM orders WHERE id = 1');
 	is($db->error_of(q{CALL idgen_migrate('orders', 'id', retry_for => '1 minute')}), '',
 		'exchanges under a deferrable constraint do not postpone a swap that waits for a standby');
-	is(join('', grep { /ERROR/ } $traffic->stop), '', 'none of those exchanges fails');
+	is(join('', grep { /ERROR/ } $traffic->stop), '', 'no exchange under a deferrable constraint fails during a migration');
 	$standby->stop;
 	return $node->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
 }
@@ -181,7 +185,8 @@ sub changes_meanwhile
 		$planned->sql($change =~ s/DROP TRIGGER.*?;//r);
 		$planned->run_plan('orders');
 		$db->sql($migrate);
-		is_deeply([ $db->rows('orders') . $db->leftovers, $db->schema ], [ $planned->rows('orders'), $planned->schema ], "it resumes after $change");
+		is_deeply([ $db->rows('orders') . $db->leftovers, $db->schema ], [ $planned->rows('orders'), $planned->schema ],
+			"an interrupted migration resumes after $change");
 	}
 
 	my $db = new_database($node, $small);
@@ -194,9 +199,9 @@ sub changes_meanwhile
 	$db->sql('ALTER TABLE orders ADD extra int DEFAULT 5');
 	$old->quit;
 	$call->finish;
-	like($call->output, qr/ERROR: .* its tables were altered meanwhile/, 'it stops if a table is altered during the call');
+	like($call->output, qr/ERROR: .* its tables were altered meanwhile/, 'a migration stops if a table is altered during the call');
 	$db->sql(q{CALL idgen_undo_migration('lines')});
-	return is($db->leftovers, '', 'any of its tables serves to undo it');
+	return is($db->leftovers, '', 'a migration can be undone by naming any of its tables');
 }
 
 # Another trigger changes each new row before the mirror sees it, and a unique constraint is deferred.
@@ -217,13 +222,13 @@ sub nested_writes
 	is( $db->error_of(
 			q{INSERT INTO orders (position) VALUES (1), (2); DELETE FROM orders WHERE position = 2; INSERT INTO orders (position) VALUES (2);
 			  UPDATE orders SET position = 3 - position}),
-		'', 'the copy fails no commit');
+		'', 'the copy fails no commit under a deferred unique constraint');
 	$db->sql('DELETE FROM orders WHERE position IS NOT NULL');
 	$db->sql('INSERT INTO orders (note) VALUES (NULL), (NULL); DELETE FROM orders WHERE id = 5');
 	my $late = $db->begin('SELECT 1', 'REPEATABLE READ');
 	$reader->query_safe('COMMIT');
-	is($call->finish, 0, 'the swap follows');
-	is($late->query_safe('SELECT id, note FROM orders ORDER BY id'), "1|final\n6|final", 'a snapshot from before it sees no outdated row');
+	is($call->finish, 0, 'the swap follows nested and deferred writes');
+	is($late->query_safe('SELECT id, note FROM orders ORDER BY id'), "1|final\n6|final", 'a snapshot from before the swap sees no outdated row');
 	like($reader->query_safe('SELECT place()'), qr/^\d{18,}$/, '%TYPE widens in a session that has used it');
 	$_->quit for $late, $reader;
 	return;
@@ -240,12 +245,13 @@ sub stale_rows
 		INSERT INTO orders (net) VALUES (20); INSERT INTO lines VALUES (1);
 		CREATE OR REPLACE FUNCTION rate() RETURNS int IMMUTABLE RETURN 21});
 
-	like($db->error_of($migrate), qr/55000: .*\Q$_\E/s, "refused: $_")
+	like($db->error_of($migrate), qr/55000: .*\Q$_\E/s, "a migration is refused with: $_")
 	  for 'no longer agree with check constraint fair', 'no longer agree with generated column tax', 'known of table public.lines fails on the widened rows: function rate() does not exist';
 
 	$db = new_database($node, $small);
 	$db->as_superuser('SET session_replication_role = replica; INSERT INTO lines VALUES (-7)');
-	like($db->error_of($migrate), qr/55000: .*Key [(]-7[)] of table public.lines breaks foreign key/s, 'an orphan is refused beforehand');
+	like($db->error_of($migrate), qr/55000: .*Key [(]-7[)] of table public.lines breaks foreign key/s,
+		'an orphaned reference is refused before the copy');
 	$db->sql('DELETE FROM lines WHERE order_id = -7');
 
 	my $old = $db->begin('SELECT 1', 'REPEATABLE READ');
@@ -254,13 +260,15 @@ sub stale_rows
 	$db->as_superuser('SET session_replication_role = replica; INSERT INTO lines VALUES (-7)');
 	$old->quit;
 	$call->finish;
-	like($call->output, qr/-7.*HINT: +The migration has taken effect/s, 'an orphan that is written meanwhile is named after the swap');
+	like($call->output, qr/-7.*HINT: +The migration has taken effect/s,
+		'an orphaned reference that is written during the copy is named after the swap');
 	$db->sql("DELETE FROM lines WHERE order_id = -7; $migrate");
-	is($db->leftovers, '', 'without the orphan, the same call finishes');
+	is($db->leftovers, '', 'the same call finishes once the orphaned reference is deleted');
 
 	$db->sql('CREATE VIEW totals AS SELECT id, note, count(*) FROM orders JOIN lines ON order_id = id GROUP BY id');
 	like($db->error_of(q{CALL idgen_partition_table('orders', '1')}), qr/22023: step was read as 00:00:01/, 'a step with no unit is refused');
-	return is($db->sql(q{CALL idgen_partition_table('orders', '1 day'); SELECT count(*) FROM totals}), 1000, 'a view may group by the primary key');
+	return is($db->sql(q{CALL idgen_partition_table('orders', '1 day'); SELECT count(*) FROM totals}), 1000,
+		'a table can be partitioned although a view groups by its primary key');
 }
 
 sub closed_copies
@@ -273,8 +281,10 @@ sub closed_copies
 	my $log = $copy{orders} =~ s/copy/log/r;
 	my $as_web = 'RESET SESSION AUTHORIZATION; SET ROLE web;';
 
-	is($db->sql("$as_web UPDATE orders SET note = 'mine' RETURNING 1"), "1\n1\n1\n1", 'a role under row security writes the table');
-	like($db->error_of("$as_web $_"), qr/42501/, "and may not $_") for map({ "TABLE $_" } values %copy, $log), "TRUNCATE $copy{orders}";
+	is($db->sql("$as_web UPDATE orders SET note = 'mine' RETURNING 1"), "1\n1\n1\n1",
+		'a role under row security can write a table that is being migrated');
+	like($db->error_of("$as_web $_"), qr/42501/,
+		"a role that may write the table is refused $_") for map({ "TABLE $_" } values %copy, $log), "TRUNCATE $copy{orders}";
 	is($db->as_superuser("SET ROLE pg_read_all_data; SELECT count(*) FROM $copy{orders}"), 0, 'row security closes the copy to a role that reads all');
 	return;
 }

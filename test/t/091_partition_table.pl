@@ -29,13 +29,13 @@ sub carries_over
 		my $schema = $role eq 'sql' ? 'parts' : 'public';
 
 		$db->$role("SET IntervalStyle = sql_standard; CALL idgen_partition_table('orders', '1 day', partition_schema => '$schema')");
-		is($db->rows(@tables) . $db->leftovers, $rows, 'the rows are the same, no trigger has fired and nothing is left over');
+		is($db->rows(@tables) . $db->leftovers, $rows, 'after partitioning the rows are the same, no trigger has fired and nothing is left over');
 		is($db->sql("SELECT pg_relation_filenode('$schema.orders_old')"), $file, 'the old table is a partition, in its old file');
 
 		# A parent is not stored, and its indexes and foreign keys reach its partitions.
 		my %after = map { s/\bONLY //r => 1 } @{ $db->schema };
 		my @lost = grep { !$after{ s/\bONLY //r } } @$before;
-		is_deeply(\@lost, ['ALTER TABLE public.orders CLUSTER ON orders_key;'], 'every other line of the dump is still there');
+		is_deeply(\@lost, ['ALTER TABLE public.orders CLUSTER ON orders_key;'], 'partitioning keeps every line of the dump but CLUSTER');
 
 		set_day($node, $day += 2);
 		is( $db->as_superuser(
@@ -44,10 +44,11 @@ sub carries_over
 			"t|900|401\n201\n401|401\neach_row",
 			'new rows go to a new partition, under the same policies and triggers');
 		like($node->error_of('SET ROLE web; TABLE orders_old', $db->name), qr/42501/, 'the old partition is no way round row security') if $schema eq 'public';
-		like($db->error_of('INSERT INTO invoices VALUES (5000)'), qr/23503/, 'foreign keys to the table hold');
+		like($db->error_of('INSERT INTO invoices VALUES (5000)'), qr/23503/, 'foreign keys to a partitioned table hold');
 		is($db->as_superuser('UPDATE orders SET parent_id = NULL; TRUNCATE invoices; DELETE FROM customers WHERE id = 1; SELECT count(*) FROM "Sales".lines'),
-			400, 'and so do those from it, with their cascades');
-		is($db->sql(q{SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables}), 'lines orders', 'it is published by its name');
+			400, 'foreign keys from a partitioned table hold, with their cascades');
+		is($db->sql(q{SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables}), 'lines orders',
+			'a partitioned table is published by its own name');
 	}
 	return;
 }
@@ -69,11 +70,13 @@ sub clashing_keys
 	my $refusal = $db->error_of($partition);
 	my @renames = $refusal =~ /Run (ALTER TABLE .*)[.]$/mg;
 
-	like($refusal, qr/55000: .*A restore would lose foreign key plain_event_fkey3 /s, 'the call refuses');
-	is(scalar @renames, 10, 'and has each key renamed, but for the sound ones');
-	is($db->sql(join ';', @renames, "$partition; $keys") =~ s/.*\n//sr, 13, 'then it succeeds');
+	like($refusal, qr/55000: .*A restore would lose foreign key plain_event_fkey3 /s,
+		'partitioning is refused if a restore would lose a foreign key');
+	is(scalar @renames, 10, 'the refusal has a rename for each clashing foreign key, and for no sound one');
+	is($db->sql(join ';', @renames, "$partition; $keys") =~ s/.*\n//sr, 13, 'partitioning succeeds once the clashing foreign keys are renamed');
 	my ($dump) = run_command([ 'pg_dump', $node->connstr($db->name) ]);
-	return is($node->sql("CREATE DATABASE restored TEMPLATE template0;\n\\c restored\n$dump\n$keys") =~ s/.*\n//sr, 13, 'and so does a restore');
+	return is($node->sql("CREATE DATABASE restored TEMPLATE template0;\n\\c restored\n$dump\n$keys") =~ s/.*\n//sr, 13,
+		'a restore keeps every renamed foreign key');
 }
 
 sub order_of_actions
@@ -84,15 +87,17 @@ sub order_of_actions
 		INSERT INTO notes SELECT id, id, id FROM events});
 
 	$db->sql($partition);
-	is($db->error_of('DELETE FROM events WHERE id = 1'), '', 'a cascade still comes before the check that it satisfies');
+	is($db->error_of('DELETE FROM events WHERE id = 1'), '', 'after partitioning, a cascade comes before the check that it satisfies');
 	set_day($node, $day += 7);
 	$db->sql(q{INSERT INTO events DEFAULT VALUES; CALL idgen_maintain('events', trust_clock => true)});
-	is($db->error_of('DELETE FROM events WHERE id = 2'), '', 'also after a repair');
+	is($db->error_of('DELETE FROM events WHERE id = 2'), '', 'after a repair, a cascade comes before the check that it satisfies');
 	$db->sql(q{CALL idgen_partition_table('notes', '1 day')});
-	is($db->error_of('DELETE FROM events WHERE id = 3'), '', 'and once the referring table is partitioned');
+	is($db->error_of('DELETE FROM events WHERE id = 3'), '',
+		'once the referring table is partitioned, a cascade comes before the check that it satisfies');
 	set_day($node, $day += 7);
 	$db->sql(q{INSERT INTO events DEFAULT VALUES; CALL idgen_maintain('events', trust_clock => true)});
-	return is($db->error_of('DELETE FROM events WHERE id = 4'), '', 'and after a repair beside that');
+	return is($db->error_of('DELETE FROM events WHERE id = 4'), '',
+		'after a repair beside a partitioned referring table, a cascade comes before its check');
 }
 
 sub triggers_on_the_key
@@ -104,11 +109,12 @@ sub triggers_on_the_key
 	for my $body ('NEW.id := idgen_next()', 'IF NEW.id IS NULL THEN new."id" = 1; END IF', "-- Fill it.\nSELECT idgen_next() INTO NEW.ID",
 		q{SELECT 'x', 1 INTO NEW.note, NEW.id}, 'IF true THEN NEW.id = CASE NEW.id WHEN 0 THEN 1 END; END IF')
 	{
-		like($db->error_of(sprintf($trigger, $body) . $partition), qr/55000: .*Trigger fill of table public.events sets column id/s, 'one that sets it is refused');
+		like($db->error_of(sprintf($trigger, $body) . $partition), qr/55000: .*Trigger fill of table public.events sets column id/s,
+			'partitioning refuses a trigger that sets the key');
 	}
 	my $harmless = "-- ; NEW.id := 1;\n/* ;\nNEW.id := 2; */ IF NEW.id = 0 THEN NEW.id_text := CASE WHEN false THEN true ELSE NEW.id = 3 END; END IF;"
 	  . q{IF TG_OP = 'UPDATE' THEN NEW.id := OLD.id; END IF; INSERT INTO log VALUES (1, NEW.id)};
-	return is($db->error_of(sprintf($trigger, $harmless) . $partition), '', 'one that reads it is not');
+	return is($db->error_of(sprintf($trigger, $harmless) . $partition), '', 'partitioning accepts a trigger that only reads the key');
 }
 
 sub stored_queries
@@ -127,9 +133,9 @@ sub stored_queries
 		     SELECT ''You can update only events that are new''; DELETE FROM events_log WHERE ctid = ''(0,1)'' -- FROM ONLY events'});
 	my @named = $db->error_of($partition) =~ /The query in .*public[.](\w+).* would/g;
 
-	is("@{[ sort @named ]}", 'counted events_log own placed purge touch', 'those whose results would change are refused');
+	is("@{[ sort @named ]}", 'counted events_log own placed purge touch', 'partitioning refuses just the stored queries whose results would change');
 	return like($db->messages_of("DROP VIEW own, placed; DROP POLICY blocked ON events_log; DROP FUNCTION counted, purge, touch; $partition"),
-		qr/WARNING: .*must not use ONLY.*is partitioned, and/s, 'and applications are warned');
+		qr/WARNING: .*must not use ONLY.*is partitioned, and/s, 'partitioning warns that applications must not use ONLY');
 }
 
 sub reports_and_retention
@@ -138,15 +144,15 @@ sub reports_and_retention
 	my $before = $db->schema;
 
 	like($db->messages_of(q{CALL idgen_partition_table('events', '1 day', dry_run => true)}),
-		qr/read table public.events once.*with public.events_old as the first.*disk space/s, 'a dry run gives the steps');
-	is_deeply($db->schema, $before, 'and changes nothing');
+		qr/read table public.events once.*with public.events_old as the first.*disk space/s, 'a dry run of idgen_partition_table gives the steps');
+	is_deeply($db->schema, $before, 'a dry run of idgen_partition_table changes nothing');
 	my $log_start = $node->log_size;
 	$db->as_superuser('ALTER DATABASE ' . $db->name . ' SET log_min_messages = debug1');
 	like($db->messages_of($partition), qr/rows until \S+ 00:00:00\+00 are in partition public.events_old; .* how to remove it from/, 'the user is told of the old partition');
 	is($node->count_in_log(qr/partition constraint for table "idgen_old_\d+" is implied/, $log_start), 1, 'the swap reads no row');
 	$before = $db->schema;
-	like($db->messages_of($partition), qr/partitioned already.*created 0 partitions/s, 'a second call finds nothing to do');
-	is_deeply($db->schema, $before, 'and changes nothing');
+	like($db->messages_of($partition), qr/partitioned already.*created 0 partitions/s, 'a second idgen_partition_table finds nothing to do');
+	is_deeply($db->schema, $before, 'a second idgen_partition_table changes nothing');
 
 	my $zoned = new_database($node, $small);
 	is($zoned->sql(qq{CALL idgen_partition_table('events', '1 day', time_zone => 'Asia/Tokyo'); $partition; SELECT time_zone FROM idgen_partitioning}),
@@ -158,9 +164,10 @@ sub reports_and_retention
 		$db->sql('CALL idgen_maintain()');
 	}
 	is($db->sql('SELECT count(*) FROM events'), 100, 'the old partition is kept when it expires');
-	like($db->sql('SELECT kept FROM idgen_partitioning'), qr/events_old is kept.*all of its IDs have expired/, 'and reported');
+	like($db->sql('SELECT kept FROM idgen_partitioning'), qr/events_old is kept.*all of its IDs have expired/,
+		'the expired old partition is reported as kept');
 	is($db->sql("SELECT unnest(remedies) FROM idgen_partitioning \\gexec\nSELECT count(*) FROM events; SELECT count(*) FROM events_old") =~ s/.*\n(?=.*\n)//r,
-		"0\n100", 'with the statement that takes it out');
+		"0\n100", 'the remedy takes the old partition out, with its rows');
 
 	set_day($node, $day += 30);
 	return is($db->error_of('INSERT INTO events DEFAULT VALUES'), '', 'inserts go on without maintenance');
@@ -194,9 +201,9 @@ sub refusals
 		[ q{'counted', '1 day'}, qr/is not a table/ ],
 		[ q{'unindexed', '1 day', key_column => 'id'}, qr/55000: .* is an ID of the future/s ])
 	{
-		like($db->error_of("CALL idgen_partition_table($case->[0])"), $case->[1], "($case->[0]) is refused");
+		like($db->error_of("CALL idgen_partition_table($case->[0])"), $case->[1], "idgen_partition_table($case->[0]) is refused");
 	}
-	return is_deeply($db->schema, $before, 'none of them changes anything');
+	return is_deeply($db->schema, $before, 'refused calls of idgen_partition_table change nothing');
 }
 
 sub late_swap
@@ -204,13 +211,13 @@ sub late_swap
 	my $db = new_database($node, "$small CREATE TABLE notes (event_id bigint REFERENCES events)");
 	my $reader = $db->begin('SELECT FROM notes');
 	like($db->error_of(q{CALL idgen_partition_table('events', '1 day', retry_for => '0')}), qr/55P03: .*Table public.notes is in use/s, 'a reader delays the swap');
-	is($db->sql('SELECT key_table, stage FROM idgen_migrations'), 'events|partitioning', 'which the view shows');
+	is($db->sql('SELECT key_table, stage FROM idgen_migrations'), 'events|partitioning', 'idgen_migrations shows a delayed partitioning');
 	set_day($node, $day += 2);
 	is($db->error_of('INSERT INTO events DEFAULT VALUES'), '', 'when the bound has passed, the check refuses no insert');
 	$reader->quit;
 	$db->sql($partition);
 	return is($db->sql('SELECT count(*) FROM events WHERE id = (SELECT max(id) FROM events_old); SELECT count(*) FROM events_old'), "1\n101",
-		'and the next call takes a later bound');
+		'the call after a delayed partitioning takes a later bound');
 }
 
 sub beside_dump

@@ -94,8 +94,8 @@ sub at_every_step
 		  if $undone->leftovers || $undone->rows('orders') ne $db->rows('orders') || !$is_swapped && "@{ $undone->schema }" ne "@$before";
 	}
 	cmp_ok($steps, '>=', 3, "$fault: $call was stopped $steps times");
-	is("@wrong" . $db->leftovers, '', 'the tables were whole each time');
-	return is_deeply($db->schema, $undisturbed, 'and it ends as if undisturbed');
+	is("@wrong" . $db->leftovers, '', "$fault: the tables are whole after each stop of $call");
+	return is_deeply($db->schema, $undisturbed, "$fault: $call ends as if undisturbed");
 }
 
 in_each_edition(

@@ -43,11 +43,13 @@ sub refusals
 		my ($setup, $subject, $cause) = @$case;
 		my $db = new_database($node, $orders . $setup);
 
-		like($db->error_of($_), qr/55000: .*\Q$subject\E[^\n]* fails on an ID: [^\n]*$cause/s, "$subject: $cause") for $plan, $migrate;
+		like($db->error_of($_), qr/55000: .*\Q$subject\E[^\n]* fails on an ID: [^\n]*$cause/s,
+			"a migration is refused, since $subject fails on an ID with: $cause") for $plan, $migrate;
 	}
 
 	my $db = new_database($node, $orders . $broken[2][0]);
-	like($db->messages_of($migrate =~ s/[)]/, force => true)/r), qr/WARNING: +Trigger on_insert .* fails.*now takes its values/s, 'force makes it a warning');
+	like($db->messages_of($migrate =~ s/[)]/, force => true)/r), qr/WARNING: +Trigger on_insert .* fails.*now takes its values/s,
+		'force turns a failing trigger into a warning');
 
 	for my $key (q{coalesce(NEW.id, nextval('orders_id_seq'))}, 'idgen_next()')
 	{
@@ -57,7 +59,8 @@ sub refusals
 
 	$db = new_database($node, "$orders CREATE TABLE lines (id int REFERENCES orders); INSERT INTO lines VALUES (1);" . trigger(
 		q{DECLARE r public.lines%ROWTYPE; BEGIN IF NEW.id > 100 THEN RAISE check_violation; END IF; END}));
-	like($db->messages_of($migrate), qr/could not be tried.*now takes its values/s, 'one that reads a narrow table by its schema proves nothing');
+	like($db->messages_of($migrate), qr/could not be tried.*now takes its values/s,
+		'a trigger that reads a narrow table by its schema is reported as not tried');
 
 	$db = new_database($node, "$orders CREATE TABLE audit (id bigint, who name);" . trigger(
 		q{INSERT INTO audit VALUES (NEW.id, current_user); IF current_user <> 'owner' THEN PERFORM NEW.id::int; END IF}));
@@ -71,7 +74,7 @@ sub warnings
 	my $warnings = q{SELECT unnest(warnings) FROM idgen_migration_plan('%s', 'id')};
 
 	like($db->error_of(sprintf $warnings, 'orders'), qr/55000: .*public[.]exports[.]order_id/s, 'a floating-point column that is named after the table stops the plan');
-	unlike($db->sql(sprintf $warnings, $_), qr/function/i, "idgen's own functions get none for a table named $_") for qw(label plan);
+	unlike($db->sql(sprintf $warnings, $_), qr/function/i, "idgen's own functions get no warning for a table named $_") for qw(label plan);
 	return;
 }
 
@@ -85,13 +88,13 @@ sub beside_dump
 	my $dump = $db->begin(q{SET LOCAL application_name = pg_dump; SELECT 1}, 'REPEATABLE READ');
 
 	like($db->error_of("$plan \\gexec"), qr/55006: /, 'a plan does not run beside a dump');
-	is($dump->query_safe('SELECT count(*) FROM order_lines; COMMIT'), 1, 'which gets its rows');
+	is($dump->query_safe('SELECT count(*) FROM order_lines; COMMIT'), 1, 'a dump gets its rows beside a plan that was refused');
 
 	my $session = $node->background_psql($db->name, on_error_stop => 0);
 	$session->query_safe(join ' ', @statements);
 	$dump->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL application_name = pg_dump; SELECT 1');
 	$session->query($commit);
-	is($dump->query_safe('SELECT count(*) FROM order_lines; COMMIT'), 1, 'so does a dump that starts just before the commit');
+	is($dump->query_safe('SELECT count(*) FROM order_lines; COMMIT'), 1, 'a dump that starts just before a plan commits gets its rows');
 	$_->quit for $session, $dump;
 	return;
 }

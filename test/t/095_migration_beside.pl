@@ -54,7 +54,7 @@ sub serializable_writers
 	is($db->sql(q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())}),
 		1, 'a SERIALIZABLE writer takes its turn to mirror');
 	is($db->error_of('BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO orders (n) VALUES (2); COMMIT'),
-		'', 'a second SERIALIZABLE writer does not wait for that turn for good');
+		'', 'a second SERIALIZABLE writer does not wait for good for its turn to mirror');
 	$first->quit;
 	return;
 }
@@ -65,7 +65,8 @@ sub new_owner
 
 	leave_ready($db);
 	$db->as_superuser('ALTER TABLE orders OWNER TO heir');
-	like($db->error_of("RESET SESSION AUTHORIZATION; SET ROLE heir; $_"), qr/55000: .*whose copy belongs to role owner/s, "a new owner is told why not: $_")
+	like($db->error_of("RESET SESSION AUTHORIZATION; SET ROLE heir; $_"), qr/55000: .*whose copy belongs to role owner/s,
+		"a new owner is told that the copy belongs to the old one, by $_")
 	  for $migrate, q{CALL idgen_undo_migration('orders')};
 	$db->as_superuser(q{CALL idgen_undo_migration('orders')});
 	return is($db->leftovers, '', 'a member of both owners undoes the migration');
@@ -88,11 +89,11 @@ sub interrupted_rebuild
 	like($db->error_of("SET test.fail = on; $migrate"), qr/53100/, 'a rebuild of a materialized view is interrupted');
 	my $old_table = $db->sql(q{SELECT relname FROM pg_class WHERE relname ~ '^idgen_old_' AND relkind = 'r'});
 
-	like($db->error_of("INSERT INTO $old_table VALUES (-1)"), qr/40001: /, 'the old table takes no row');
+	like($db->error_of("INSERT INTO $old_table VALUES (-1)"), qr/40001: /, 'the old table of an interrupted rebuild takes no row');
 	$db->sql('INSERT INTO orders DEFAULT VALUES');
 	like(wait_for('the refresh to fail', sub { $db->error_of('REFRESH MATERIALIZED VIEW moved') }),
 		qr/55000: materialized view public.moved cannot be refreshed until/, 'a refresh from the old table fails');
-	is($db->sql('ANALYZE; SELECT count(*) FROM moved'), 100, 'the view can still be read, and the database analyzed');
+	is($db->sql('ANALYZE; SELECT count(*) FROM moved'), 100, 'after an interrupted rebuild the view can be read, and the database analyzed');
 
 	$db->sql(
 		"DROP MATERIALIZED VIEW edited; CREATE MATERIALIZED VIEW edited AS SELECT id FROM orders WHERE n = 1;
@@ -113,7 +114,7 @@ sub plan_beside_views
 	$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event IN ('relation', 'PgSleep'))});
 	is($reader->query_safe('SELECT count(*) FROM recent; COMMIT'), 100, 'a transaction that holds a view gets its table beside a plan');
 	$reader->quit;
-	return is($call->finish, 0, 'the plan runs after that transaction');
+	return is($call->finish, 0, 'a plan runs after the transaction that held a view');
 }
 
 sub imported_snapshot
@@ -130,7 +131,7 @@ sub imported_snapshot
 	wait_for('the swap, or a wait for the importer', sub { $call->output =~ /Process $pid has|now takes its values/ });
 	is($importer->query_safe('SELECT count(*) FROM orders'), 100, 'a snapshot that was imported during the wait finds its rows');
 	$importer->quit;
-	return is($call->finish, 0, 'the swap follows the importer');
+	return is($call->finish, 0, 'the swap follows the transaction that imported a snapshot');
 }
 
 sub odd_sessions
@@ -161,7 +162,8 @@ sub refusals
 		q{CREATE TABLE divisor AS SELECT 1 AS n; CREATE MATERIALIZED VIEW lower_view AS SELECT id FROM orders;
 		  CREATE MATERIALIZED VIEW upper_view AS SELECT id / n FROM lower_view, divisor; UPDATE divisor SET n = 0});
 	like($db->error_of($migrate), qr/55000: .*upper_view cannot be refreshed/s, 'a materialized view above another is tried beforehand');
-	return is($db->error_of("UPDATE divisor SET n = 1; $migrate"), '', 'the owner migrates beside that partition key and those views');
+	return is($db->error_of("UPDATE divisor SET n = 1; $migrate"), '',
+		'the owner can migrate beside a partition key that calls its code, and stacked materialized views');
 }
 
 in_each_edition(

@@ -19,7 +19,7 @@ sub notes
 sub refuses
 {
 	my ($arguments, $error, $name) = @_;
-	return like($node->error_of("SELECT * FROM idgen_poll($arguments)"), $error, "refused: $name");
+	return like($node->error_of("SELECT * FROM idgen_poll($arguments)"), $error, "a poll refuses $name");
 }
 
 sub arguments
@@ -30,18 +30,18 @@ sub arguments
 		  INSERT INTO plain VALUES (7, 'serial');
 		  UPDATE plain SET note = note WHERE note = 'a'});
 
-	is(notes('NULL::plain, after => 0'), 'serial a b c', 'rows come in order');
+	is(notes('NULL::plain, after => 0'), 'serial a b c', 'a poll returns rows in order');
 	refuses('NULL::plain, NULL', qr/22004: the position must not be null/, 'a null position, which max() gives for no rows');
-	is(notes("NULL::plain, after => $ids[0], max_rows => 1"), 'b', 'a position and a limit');
-	is(notes("NULL::plain, after => '$ids[2]'"), '', 'nothing after the last row');
-	is(notes('NULL::plain, after => idgen_now()'), '', 'or after the present');
+	is(notes("NULL::plain, after => $ids[0], max_rows => 1"), 'b', 'a poll starts after its position, and stops at its limit');
+	is(notes("NULL::plain, after => '$ids[2]'"), '', 'a poll returns nothing after the last row');
+	is(notes('NULL::plain, after => idgen_now()'), '', 'a poll returns nothing after the present');
 	refuses("NULL::plain, 0, $_", qr/22023: max_rows must be at least 1/, "a limit of $_") for qw(0 -1 NULL);
 	refuses(q{NULL::plain, idgen_bound(now() + '1 hour')}, qr/55000: .* ahead of the new IDs/, 'a position in the future');
 	refuses("'plain'::$_, 0", qr/42809: .*not a table.*NULL::outbox/s, "the table's name as $_") for qw(text regclass);
 
 	for my $level ('REPEATABLE READ', 'SERIALIZABLE')
 	{
-		like($node->error_of("BEGIN ISOLATION LEVEL $level; $_"), qr/25000: cannot poll at this isolation level/, "$level: $_")
+		like($node->error_of("BEGIN ISOLATION LEVEL $level; $_"), qr/25000: cannot poll at this isolation level/, "$level refuses $_")
 		  for 'SELECT * FROM idgen_poll(NULL::plain, 0)', 'CALL idgen_horizon(NULL)';
 	}
 	like($node->error_of('SELECT * FROM plain WHERE id < idgen_horizon(NULL)'), qr/ERROR: +42/, 'the horizon cannot be put in a query');
@@ -62,7 +62,7 @@ sub columns
 		  INSERT INTO lines VALUES (1, 'x'), (1, 'x'), (2, 'y');
 		  CREATE VIEW seen AS SELECT * FROM plain});
 
-	is(notes('NULL::"Odd schema"."a%s""b", 0'), 'added', 'odd names, a domain, and dropped and added columns');
+	is(notes('NULL::"Odd schema"."a%s""b", 0'), 'added', 'a poll works with odd names, a domain, and dropped and added columns');
 	refuses('NULL::numbered, 0', qr/22023: .*No bigint column has the default/s, 'a serial key');
 	refuses("NULL::numbered, 0, key_column => '$_'", qr/22023: .*no bigint column "$_"/s, "the column $_") for qw(id other part absent);
 	refuses('NULL::twice, 0', qr/22023: .*Several columns/s, 'two columns of IDs');
@@ -70,7 +70,8 @@ sub columns
 	is(notes(q{NULL::lines, 0, 1, key_column => 'order_id'}), 'x x', 'rows that share an ID come together');
 	refuses('NULL::seen, 0', qr/42809: /, 'a view');
 	is(notes('NULL::pg_temp.plain, 0', q{CREATE TEMP TABLE plain (LIKE plain INCLUDING DEFAULTS); INSERT INTO plain (note) VALUES ('temporary');
-	                                     SET search_path = public, pg_temp}), 'temporary', 'a temporary table that the search path hides');
+	                                     SET search_path = public, pg_temp}), 'temporary',
+	'a poll reads a temporary table that the search path hides');
 
 	my $count = 'SELECT count(*) FROM idgen_poll(NULL::twice, 0)';
 	like($node->error_of("ALTER TABLE twice DROP other; $count; ALTER TABLE twice RENAME id TO renamed; $count; ALTER TABLE twice ALTER renamed SET DEFAULT 1; $count"),
@@ -89,7 +90,7 @@ sub partitions
 		  CREATE TABLE future PARTITION OF events FOR VALUES FROM (9000000000000000000) TO (MAXVALUE);
 		  INSERT INTO events VALUES (DEFAULT, 'present'), (150, 'recent'), (50, 'old')});
 
-	is(notes('NULL::events, 0'), 'old recent present', 'a partitioned table');
+	is(notes('NULL::events, 0'), 'old recent present', 'a poll reads a partitioned table in order');
 	is( $node->sql(
 			q{BEGIN; SELECT FROM idgen_poll(NULL::events, 100);
 			  SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_locks JOIN pg_class c ON c.oid = relation
@@ -111,7 +112,8 @@ sub replaced_table
 	$node->sql(q{CALL idgen_migrate('owners', 'id')});
 	is($session->query_safe('EXECUTE next'), 'row', 'a prepared poll survives the widening of its table');
 	$node->sql(q{CALL idgen_partition_table('swapped', '1 day')});
-	like($session->query_safe('EXPLAIN VERBOSE EXECUTE next'), qr/NULL::swapped,/, 'and follows the table, not its first partition');
+	like($session->query_safe('EXPLAIN VERBOSE EXECUTE next'), qr/NULL::swapped,/,
+		'a prepared poll follows a table that is partitioned, not its first partition');
 	return $session->quit;
 }
 
@@ -131,10 +133,10 @@ sub other_servers
 	$session->query_safe('SELECT FROM idgen_poll(NULL::events, 0)');
 	$node->sql("CREATE SUBSCRIPTION copy CONNECTION '$source' PUBLICATION everything WITH (enabled = off, create_slot = off)");
 	$session->query('SELECT FROM idgen_poll(NULL::events, 0)');
-	like($session->{stderr}, qr/A subscription writes to public.events/, 'refused: a table that has just been subscribed');
+	like($session->{stderr}, qr/A subscription writes to public.events/, 'a poll refuses a table that has just been subscribed');
 	$session->quit;
-	refuses('NULL::recent, 0', qr/0A000: .*A subscription/s, 'its partition');
-	return is(notes('NULL::plain, 7'), 'a b c', 'other tables can still be polled');
+	refuses('NULL::recent, 0', qr/0A000: .*A subscription/s, 'a partition of a subscribed table');
+	return is(notes('NULL::plain, 7'), 'a b c', 'tables that no subscription writes to can still be polled');
 }
 
 sub roles
@@ -147,10 +149,10 @@ sub roles
 		  CREATE POLICY shown ON plain USING (is_shown(note));
 		  GRANT SELECT ON plain, hidden TO reader});
 
-	is(notes('NULL::plain, 7, 2', 'SET ROLE reader; BEGIN READ ONLY'), 'a c', 'a role with only SELECT, under row security, read-only');
-	like($node->sql('SET ROLE reader; BEGIN READ ONLY; CALL idgen_horizon(NULL)'), qr/^\d{18,}$/, 'it gets the horizon too');
+	is(notes('NULL::plain, 7, 2', 'SET ROLE reader; BEGIN READ ONLY'), 'a c', 'a role with only SELECT can poll, under row security and read-only');
+	like($node->sql('SET ROLE reader; BEGIN READ ONLY; CALL idgen_horizon(NULL)'), qr/^\d{18,}$/, 'a role with only SELECT gets the horizon');
 	like($node->error_of(q{SET ROLE reader; SELECT * FROM idgen_poll(NULL::lines, 0, 1, 'order_id')}),
-		qr/42501: permission denied for table lines/, 'but no table that it cannot read');
+		qr/42501: permission denied for table lines/, 'a role cannot poll a table that it cannot read');
 	return;
 }
 
@@ -164,11 +166,11 @@ sub pooled
 	my $poll = sub {
 		$node->sql(q{SELECT string_agg(note, ' ') FROM idgen_poll(NULL::plain, 7)}, connstr => "host=$directory port=6432 user=reader dbname=postgres");
 	};
-	is($poll->(), 'a c', 'through PgBouncer');
+	is($poll->(), 'a c', 'a poll works through PgBouncer');
 	$node->sql(q{BEGIN; INSERT INTO plain (note) VALUES ('d'); PREPARE TRANSACTION 'p'; INSERT INTO plain (note) VALUES ('e')});
-	is($poll->(), 'a c', 'a poll stops short');
+	is($poll->(), 'a c', 'a poll through PgBouncer stops short of a prepared transaction');
 	$node->sql(q{COMMIT PREPARED 'p'});
-	is($poll->(), 'a c d e', 'and goes on');
+	is($poll->(), 'a c d e', 'a poll through PgBouncer goes on once the prepared transaction commits');
 	return $pgbouncer->finish('TERM');
 }
 
@@ -183,18 +185,18 @@ sub manual
 
 	$node->sql($outbox . $rollup . sprintf $send, 'a');
 	my ($position, @first) = @{ $next->(0) };
-	is("@first " . $totals->(), 'a a1', "the manual's outbox and rollup");
+	is("@first " . $totals->(), 'a a1', "the manual's outbox and rollup get the first row");
 
 	my $pid = $writer->query_safe(sprintf "BEGIN; $send; SELECT pg_backend_pid()", 'b');
 	$node->sql(sprintf $send, 'a');
-	is("@{ $next->($position) }" . $totals->(), 'a1', 'both wait for a slow writer, and repeat nothing');
-	like($node->sql($holders), qr/^$pid[|].*idle in transaction/, 'which the manual finds');
+	is("@{ $next->($position) }" . $totals->(), 'a1', "the manual's outbox and rollup wait for a slow writer, and repeat nothing");
+	like($node->sql($holders), qr/^$pid[|].*idle in transaction/, "the manual's query finds the slow writer");
 	$writer->query_safe('COMMIT');
 	$writer->quit;
 
-	like("@{ $next->($position) }", qr/^\d+ b \d+ a$/, 'the outbox gets the late row');
+	like("@{ $next->($position) }", qr/^\d+ b \d+ a$/, "the manual's outbox gets the late row");
 	$node->sql("BEGIN; $run ROLLBACK");
-	return is($totals->(), 'a2 b1', 'and so does the rollup, after a run that failed');
+	return is($totals->(), 'a2 b1', "the manual's rollup gets the late row, after a run that failed");
 }
 
 in_each_edition(

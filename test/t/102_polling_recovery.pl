@@ -34,7 +34,7 @@ sub horizon_does_not_fall
 	my $before = $horizon;
 
 	$horizon = $node->sql('CALL idgen_horizon(NULL)');
-	return cmp_ok($horizon, '>=', $before, "$name: the horizon does not fall");
+	return cmp_ok($horizon, '>=', $before, "the horizon does not fall $name");
 }
 
 # "disrupt" returns the server that goes on.
@@ -47,14 +47,14 @@ sub prepared_survives
 	is(poll($node), '', "before $name, a prepared transaction holds the poll back");
 	$node = $disrupt->();
 	insert($node, 'after');
-	is(poll($node) . poll($node), '', 'and after it');
-	is($node->sql('SELECT gid FROM idgen_horizon_holders()'), 'p', 'it is still listed');
+	is(poll($node) . poll($node), '', "after $name, a prepared transaction holds the poll back");
+	is($node->sql('SELECT gid FROM idgen_horizon_holders()'), 'p', "after $name, the prepared transaction is listed as a holder");
 
 	my (undef, $result, $error) = $node->psql('postgres', 'CALL idgen_horizon(NULL)');
-	ok($error ? $node->name =~ /^portable/ && $error =~ /could not find the horizon/ : $result >= $horizon, 'no lower horizon is given');
+	ok($error ? $node->name =~ /^portable/ && $error =~ /could not find the horizon/ : $result >= $horizon, "after $name, no lower horizon is given");
 	$node->sql(q{COMMIT PREPARED 'p'});
-	is(poll($node), 'prepared before after', 'every row comes once it commits');
-	horizon_does_not_fall($node, $name);
+	is(poll($node), 'prepared before after', "after $name, every row comes once the prepared transaction commits");
+	horizon_does_not_fall($node, "after $name");
 	return $node;
 }
 
@@ -70,9 +70,9 @@ sub position_survives
 	$node = $disrupt->(($node->sql('SELECT extract(epoch FROM idgen_timestamp(max(id))) FROM outbox') - Time::HiRes::time()) - 2);
 
 	is(wait_for('the unread row', sub { poll($node) }), 'unread', "after $name, a poll needs no new row to go on");
-	cmp_ok(insert($node, 'new'), '>', $horizon, 'a new ID is above the saved horizon');
-	is(poll($node), 'new', 'and above the saved position');
-	horizon_does_not_fall($node, $name);
+	cmp_ok(insert($node, 'new'), '>', $horizon, "after $name, a new ID is above the saved horizon");
+	is(poll($node), 'new', "after $name, a new ID is above the saved position");
+	horizon_does_not_fall($node, "after $name");
 	return $node;
 }
 
@@ -89,8 +89,8 @@ sub counter_being_set
 	$writer->query_safe($lock);
 	horizon_does_not_fall($node, 'while the counter is being set');
 	$writer->quit;
-	cmp_ok(insert($node, 'first'), '>', $horizon, 'and the first ID is above it');
-	is(poll($node), 'first', 'and is read');
+	cmp_ok(insert($node, 'first'), '>', $horizon, 'the first ID is above a horizon that was read while the counter was being set');
+	is(poll($node), 'first', 'a poll reads the first row after the counter was set');
 	return;
 }
 
@@ -134,7 +134,8 @@ sub accepted_clock
 	$writer->query_safe('SELECT idgen_next()') if $node->name eq 'c';
 	$node->set_clock(60);
 	my (undef, undef, $warning) = $node->psql('postgres', 'SELECT idgen_accept_clock()');
-	like($node->error_of("SELECT * FROM idgen_poll(NULL::outbox, $position)"), qr/55000: .*ahead of the new IDs/, 'its position is refused');
+	like($node->error_of("SELECT * FROM idgen_poll(NULL::outbox, $position)"), qr/55000: .*ahead of the new IDs/,
+		'a position from a clock that was ahead is refused once the right clock is accepted');
 
 	($position) = $warning =~ /back to position (\d+)/ or die "no position in \"$warning\"";
 	$writer->query_safe(q{INSERT INTO outbox (note) VALUES ('late')});
@@ -142,7 +143,7 @@ sub accepted_clock
 	is(poll($node), '', 'an open transaction holds the poll back at its lower ID');
 	$writer->query_safe('COMMIT');
 	is(poll($node), 'late new', 'the position from the warning misses no new row');
-	cmp_ok($node->sql('CALL idgen_horizon(NULL)'), '<', insert($node, 'next'), 'and the horizon is below the next ID');
+	cmp_ok($node->sql('CALL idgen_horizon(NULL)'), '<', insert($node, 'next'), 'after an accepted clock, the horizon is below the next ID');
 	poll($node);
 
 	$writer->query_safe(q{BEGIN; INSERT INTO outbox (note) VALUES ('open')});
@@ -171,7 +172,7 @@ in_each_edition(
 		my $standby = standby_of($node, 'standby');
 		like($standby->error_of($_), qr/55000: cannot poll on a standby/, "a standby refuses $_")
 		  for 'SELECT * FROM idgen_poll(NULL::outbox, 0)', 'CALL idgen_horizon(NULL)';
-		is($standby->sql('SELECT count(*) FROM idgen_horizon_holders()'), 0, 'and lists no holder');
+		is($standby->sql('SELECT count(*) FROM idgen_horizon_holders()'), 0, 'a standby lists no holder');
 		prepared_survives($node, 'a promotion', sub { promoted($node, $standby) });
 
 		my $third = standby_of($standby, 'standby');

@@ -42,7 +42,7 @@ sub reused_ctids
 	my $rows = $db->rows('orders');
 
 	$_->quit for $deleter, $reader;
-	is(outcome_of($call), '', 'the migration ends after their delete');
+	is(outcome_of($call), '', 'the migration ends after the delete of rows with reused ctids');
 	return is($db->rows('orders'), $rows, 'no deleted row comes back');
 }
 
@@ -84,7 +84,7 @@ sub awkward_writes
 
 	$_->quit for $stale, $editor, $reader;
 	is(outcome_of($call), '', 'the migration ends after nested, deferred and undone writes');
-	return is($db->rows('orders'), $rows, 'the new table has just what those writes left');
+	return is($db->rows('orders'), $rows, 'the new table has just what nested, deferred and undone writes left');
 }
 
 # Each client has its own rows, so that no transaction fails by itself.

@@ -73,7 +73,7 @@ sub forced_row_security
 	$db->sql(migrate());
 	$node->sql('ALTER ROLE owner NOBYPASSRLS');
 	is($db->rows(qw(orders lines)) . $db->key_type . $db->leftovers, "${rows}bigint", 'with BYPASSRLS every row is copied');
-	return is($db->sql('SELECT count(*) FROM orders'), 0, 'row security is still forced afterwards');
+	return is($db->sql('SELECT count(*) FROM orders'), 0, 'row security is still forced after a migration');
 }
 
 sub with_customers

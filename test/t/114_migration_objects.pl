@@ -112,14 +112,15 @@ sub readable_view
 	$report->quit;
 	$node->wait_until(q{wait_event = 'advisory' FROM pg_stat_activity WHERE application_name = 'call'});
 	is($db->sql($read), '100|integer', 'a materialized view is readable while its successor is filled');
-	is($db->sql(q{SET lock_timeout = '10s'; INSERT INTO orders DEFAULT VALUES RETURNING id > 2^60}), 't', 'the table takes IDs meanwhile');
+	is($db->sql(q{SET lock_timeout = '10s'; INSERT INTO orders DEFAULT VALUES RETURNING id > 2^60}), 't',
+		'the table takes IDs while a materialized view is rebuilt');
 	like($db->sql('SELECT stage FROM idgen_migrations'), qr/^refreshing$/m, 'idgen_migrations shows the refresh');
 
 	$call->finish('INT');
 	$gate->quit;
 	is($db->sql($read), '100|integer', 'a materialized view is readable after a cancel');
 	$db->sql(migrate());
-	return is($db->sql($read) . $db->leftovers, '101|bigint', 'the same call then rebuilds it');
+	return is($db->sql($read) . $db->leftovers, '101|bigint', 'the same call rebuilds a materialized view after a cancel');
 }
 
 sub narrow_results

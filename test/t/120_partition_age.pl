@@ -55,8 +55,8 @@ sub long_jump
 	$node->start;
 	run_on('timed', 3650, 3650);
 	resolve($node, 'timed');
-	is(rows_of('timed', 'id < id_on(1)'), 4, 'the jump counts for 26 hours, despite a crash, more runs and the remedy');
-	is(status($node, 'timed', 'default_rows'), 0, 'new rows have their partitions');
+	is(rows_of('timed', 'id < id_on(1)'), 4, 'a jump of ten years counts for 26 hours, despite a crash, more runs and the remedy');
+	is(status($node, 'timed', 'default_rows'), 0, 'new rows have their partitions after a jump of the clock');
 
 	run_on('timed', 1);
 	is(rows_of('timed', 'id < id_on(1)') . status($node, 'timed', 'kept'), 4, 'with the clock put right, the rest of the jump is forgotten');
@@ -83,7 +83,7 @@ sub short_retention
 		run_on("jump_$hours", $hours / 24, $hours / 24);
 		is(rows_of("jump_$hours", 'id > id_on(-3 / 24.0)'), 4, "a clock $hours hours ahead removes no row younger than half of retain");
 	}
-	cmp_ok(rows_of('jump_8'), '<', 6, 'it does remove older rows');
+	cmp_ok(rows_of('jump_8'), '<', 6, 'rows that are old enough are removed despite short jumps of the clock');
 
 	hourly_table('swinging', q{'6 hours'});
 	run_on('swinging', map { $_ / 24 } 8, 0, 8, -8, 0, 8);
@@ -109,7 +109,7 @@ sub first_policy
 	run_on('late', 60, 61);
 	is(rows_of('late'), 6, 'a first policy under a clock that is 60 days ahead drops no row');
 	run_on('late', 62 .. 64, 64.1);
-	return is(rows_of('late'), 1, 'its old partitions go once "retain" has passed');
+	return is(rows_of('late'), 1, q{a first policy's old partitions go once "retain" has passed});
 }
 
 sub longer_retention
@@ -120,7 +120,7 @@ sub longer_retention
 	# The row that refers keeps a partition from before the jump, through more outages than the seal lists.
 	as_owner($node, 'CREATE TABLE longer_pin (id bigint REFERENCES longer); INSERT INTO longer_pin SELECT id FROM longer');
 	for my $day (map { 100 + 2 * $_ } 0 .. 10) { set_day($node, $day); maintain($node, q{'longer'}); }
-	cmp_ok($node->sql(q{SELECT count(*) FROM unnest((idgen_internal.policy_of('longer')).uncounted)}), '<=', 8, 'the seal stays short');
+	cmp_ok($node->sql(q{SELECT count(*) FROM unnest((idgen_internal.policy_of('longer')).uncounted)}), '<=', 8, "the policy's comment stays short");
 	as_owner($node, q{DELETE FROM longer_pin; SELECT idgen_set_partitioning('longer', '1 day', '1 day', '30 days'); CALL idgen_maintain('longer')});
 	return is(rows_of('longer'), 1, 'an old jump does not count towards a longer "retain"');
 }
@@ -167,7 +167,7 @@ sub sequence_on_the_key
 		   SELECT idgen_set_partitioning('below', '1 day', $policy); CALL idgen_maintain('below')});
 	like(status($node, 'below', 'kept, remedies'), qr/from a sequence.*ALTER TABLE public.top /, 'an identity on a table above stops retention');
 	like(status($node, 'by_domain', 'kept'), qr/from a sequence/, "a domain's sequence stops retention");
-	return is(status($node, 'by_time', 'kept'), '', 'a sequence in the low bits of an ID does not');
+	return is(status($node, 'by_time', 'kept'), '', 'a sequence in the low bits of an ID does not stop retention');
 }
 
 # Release 1.2 sets the policies.  One table is updated in place, and one after a jump of the clock.

@@ -74,12 +74,12 @@ sub backup_under_row_security
 		  GRANT SELECT ON secured TO backup; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO backup});
 	is($backup->(qw(--role backup --enable-row-security)), 9, 'a policy lets a role back the table up');
 	as_owner($node, q{CALL idgen_partition_table('secured', '1 day'); ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM backup});
-	is($backup->(qw(--role backup --enable-row-security)), 'error', 'after partitioning, that backup fails');
+	is($backup->(qw(--role backup --enable-row-security)), 'error', 'after partitioning, a backup under a row-security policy fails');
 
 	as_owner($node, q{ALTER TABLE secured DISABLE ROW LEVEL SECURITY; CALL idgen_maintain('secured')});
-	is($backup->(qw(--role backup --enable-row-security)), 'error', 'it still fails once the table has no row security');
+	is($backup->(qw(--role backup --enable-row-security)), 'error', 'the backup still fails once the partitioned table has no row security');
 	$node->sql('ALTER ROLE backup BYPASSRLS');
-	return is($backup->(qw(--role backup)), 9, 'with BYPASSRLS, as the hint says, it has every row');
+	return is($backup->(qw(--role backup)), 9, 'with BYPASSRLS, as the hint says, the backup has every row');
 }
 
 sub schema_dumps
@@ -123,10 +123,11 @@ sub guarded_tables
 				                  OR has_any_column_privilege('web', partition, 'INSERT, UPDATE, REFERENCES')),
 				          bool_and(has_table_privilege('web', partition, 'SELECT'))
 				   FROM idgen_partitions('$table')}),
-			'f|t', "$table: the role can only read each partition");
+			'f|t', "$table: a role with all privileges on the table can only read each partition");
 	}
 	as_owner($node, 'ALTER DEFAULT PRIVILEGES REVOKE ALL ON TABLES FROM web');
-	return is($node->error_of('SET ROLE web; INSERT INTO by_rule VALUES (2), (id_on(2)); DELETE FROM by_rule'), '', 'the role still writes through the table');
+	return is($node->error_of('SET ROLE web; INSERT INTO by_rule VALUES (2), (id_on(2)); DELETE FROM by_rule'), '',
+		'a role that can only read the partitions still writes through the table');
 }
 
 sub later_restrictions

@@ -57,12 +57,13 @@ sub nothing_else_changes
 
 	is(as_owner($node, q{SELECT from_time::date, to_time::date FROM idgen_maintenance_plan('orders') WHERE action = 'repair'}),
 		'2040-06-10|2040-06-16', 'the plan shows the repair');
-	is($node->error_of(q{CALL idgen_maintain('orders')}), '', 'the run succeeds');
+	is($node->error_of(q{CALL idgen_maintain('orders')}), '', 'a run that repairs succeeds');
 	is(days_of($node, 'orders'), join(' ', -9 .. -5, 1, 2), 'one partition covers the stranded rows');
-	is($node->sql($rows), $rows_before, 'every row is where it was, and no cascade or trigger has fired');
-	is($node->sql($definitions), $definitions_before, 'foreign keys and triggers are as they were');
+	is($node->sql($rows), $rows_before, 'after a repair every row is where it was, and no cascade or trigger has fired');
+	is($node->sql($definitions), $definitions_before, 'a repair leaves foreign keys and triggers as they were');
 	is($node->sql('SELECT count(*) FROM orders_default_2'), 0, 'a new default partition has a new name');
-	return is($node->sql('DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'), 0, 'and a cascade still works');
+	return is($node->sql('DELETE FROM orders WHERE id = id_on(0, 1); SELECT count(*) FROM lines WHERE id = id_on(0, 1)'), 0,
+		'a cascade still works after a repair');
 }
 
 sub readable_by_all
@@ -81,8 +82,9 @@ sub readable_by_all
 	               WHERE relname = 'opened_refs' AND attnum = 1 ORDER BY 1};
 	my $before = $node->sql($grants);
 
-	is(maintain($node, q{'opened'}) . days_of($node, 'opened'), '-1 1', 'partitions are made, and keys validated');
-	is($node->sql($grants), $before, 'privileges are as they were');
+	is(maintain($node, q{'opened'}) . days_of($node, 'opened'), '-1 1',
+		'a repair makes partitions and validates foreign keys on tables that the owner reads through a group');
+	is($node->sql($grants), $before, 'a repair leaves privileges as they were');
 	return as_owner($node, 'ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM PUBLIC, readers');
 }
 
@@ -107,9 +109,10 @@ sub old_snapshots
 	is(maintain($node, q{'seen'}) . status($node, 'seen', 'default_rows'), 0, 'a row is repaired after three snapshots were taken');
 	$gate->quit;
 	$stable->finish;
-	is($stable->output, "1\n", 'a STABLE function finds it');
-	is($remote->query_safe('SELECT count(*) FROM far.seen'), 1, 'so does postgres_fdw');
-	is($serializable->query_safe(q{UPDATE seen SET note = 'new' WHERE id = id_on(-1) RETURNING note; COMMIT}), 'new', 'and a SERIALIZABLE update');
+	is($stable->output, "1\n", 'a STABLE function with an older snapshot finds the repaired row');
+	is($remote->query_safe('SELECT count(*) FROM far.seen'), 1, 'postgres_fdw with an older snapshot finds the repaired row');
+	is($serializable->query_safe(q{UPDATE seen SET note = 'new' WHERE id = id_on(-1) RETURNING note; COMMIT}), 'new',
+		'a SERIALIZABLE update with an older snapshot finds the repaired row');
 	$_->quit for $remote, $serializable;
 	return $node->sql('SET client_min_messages = warning; DROP EXTENSION postgres_fdw CASCADE');
 }
@@ -129,7 +132,8 @@ sub foreign_tables
 		  INSERT INTO near VALUES (id_on(0)), (id_on(-9));
 		  SELECT idgen_set_partitioning('near', '1 day', '1 day', '1 day'); CALL idgen_maintain('near', trust_clock => true)});
 	is(as_owner($node, 'SELECT count(*) FROM near WHERE id = id_on(0)'), 1, 'no new partition hides a row of a foreign default one');
-	like(status($node, 'near', 'kept'), qr/stranded rows, and is a partitioned or a foreign table/, 'which is reported');
+	like(status($node, 'near', 'kept'), qr/stranded rows, and is a partitioned or a foreign table/,
+		'stranded rows in a foreign default partition are reported');
 	is(as_owner($node, 'SELECT count(*) FROM near WHERE id = id_on(-9)'), 1, 'a foreign sub-partition is not retired');
 	return $node->sql('SET client_min_messages = warning; DROP TABLE near; DROP EXTENSION postgres_fdw CASCADE');
 }
@@ -149,9 +153,11 @@ sub other_schemes
 
 		create_table($node, $table, default => 1, policy => q{ahead => '1 day', retain => '30 days'});
 		as_owner($node, "INSERT INTO $table SELECT ($key)::bigint + n FROM generate_series(0, 999) n; DROP TABLE ${table}_2040_06_16");
-		like(messages_of($node, "CALL idgen_maintain('$table'); CALL idgen_maintain('$table', trust_clock => true)"), $report, "$table: a run warns");
-		like(status($node, $table, 'default_rows, kept'), qr/^1000[|].*$report/, "$table: they stay, and the view says what they are");
-		is(days_of($node, $table), '0 1', "$table: partitions are still created");
+		like(messages_of($node, "CALL idgen_maintain('$table'); CALL idgen_maintain('$table', trust_clock => true)"), $report,
+			"$table: a run warns of keys of another scheme");
+		like(status($node, $table, 'default_rows, kept'), qr/^1000[|].*$report/,
+			"$table: keys of another scheme stay, and idgen_partitioning says what they are");
+		is(days_of($node, $table), '0 1', "$table: partitions are still created beside keys of another scheme");
 	}
 	return;
 }
@@ -165,12 +171,14 @@ sub mixed_with_strangers
 		q{INSERT INTO mixed VALUES (NULL), (1), (2), (id_on(900));
 		  SELECT idgen_set_partitioning('mixed', '1 day', '2 days', '30 days')});
 	is(maintain($node, q{'mixed'}) . days_of($node, 'mixed') . fences(), '1 20', 'partitions are created ahead, beside a large default one');
-	like(status($node, 'mixed', 'kept'), qr/null keys.*serial keys.*in the future/, 'each kind of stranger is named');
+	like(status($node, 'mixed', 'kept'), qr/null keys.*serial keys.*in the future/,
+		'null, serial and future keys in the default partition are each named');
 
 	resolve($node, 'mixed');
-	is($node->sql('SELECT count(*) FROM mixed'), 10_004, 'the remedy removes no row');
+	is($node->sql('SELECT count(*) FROM mixed'), 10_004, 'the remedy for null, serial and future keys removes no row');
 	as_owner($node, 'DELETE FROM mixed WHERE note IS NULL');
-	return is(maintain($node, q{'mixed'}) . status($node, 'mixed', 'default_rows, kept, (SELECT count(*) FROM mixed)'), '0||10000', 'without them, the repair is made');
+	return is(maintain($node, q{'mixed'}) . status($node, 'mixed', 'default_rows, kept, (SELECT count(*) FROM mixed)'), '0||10000',
+		'the repair is made once the null, serial and future keys are gone');
 }
 
 sub bound_to_the_default
@@ -188,11 +196,12 @@ sub bound_to_the_default
 		  CREATE TRIGGER inherited BEFORE UPDATE ON watched FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 		  CREATE RULE announce AS ON INSERT TO watched_default DO ALSO NOTIFY strays;
 		  SELECT idgen_set_partitioning('watched', '1 day', '2 days')});
-	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '1 20', 'partitions are created ahead');
+	is(maintain($node, q{'watched'}) . days_of($node, 'watched') . fences(), '1 20',
+		'partitions are created ahead although objects are bound to the default partition');
 	is( status($node, 'watched', q{substring(kept[1] FROM 'leave behind (.*)')}),
 		'function public.has_strays(integer), materialized view public.stray_count, rule announce on public.watched_default, '
 		  . 'trigger alarm on public.watched_default, view public."Strays", view public.top, view public.twice',
-		'each object is named, and none of the table itself');
+		'each object that is bound to the default partition is named, and none of the table itself');
 	as_owner($node, 'INSERT INTO watched VALUES (id_on(0))');
 	is($node->sql('SELECT count(*) FROM "Strays"'), 10_001, 'a view still shows the stranded rows');
 
@@ -202,14 +211,15 @@ sub bound_to_the_default
 	$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')});
 	$late->query_safe('COMMIT; CREATE TEMP VIEW mine AS TABLE watched_default');
 	$run->finish;
-	like($run->output, qr/2BP01: .*leave behind policy late on public.gate/s, 'one that comes during the run stops it too');
+	like($run->output, qr/2BP01: .*leave behind policy late on public.gate/s,
+		'a policy that is bound to the default partition during the run stops the repair');
 
 	maintain($node, q{'watched'});
 	resolve($node, 'watched');
 	is($node->sql(q{SELECT count(*) FROM watched, pg_policy WHERE polname = 'late'}), 10_001, 'no remedy drops a policy, or a row');
 	as_owner($node, 'DROP TABLE gate');
 	is(maintain($node, q{'watched'}) . status($node, 'watched', 'default_rows, kept, (SELECT count(*) FROM all_watched)'),
-		'0||10001', 'without them, the repair is made, despite a temporary view');
+		'0||10001', 'the repair is made once no object but a temporary view is bound to the default partition');
 	return $late->quit;
 }
 
@@ -226,8 +236,10 @@ sub model_survives
 			   SELECT 'DROP TABLE ' || partition FROM idgen_partitions('$table') WHERE to_time > now() AND NOT is_default \\gexec
 			   ALTER TABLE ${table}_2040_06_12 ADD UNIQUE (note), REPLICA IDENTITY FULL; INSERT INTO $table VALUES $rows;
 			   CALL idgen_maintain('$table'); SELECT idgen_set_partitioning('$table', '1 day', '3 days')});
-		like(error_as_owner($node, "INSERT INTO $table VALUES (id_on(3), 'a'), (id_on(3, 1), 'a')"), qr/23505/, "$rows: they get its unique constraint");
-		is($node->sql("SELECT relreplident FROM pg_class WHERE relname = '${table}_2040_06_18'"), 'f', 'and its replica identity');
+		like(error_as_owner($node, "INSERT INTO $table VALUES (id_on(3), 'a'), (id_on(3, 1), 'a')"), qr/23505/,
+			"partitions after a repair of $rows get the unique constraint of the one before");
+		is($node->sql("SELECT relreplident FROM pg_class WHERE relname = '${table}_2040_06_18'"), 'f',
+			"partitions after a repair of $rows get the replica identity of the one before");
 	}
 	return;
 }
@@ -236,7 +248,8 @@ sub long_outage
 {
 	create_table($node, 'hourly', days => [-50], default => 1);
 	as_owner($node, q{INSERT INTO hourly VALUES (id_on(-49)), (id_on(0)); SELECT idgen_set_partitioning('hourly', '1 hour')});
-	return is(maintain($node, q{'hourly'}) . status($node, 'hourly', 'default_rows, kept'), '0|', 'its rows are no strangers');
+	return is(maintain($node, q{'hourly'}) . status($node, 'hourly', 'default_rows, kept'), '0|',
+		'the rows of an outage of over 1,000 steps are repaired');
 }
 
 sub repeated_keys
@@ -251,7 +264,8 @@ sub repeated_keys
 		   CREATE TABLE clubs ($keys id bigint) PARTITION BY RANGE (id); CREATE TABLE clubs_all PARTITION OF clubs DEFAULT;
 		   INSERT INTO popular VALUES (id_on(-1)); SELECT idgen_set_partitioning('popular', '1 day')});
 	my $before = $node->sql($definitions);
-	return is(maintain($node, q{'popular'}) . status($node, 'popular', 'default_rows') . $node->sql($definitions), "0$before", 'each keeps its name');
+	return is(maintain($node, q{'popular'}) . status($node, 'popular', 'default_rows') . $node->sql($definitions), "0$before",
+		'several foreign keys on one column keep their names through a repair');
 }
 
 sub large_default
@@ -266,8 +280,9 @@ sub large_default
 	is($after - $before, 1, '20 partitions take one scan of the default partition');
 
 	as_owner($node, q{SELECT idgen_set_partitioning('wide', '1 day', ahead => '20 days')});
-	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, 'and so do 20 more with a repair');
-	return is(status($node, 'wide', q{default_rows, headroom > '20 days'}) . fences(), '0|t0', 'which leaves no constraint behind');
+	is(as_owner($node, qq{CALL idgen_maintain('wide'); $scans}) - $after, 1, '20 partitions and a repair take one scan of the default partition');
+	return is(status($node, 'wide', q{default_rows, headroom > '20 days'}) . fences(), '0|t0',
+		'the repair of a large default partition leaves no constraint behind');
 }
 
 # Stops a run after each of its commits in turn.
@@ -303,10 +318,11 @@ sub interrupted
 		is(error_as_owner($node, 'BEGIN; INSERT INTO cut VALUES (1), (id_on(-9)), (id_on(1)), (id_on(90)); ROLLBACK'), '', "killed in step $step: any key can be inserted");
 		like(error_as_owner($node, 'INSERT INTO cut VALUES (id_on(0.4)); INSERT INTO cut_refs VALUES (id_on(0))'),
 			qr/23503/, "killed in step $step: the foreign key holds");
-		is(maintain($node, q{'cut'}) . $node->sql($state) . fences(), '10001|0|0|cut_refs true0', 'and the next run finishes');
+		is(maintain($node, q{'cut'}) . $node->sql($state) . fences(), '10001|0|0|cut_refs true0',
+			"killed in step $step: the next run finishes the repair");
 	}
 	$node->sql('DROP EVENT TRIGGER die');
-	return cmp_ok($step, '>=', 5, 'a repair has that many steps');
+	return cmp_ok($step, '>=', 5, 'a repair was killed in at least five steps');
 }
 
 # Starts a run, and ends its session after the DDL command that makes the condition true.
@@ -335,27 +351,29 @@ sub crash_and_outage
 	kill_at('outage', q{to_regclass('public.outage_default_2') IS NOT NULL});
 	$node->crash;
 	$node->start;
-	isnt(fences(), 0, 'the crash leaves a fence');
+	isnt(fences(), 0, 'a crash during a repair leaves a fence');
 
 	set_day($node, 7 / 24);
 	fill('outage', 2 / 24);
-	is(error_as_owner($node, 'INSERT INTO outage SELECT id_on(hour / 24.0, 20000) FROM generate_series(0, 7) hour'), '', 'inserts go on for 7 hours');
+	is(error_as_owner($node, 'INSERT INTO outage SELECT id_on(hour / 24.0, 20000) FROM generate_series(0, 7) hour'), '',
+		'inserts go on for 7 hours beside the fence that a crash left');
 	is(as_owner($node, q{CREATE TEMP SEQUENCE mine START 42; SELECT nextval('mine'); INSERT INTO outage VALUES (id_on(7 / 24.0, 20001)); SELECT lastval()}),
 		"42\n42", 'a row outside a fence leaves lastval() alone');
 	my $before = $node->sql($places);
 	my $log_start = $node->log_size;
 
-	is($node->error_of(q{SET log_min_messages = debug1; CALL idgen_maintain('outage')}), '', 'the next run succeeds');
+	is($node->error_of(q{SET log_min_messages = debug1; CALL idgen_maintain('outage')}), '', 'the run after a crash and an outage succeeds');
 	is(status($node, 'outage', 'default_rows, kept') . fences(), '0|0', 'the rows of both gaps have a partition');
-	is($node->sql($places), $before, 'every row is where it was');
+	is($node->sql($places), $before, 'every row is where it was after the repair of an outage');
 	is($node->count_in_log(qr/verifying table "outage_(?:default|2040_06_15_1400z)"/, $log_start), 2, 'each large partition is read once, for its fence');
-	is($node->sql(q{SELECT count(*) FROM outage JOIN generate_series(0, 7) hour ON id = id_on(hour / 24.0, 20000)}), 8, 'each row is found by its key');
-	like(error_as_owner($node, 'DELETE FROM outage WHERE id = id_on(-0.1, 1)'), qr/23503/, 'the foreign key holds');
+	is($node->sql(q{SELECT count(*) FROM outage JOIN generate_series(0, 7) hour ON id = id_on(hour / 24.0, 20000)}), 8,
+		'each row is found by its key after the repair of an outage');
+	like(error_as_owner($node, 'DELETE FROM outage WHERE id = id_on(-0.1, 1)'), qr/23503/, 'the foreign key holds after the repair of an outage');
 
 	as_owner($node, 'DROP TABLE outage_refs');
 	for my $hour (9, 11, 13, 15) { set_day($node, $hour / 24); maintain($node, q{'outage'}); }
 	set_day($node, 0);
-	return is($node->sql('SELECT count(*) FROM outage; DROP TABLE outage'), 0, 'the rows expire in their time');
+	return is($node->sql('SELECT count(*) FROM outage; DROP TABLE outage'), 0, 'the repaired rows of an outage expire in their time');
 }
 
 sub several_gaps
@@ -371,10 +389,11 @@ sub several_gaps
 		qr/lock_wait =>/, 'a repair that would take too long is left to the user');
 	resolve($node, 'gapped');
 	is(days_of($node, 'gapped') . status($node, 'gapped', 'default_rows, kept'), '-6 10|', 'one partition spans the gaps');
-	is($reader->query_safe('SELECT count(*) FROM gapped'), 5, 'an older snapshot has every row');
+	is($reader->query_safe('SELECT count(*) FROM gapped'), 5, 'an older snapshot has every row after the repair of several gaps');
 	$reader->quit;
 	like($node->error_of("INSERT INTO gapped VALUES (id_on(-4, 1), $_)"), qr/23503|23514/, "the new partition refuses ($_)") for 'NULL', q{'', 2}, q{'', 1, 5};
-	return is($node->sql(q{SELECT bool_and(relrowsecurity) FROM pg_partition_tree('gapped') JOIN pg_class ON oid = relid}), 't', 'every level is closed');
+	return is($node->sql(q{SELECT bool_and(relrowsecurity) FROM pg_partition_tree('gapped') JOIN pg_class ON oid = relid}), 't',
+		'every level of a repaired partition has row security');
 }
 
 # A row outside the fence comes after its validation, while the step waits for its locks.
@@ -390,13 +409,14 @@ sub breached_fence
 		my $writer = hold($node, $table eq 'repaired' ? "SELECT FROM ${table}_refs" : "DELETE FROM ${table}_refs");
 		my $run = start_psql($node, "CALL idgen_maintain('$table', retry_for => '1 hour')");
 		$node->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')});
-		is(error_as_owner($node, "INSERT INTO $table VALUES (id_on($late_day))"), '', "$table: the fence admits the row");
+		is(error_as_owner($node, "INSERT INTO $table VALUES (id_on($late_day))"), '', "$table: the fence admits a row outside its range");
 		$writer->quit;
 		$run->finish;
-		is($node->sql("SELECT tableoid::regclass FROM $table WHERE id = id_on($late_day)"), "${table}_default", "$table: no partition hides the row");
-		is(fences(), 0, "$table: the fence is gone");
+		is($node->sql("SELECT tableoid::regclass FROM $table WHERE id = id_on($late_day)"), "${table}_default",
+			"$table: no partition hides the row that breached the fence");
+		is(fences(), 0, "$table: the breached fence is gone");
 	}
-	return is(maintain($node, q{'repaired'}) . status($node, 'repaired', 'default_rows'), 0, 'the next run covers the row');
+	return is(maintain($node, q{'repaired'}) . status($node, 'repaired', 'default_rows'), 0, 'the next run covers the row that breached the fence');
 }
 
 sub canceled
@@ -410,8 +430,8 @@ sub canceled
 	$run->finish;
 	$reader->quit;
 	like($run->output, qr/57014: could not finish the maintenance of public.halted/, 'a cancel ends the run');
-	like(status($node, 'halted', 'last_error'), qr/canceling statement/, 'and is on record');
-	return is(fences(), 0, 'and the fence is gone');
+	like(status($node, 'halted', 'last_error'), qr/canceling statement/, 'a canceled run is on record');
+	return is(fences(), 0, 'a canceled run leaves no fence');
 }
 
 in_each_edition(

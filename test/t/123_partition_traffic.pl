@@ -26,8 +26,8 @@ sub foreign_keys
 			set_day($node, ++$day);
 			$errors .= maintain($node, "'events', lock_wait => '$lock_wait'");
 		}
-		is($errors . days_of($node, 'events'), join(' ', $day - 3 .. $day + 3), "with (@$case), runs create and drop");
-		is(join("\n", $traffic->stop), '', 'and no transaction fails');
+		is($errors . days_of($node, 'events'), join(' ', $day - 3 .. $day + 3), "with (@$case), runs create and drop partitions under traffic");
+		is(join("\n", $traffic->stop), '', "with (@$case), no transaction fails during maintenance");
 	}
 	return;
 }
@@ -38,8 +38,9 @@ sub overlapping_readers
 	my $traffic = Idgen::Traffic->start($node, ["BEGIN;\nSELECT count(*) FROM reports;\n\\set ms random(250, 350)\n\\sleep :ms ms\nCOMMIT;"]);
 
 	set_day($node, ++$day);
-	is(maintain($node, q{'reports'}) . days_of($node, 'reports'), join(' ', $day - 1 .. $day + 1), 'a partition is created');
-	return is(join("\n", $traffic->stop), '', 'and no reader fails');
+	is(maintain($node, q{'reports'}) . days_of($node, 'reports'), join(' ', $day - 1 .. $day + 1),
+		'a partition is created beside readers that overlap');
+	return is(join("\n", $traffic->stop), '', 'no overlapping reader fails during maintenance');
 }
 
 sub many_at_once
@@ -53,13 +54,14 @@ sub many_at_once
 	is($node->sql('INSERT INTO crowded VALUES (1); SELECT count(*) FROM crowded; DELETE FROM crowded'), 1,
 		'reads and inserts pass while idgen_create_partitions waits for a reader');
 	$reader->quit;
-	is($call->finish . ' ' . $call->output, "0 2\n", 'and then it succeeds');
+	is($call->finish . ' ' . $call->output, "0 2\n", 'idgen_create_partitions succeeds once the reader has ended');
 
 	my $traffic = Idgen::Traffic->start($node, ['SELECT count(*) FROM crowded;'], clients => 1, rate => 100);
-	like(error_as_owner($node, $create), qr/54000: could not attach 901 partitions .* without holding up/, 'it gives up rather than hold readers up');
+	like(error_as_owner($node, $create), qr/54000: could not attach 901 partitions .* without holding up/,
+		'idgen_create_partitions gives up on 901 partitions rather than hold readers up');
 	my (undef, $count, $warning) = $node->psql('postgres', q{SELECT count(*) FROM idgen_set_partitioning('crowded', '1 hour', '900 hours')});
 	ok($count > 0 && $count < 901 && $warning =~ /left to maintenance/, 'a policy leaves the rest of its partitions to the next run');
-	return is(join("\n", $traffic->stop), '', 'and no reader fails');
+	return is(join("\n", $traffic->stop), '', 'no reader fails while many partitions are created');
 }
 
 sub large_default
@@ -78,8 +80,8 @@ sub large_default
 	$gate->quit;
 	$_->finish for $call, $reader;
 	like($call->output, qr/54000: could not scan default partition public.bulky_default without holding up/, 'a call gives up before a long scan');
-	is($reader->output, "9000\n", 'and the reader goes on');
-	return is(as_owner($node, $create), 1, 'on an idle table it succeeds');
+	is($reader->output, "9000\n", 'a reader goes on when a call gives up before a long scan');
+	return is(as_owner($node, $create), 1, 'a call scans a large default partition when the table is idle');
 }
 
 sub earlier_locks

@@ -20,10 +20,10 @@ for my $seed ($first_seed .. $last_seed)
 	my $campaign = Idgen::PartitionCampaign->new(
 		node => $nodes{$edition}, subscriber => $subscriber, edition => $edition, seed => $seed, days => $ENV{CAMPAIGN_DAYS} // 14, count => \%count);
 
-	is(join("\n", $campaign->run), '', "seed $seed, $edition edition");
+	is(join("\n", $campaign->run), '', "seed $seed breaks no rule in the $edition edition");
 }
 diag join ', ', map { "$_: $count{$_}" } sort keys %count;
-cmp_ok($count{'rows expired'}, '>', 0, 'rows did expire');
+cmp_ok($count{'rows expired'}, '>', 0, 'rows expired during the campaign');
 
 sub is_caught
 {
@@ -35,7 +35,7 @@ sub is_caught
 	my @faults = $campaign->run;
 
 	note $faults[0] if @faults;
-	return ok(scalar @faults, "$name breaks rule $rule");
+	return ok(scalar @faults, "the campaign finds that $name breaks rule $rule");
 }
 
 my @release = (script => (run_command([qw(gzip -dc test/releases/1.2.0/idgen-portable.sql.gz)]))[0]);

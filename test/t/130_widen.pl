@@ -26,7 +26,7 @@ sub columns
 	is($db->rows(qw(orders lines)) . $db->leftovers, $rows, 'widening keeps every row, and leaves nothing behind');
 	is($db->sql('INSERT INTO orders DEFAULT VALUES RETURNING id, number'), '2147483648|32768', 'a serial and an identity that had run out count on');
 	like($db->error_of('INSERT INTO lines VALUES (99)'), qr/23503/, 'a narrow foreign key to the wide column still holds');
-	like($db->messages_of($call), qr/wide already/, 'a second call has nothing to do');
+	like($db->messages_of($call), qr/wide already/, 'a second idgen_widen has nothing to do');
 
 	$db->sql(q{CREATE TABLE half (id serial); ALTER TABLE half ALTER id TYPE bigint; SELECT setval('half_id_seq', 2147483647)});
 	my $file = $db->sql(q{SELECT pg_relation_filenode('half')});
@@ -52,7 +52,7 @@ sub slips
 	like($db->copy(q{CREATE SEQUENCE s; ALTER TABLE orders ALTER total SET DEFAULT nextval('s')::int})->error_of(q{CALL idgen_widen('orders', '{total}')}),
 		qr/55000: .*orders.total goes through a narrow integer/s, 'a column is refused if its default would still run out');
 	like($db->error_of(q{RESET SESSION AUTHORIZATION; SET ROLE stranger; CALL idgen_widen('orders', '{id}')}), qr/42501/, 'a stranger may not widen a table');
-	is($db->key_type . $db->leftovers, 'integer', 'refused calls change nothing');
+	is($db->key_type . $db->leftovers, 'integer', 'refused calls of idgen_widen change nothing');
 	return is($db->sql(q{CALL idgen_widen('parts', '{id}')}) . $db->key_type('part'), 'bigint', 'a partitioned table is widened with its partitions');
 }
 
@@ -121,9 +121,11 @@ sub one_key
 	is($db->copy->error_of(q{CALL idgen_migrate('tokens', 'token_id')}), '', 'a primary key that is named after its own table is no reference');
 
 	like($db->error_of($call), qr/55000: .*issues."closedByUserId" is named after the table/s, 'a key is refused while a narrow column is named after its table');
-	like($db->copy->messages_of($call =~ s/[)]/, force => true)/r), qr/stay narrow.*closedByUserId/, 'a forced migration warns of that column');
+	like($db->copy->messages_of($call =~ s/[)]/, force => true)/r), qr/stay narrow.*closedByUserId/,
+		'a forced migration warns of a narrow column that is named after its table');
 	$db->sql(q{CALL idgen_widen('issues', '{closedByUserId}')});
-	return is(join('|', $db->messages_of($call) =~ /stay narrow, but may hold the key: (.*?)[.]  /g), 'public.issues.author_id, public.issues.parent_id', 'the other suspects are listed once');
+	return is(join('|', $db->messages_of($call) =~ /stay narrow, but may hold the key: (.*?)[.]  /g), 'public.issues.author_id, public.issues.parent_id',
+		'the other columns that may be references are listed once');
 }
 
 in_each_edition(

@@ -48,7 +48,8 @@ sub route
 
 	my $as_stranger = 'RESET SESSION AUTHORIZATION; SET ROLE pg_read_all_data;';
 	like($db->error_of("$as_stranger CALL idgen_$_()"), qr/42501: role pg_read_all_data owns no table/, "idgen_$_ refuses a role that owns no table") for qw(widen_all migrate_all);
-	like($db->sql("$as_stranger SELECT problem FROM idgen_check()"), qr/^No schema was checked/, 'idgen_check tells such a role that it checked nothing');
+	like($db->sql("$as_stranger SELECT problem FROM idgen_check()"), qr/^No schema was checked/,
+		'idgen_check tells a role that owns no table that it checked nothing');
 
 	my $traffic = Idgen::Traffic->start($node, [ $work, 'UPDATE users SET logins = logins + 1 WHERE id = 1' ], database => $db->name, clients => 2, rate => 100);
 	my $report = $db->messages_of('CALL idgen_widen_all()');
@@ -65,7 +66,8 @@ sub route
 	is($db->sql($files) . $db->leftovers, $before, 'the switch copies nothing, and nothing is left behind');
 	is($db->sql('SELECT count(*) FROM users u FULL JOIN issues i ON i.author_id = u.id WHERE u.id IS NULL OR i.id IS NULL'), 0, 'every row that was written has its partner');
 	is($db->sql('SELECT count(*) FROM idgen_check()'), 0, 'an adopted application has no finding');
-	return like($db->messages_of('CALL idgen_widen_all(); CALL idgen_migrate_all()'), qr/left to widen.*left to switch/s, 'a second run has nothing to do');
+	return like($db->messages_of('CALL idgen_widen_all(); CALL idgen_migrate_all()'), qr/left to widen.*left to switch/s,
+		'a second adoption has nothing to do');
 }
 
 sub reports
@@ -182,7 +184,8 @@ sub narrow_clients
 
 	like($db->messages_of('CALL idgen_widen_all(); CALL idgen_migrate_all()'), qr/_private_jobs, worker._private_tasks: .*graphile-worker casts its keys/, 'the report says why the tables of graphile-worker are left alone');
 	is(switched($db), 'users', 'keys that a known library casts to int are not switched');
-	return is(switched($db->copy(q{CALL idgen_widen_all(add => '{_private_jobs.id}'); CALL idgen_migrate_all(add => '{_private_jobs.id}')})), 'users worker._private_jobs', 'such a key is switched if it is added');
+	return is(switched($db->copy(q{CALL idgen_widen_all(add => '{_private_jobs.id}'); CALL idgen_migrate_all(add => '{_private_jobs.id}')})), 'users worker._private_jobs',
+		'a key that a known library casts to int is switched if it is added');
 }
 
 in_each_edition(

@@ -68,11 +68,12 @@ sub changes_meanwhile
 
 	is($db->copy($changes{$_})->sql("$revert $insert"), 4, "the key counts on if $_") for sort keys %changes;
 	is($db->copy('INSERT INTO orders VALUES (70)')->sql("$revert $insert"), 71, 'the key counts on from above a small key that was inserted meanwhile');
-	is($db->copy("GRANT INSERT, SELECT ON orders TO clerk; $revert")->as_superuser("SET ROLE clerk; $insert"), 4, 'a role that was allowed to insert meanwhile can still do so');
+	is($db->copy("GRANT INSERT, SELECT ON orders TO clerk; $revert")->as_superuser("SET ROLE clerk; $insert"), 4,
+		'a role that was allowed to insert after the switch can still insert after a revert');
 
 	is($db->copy->as_superuser("GRANT CREATE ON SCHEMA public TO clerk; ALTER TABLE orders OWNER TO clerk; SET ROLE clerk; $revert $insert"), 4, 'the key counts on if the table has another owner');
 	is($db->copy("CREATE VIEW a AS TABLE orders; CREATE VIEW b AS TABLE a; GRANT ALL ON b TO clerk; $revert")->as_superuser('SET ROLE clerk; INSERT INTO b DEFAULT VALUES RETURNING id'),
-		4, 'a role that inserts through views can still do so');
+		4, 'a role that inserts through views can still insert after a revert');
 	is($db->copy("CREATE VIEW n AS SELECT count(*) FROM orders; GRANT ALL ON n TO clerk; $revert")->sql(q{SELECT has_sequence_privilege('clerk', 'orders_id_seq', 'USAGE')}),
 		'f', 'a role that cannot insert gets no right on the sequence');
 

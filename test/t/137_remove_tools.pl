@@ -124,9 +124,9 @@ sub removal
 	my $with_tools = $database->objects;
 	my $lines_before = $database->dump_text('--schema-only') =~ tr/\n//;
 	like($database->messages_of($remove), qr/\A.*NOTICE: +removed the migration tools\z/, 'the removal reports in one line');
-	ok(!has_tools($database), 'the tools are gone');
+	ok(!has_tools($database), 'the tools are gone after their removal');
 	like($database->messages_of($remove), qr/already removed/, 'a second removal says that it has nothing to do');
-	is(missing_names($database), '', 'what stays names nothing that went');
+	is(missing_names($database), '', 'no routine that stays names one that was removed');
 
 	my $without_tools = $database->objects;
 	my $lines_after = $database->dump_text('--schema-only') =~ tr/\n//;
@@ -151,7 +151,8 @@ sub removal
 		$database->sql('SET idgen_portable.install_tools = on;' . $database->install);
 	}
 	is_deeply($database->objects, $with_tools, 'the tools can be put back');
-	is($database->error_of(q{CREATE TABLE later (id serial PRIMARY KEY); CALL idgen_widen_all(); CALL idgen_migrate_all()}), '', 'the tools work again');
+	is($database->error_of(q{CREATE TABLE later (id serial PRIMARY KEY); CALL idgen_widen_all(); CALL idgen_migrate_all()}), '',
+		'the tools work once they are put back');
 
 	$database->sql("ALTER SCHEMA public RENAME TO \"Odd %s\"; SET search_path = \"Odd %s\"; $remove; ALTER SCHEMA \"Odd %s\" RENAME TO public");
 	ok(!has_tools($database), 'the tools can be removed again, from a renamed schema');

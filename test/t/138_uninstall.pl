@@ -39,9 +39,10 @@ sub refusals
 	}
 	like($database->error_of("BEGIN; $caller; $uninstall"), qr/55000: .*Routine public[.]caller[(][)] names IDGEN_NEXT.*force => true/s,
 		'a function that calls idgen by name stops the uninstall');
-	is($database->error_of("BEGIN; $caller; CALL idgen_uninstall(force => true); SELECT 'caller'::regproc"), '', 'force leaves that function in place');
-	like($database->error_of("BEGIN; $caller; CALL idgen_uninstall(NULL)"), qr/22004/, 'null does not force');
-	like($database->error_of('BEGIN; ' . $uses[0][1] . '; CALL idgen_uninstall(force => true)'), qr/2BP01/, 'force drops no default');
+	is($database->error_of("BEGIN; $caller; CALL idgen_uninstall(force => true); SELECT 'caller'::regproc"), '',
+		'a forced uninstall leaves a function that calls idgen by name in place');
+	like($database->error_of("BEGIN; $caller; CALL idgen_uninstall(NULL)"), qr/22004/, 'a null force does not force the uninstall');
+	like($database->error_of('BEGIN; ' . $uses[0][1] . '; CALL idgen_uninstall(force => true)'), qr/2BP01/, 'a forced uninstall drops no default');
 	like($database->error_of("RESET SESSION AUTHORIZATION; SET ROLE pg_monitor; $uninstall"), qr/42501: must be owner.*as role owner/s, 'another role cannot uninstall');
 
 	my $busy = $database->copy('CREATE TABLE narrow (id serial PRIMARY KEY)');
@@ -58,7 +59,7 @@ sub uninstall
 	$database->sql($database->install);
 	my $installed = $database->objects;
 	refusals($database);
-	is_deeply($database->objects, $installed, 'a refusal changes nothing');
+	is_deeply($database->objects, $installed, 'a refused uninstall changes nothing');
 
 	$database->sql(
 		q{SELECT idgen_accept_finding('lines.order_id'); CALL idgen_migrate_all(); INSERT INTO orders DEFAULT VALUES;
@@ -71,10 +72,11 @@ sub uninstall
 	is_deeply($restored->objects, $before, 'nothing is left in the restored dump of a database without the tools');
 
 	like($database->messages_of($uninstall), qr/\A.*NOTICE: +removed \w+ from this database\z/, 'the uninstall reports in one line');
-	is_deeply($database->objects, $before, "nothing is left, and the user's objects and comments stay");
-	is($database->sql(q{SELECT col_description('lines'::regclass, 2) IS NULL}), 't', 'the note of an accepted finding is gone');
-	is($database->sql('INSERT INTO orders DEFAULT VALUES; SELECT min(id), max(id) > 2^31 FROM orders'), '1|t', 'rows keep their IDs, and new ones get serial keys');
-	like($database->error_of($uninstall), qr/42883: procedure idgen_uninstall[(][)] does not exist/, 'a second call finds nothing to run');
+	is_deeply($database->objects, $before, "the uninstall leaves nothing of idgen, and the user's objects and comments stay");
+	is($database->sql(q{SELECT col_description('lines'::regclass, 2) IS NULL}), 't', 'the uninstall removes the note of an accepted finding');
+	is($database->sql('INSERT INTO orders DEFAULT VALUES; SELECT min(id), max(id) > 2^31 FROM orders'), '1|t',
+		'after the uninstall rows keep their IDs, and new ones get serial keys');
+	like($database->error_of($uninstall), qr/42883: procedure idgen_uninstall[(][)] does not exist/, 'a second uninstall finds nothing to run');
 	return is($database->error_of($database->install . '; SELECT idgen_next()'), '', 'idgen can be installed again');
 }
 

@@ -38,7 +38,7 @@ sub delivery
 	is($node->sql('BEGIN; ' . consume_sql('outbox', 'mailer') . '; SELECT pg_current_xact_id_if_assigned() IS NULL'), "\nt",
 		'a call that finds nothing writes nothing');
 	is($node->sql('BEGIN; ' . (consume_sql('outbox', 'audit', 1) . ';') x 2 . 'COMMIT'), "a\nb",
-		'another name is independent, and a transaction can take two batches');
+		'consumers of different names are independent, and a transaction can take two batches');
 
 	my $worker = session();
 	$worker->sql('BEGIN; ' . consume_sql('outbox', 'audit'));
@@ -65,9 +65,9 @@ sub rivals
 
 	create('jobs', qw(worker other));
 	insert_notes($node, 'jobs', 1 .. 6);
-	is($one->sql('BEGIN; ' . consume_sql('jobs', 'worker', 2)), '1 2', 'one rival takes a batch');
-	is($two->sql(consume_sql('jobs', 'worker', 2)), '', 'another gets nothing meanwhile');
-	is($two->sql(consume_sql('jobs', 'other', 2)), '1 2', 'another name does not wait for the batch');
+	is($one->sql('BEGIN; ' . consume_sql('jobs', 'worker', 2)), '1 2', 'the first of two sessions of a consumer takes a batch');
+	is($two->sql(consume_sql('jobs', 'worker', 2)), '', 'a second session of a consumer gets nothing while the first has a batch');
+	is($two->sql(consume_sql('jobs', 'other', 2)), '1 2', 'a consumer does not wait for the batch of another consumer');
 	$two->start('BEGIN; ' . consume_sql('jobs', 'worker', q{2, wait => '1 min'}));
 	wait_until_waiting($node, $two);
 	$one->sql('COMMIT');

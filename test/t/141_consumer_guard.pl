@@ -94,8 +94,8 @@ sub disabled
 sub truncated
 {
 	is($node->sql(q{TRUNCATE outside, outside_positions; SELECT idgen_drop_consumer('outside', 'worker', true)}), 't', 'a drop finds a guard that has no consumer left');
-	is($node->error_of(q{INSERT INTO outside VALUES (1, 'old', 1)}), '', 'that drop removes the guard');
-	return is($node->sql(q{SELECT idgen_drop_consumer('outside', 'worker', true)}), 'f', 'a second drop finds nothing');
+	is($node->error_of(q{INSERT INTO outside VALUES (1, 'old', 1)}), '', 'a drop removes a guard that has no consumer left');
+	return is($node->sql(q{SELECT idgen_drop_consumer('outside', 'worker', true)}), 'f', 'a second drop finds no guard');
 }
 
 sub creation_waits

@@ -57,7 +57,7 @@ sub row_security
 	is(as('mailer', $consume), 'c', 'a policy that admits every row lets its role consume');
 	as('app', q{CREATE POLICY narrow ON outbox AS RESTRICTIVE USING (note <> 'd'); ALTER TABLE outbox FORCE ROW LEVEL SECURITY});
 	like(error_as('mailer', $consume), $refusal, 'a restrictive policy is refused beside one that admits every row');
-	like(error_as('app', $consume), $refusal, 'forced row security refuses the owner too');
+	like(error_as('app', $consume), $refusal, 'forced row security refuses the owner');
 	is($node->sql($consume), 'd', 'a role that bypasses row security gets the row');
 	return;
 }
@@ -86,7 +86,7 @@ sub view
 	            SELECT FROM idgen_consume(NULL::log, 'done'); SELECT FROM idgen_consume(NULL::log, 'midway', 1)});
 	is(as($_, $lags), "done|0|\nmidway|5|\nnew|9|", "$_ sees the age of each consumer's oldest unread row") for 'app', 'monitor', $node->sql('SELECT user');
 	is(as('app', q{SELECT position = (SELECT max(id) FROM log), lag, positions FROM idgen_consumers WHERE consumer = 'done'}),
-		't|00:00:00|log_positions', 'the view shows a position, and no lag on an idle table');
+		't|00:00:00|log_positions', "the consumers' view shows a position, and no lag on an idle table");
 	is(as('web', 'SELECT count(*) FROM idgen_consumers'), 0, 'another role sees no consumer');
 	like(error_as('web', q{SELECT idgen_internal.consumers_as_owner('log')}), qr/42501/, 'another role cannot read consumers as their owner');
 

@@ -40,7 +40,8 @@ sub waits_for_consumers
 	like(status($node, $table, 'kept[1], remedies[1]'), qr/${table}_2040_06_11 is kept, .*not read all its rows: 'slow'[|]-- .*idgen_move_consumer/,
 		"$table: kept names the consumer that is behind");
 	resolve($node, $table);
-	like(error_as_owner($node, "SELECT idgen_detach_partition('${table}_2040_06_11')"), qr/23001: .*'slow'/, "$table: a detach by hand is refused too");
+	like(error_as_owner($node, "SELECT idgen_detach_partition('${table}_2040_06_11')"), qr/23001: .*'slow'/,
+		"$table: a detach by hand is refused while a consumer is behind");
 
 	is(consume($node, $table, 'slow', 1), '-4', "$table: the slow consumer still gets its row");
 	is(retire($table), '-3 -2 -1 0', "$table: a partition goes once every consumer has its last row");
@@ -104,7 +105,7 @@ sub overtaken
 	is(poll('polled', $_), '-2 -1 0', "a reader can start at $_") for 0, '-9223372036854775808';
 
 	as_owner($node, q{ALTER TABLE polled RENAME id TO key; ALTER TABLE polled RENAME TO renamed; SELECT idgen_set_partitioning('renamed', '1 day')});
-	like(poll_error('renamed', $behind), qr/overtaken/, 'the refusal survives renames and a new policy');
+	like(poll_error('renamed', $behind), qr/overtaken/, 'an overtaken position is still refused after renames and a new policy');
 
 	as_owner($node, q{SELECT idgen_create_consumer('renamed', 'worker', from_time => now())});
 	like(error_as_owner($node, "SELECT $_"), qr/55000: .*overtaken.*after => $caught_up/s, "an overtaken start is refused in " . s/[(].*//r)
@@ -123,7 +124,7 @@ sub unindexed
 	my $behind = $node->sql('SELECT min(id) FROM heap');
 
 	retire('heap');
-	return like(poll_error('heap', $behind), qr/overtaken/, 'a table with no index on its key refuses an overtaken position too');
+	return like(poll_error('heap', $behind), qr/overtaken/, 'a table with no index on its key refuses an overtaken position');
 }
 
 sub repair

@@ -45,7 +45,7 @@ sub migration
 	half_read('narrow', 'id serial PRIMARY KEY, arrival bigint NOT NULL UNIQUE DEFAULT idgen_next()');
 	my (undef, undef, $messages) = $node->psql('postgres', q{SET ROLE app; CALL idgen_migrate('narrow', 'id')}, on_error_die => 1);
 	unlike($messages, qr/idgen_guard/, 'idgen_migrate has nothing to say of the guard');
-	is($node->sql('SELECT DISTINCT pg_typeof(id) FROM narrow'), 'bigint', 'the table was replaced');
+	is($node->sql('SELECT DISTINCT pg_typeof(id) FROM narrow'), 'bigint', 'idgen_migrate replaces a table that has a consumer');
 	return goes_on($node, 'postgres', 'narrow', 'arrival', 'idgen_migrate');
 }
 

@@ -39,8 +39,8 @@ sub promotion
 
 	is($new->error_of("SELECT * FROM idgen_poll(NULL::outbox, $position)"), '', "$name: a promoted standby accepts a saved position");
 	my $id = $new->sql($insert);
-	cmp_ok($id, '>', $position, "$name: its first row sorts above the saved position");
-	is($new->sql("SELECT id FROM idgen_poll(NULL::outbox, $position)"), $id, "$name: the reader gets that row");
+	cmp_ok($id, '>', $position, "$name: a promoted standby's first row sorts above the saved position");
+	is($new->sql("SELECT id FROM idgen_poll(NULL::outbox, $position)"), $id, "$name: the reader gets a promoted standby's first row");
 
 	$new->set_clock(60);
 	$new->restart;

@@ -43,9 +43,9 @@ for my $kind (qw(idgen idgen53))
 
 		$node->as_owner("CREATE DATABASE $target");
 		$node->as_owner($install{$form}, $target) if $form;
-		command_ok([ qw(bash -e -o pipefail -c), "cd $directory\n$commands" ], "$name: the owner restores it");
+		command_ok([ qw(bash -e -o pipefail -c), "cd $directory\n$commands" ], "$name: the owner can restore the dump");
 		is($node->as_owner(sprintf($poll, 0), $target), $last{$source}, "$name: a reader gets the restored row before any ID is drawn");
-		is($node->as_owner(sprintf($poll, $last{$source}), $target), '', "$name: a reader can go on from that row");
+		is($node->as_owner(sprintf($poll, $last{$source}), $target), '', "$name: a reader can go on from the restored row");
 
 		my $id = $node->as_owner($insert, $target);
 		cmp_ok($id, '>', $last{$source}, "$name: the first ID is above those of the dump");

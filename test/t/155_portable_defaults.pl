@@ -36,7 +36,8 @@ subtest 'a crowd, a stalled session, and a clock that steps back' => sub {
 
 	$stalled->query_safe('BEGIN; LOCK idgen_internal.counter_lock IN SHARE UPDATE EXCLUSIVE MODE');
 	$node->wait_until(q{count(*) >= 20 FROM pg_stat_activity WHERE application_name = 'pgbench' AND wait_event IN ('PgSleep', 'relation')});
-	is($node->sql(q{SELECT count(*) FROM pg_locks WHERE locktype = 'relation' AND NOT granted}), 0, 'nobody queues behind it');
+	is($node->sql(q{SELECT count(*) FROM pg_locks WHERE locktype = 'relation' AND NOT granted}), 0,
+		"no session queues behind one that is stalled with the counter's lock");
 	$stalled->quit;
 
 	for my $step (0, -0.2, -1)
@@ -44,7 +45,7 @@ subtest 'a crowd, a stalled session, and a clock that steps back' => sub {
 		$node->set_clock($offset += $step);
 		wait_for_rows();
 	}
-	is(join("\n", $traffic->stop), '', 'no call fails');
+	is(join("\n", $traffic->stop), '', 'no call fails under a crowd, a stalled session and steps of the clock');
 	$node->set_clock($offset += 2);
 };
 
@@ -52,10 +53,11 @@ subtest 'the start of a millisecond' => sub {
 	my %shards;
 
 	$shards{ $_ % 4 }++ for slow_ids($node, 600);
-	ok((grep { $_ > 90 } values %shards) == 4, 'spreads id % 4');
+	ok((grep { $_ > 90 } values %shards) == 4, 'the first IDs of milliseconds spread over id % 4');
 	is($node->sql('SELECT setseed(0.5) IS NULL, idgen_next() IS NULL, random()'),
-		$node->sql('SELECT setseed(0.5) IS NULL, false, random()'), 'and leaves random() alone');
-	is($node->as_owner('INSERT INTO t SELECT idgen_next() FROM generate_series(1, 5000); SELECT lastval() = max(id) FROM t'), 't', 'lastval() is the ID');
+		$node->sql('SELECT setseed(0.5) IS NULL, false, random()'), 'starting a millisecond leaves random() alone');
+	is($node->as_owner('INSERT INTO t SELECT idgen_next() FROM generate_series(1, 5000); SELECT lastval() = max(id) FROM t'), 't',
+		'lastval() is the last ID');
 };
 
 subtest 'two databases' => sub {
@@ -67,8 +69,8 @@ subtest 'two databases' => sub {
 		$server->set_clock(2_000_000_000 - Time::HiRes::time());
 		push @ids, slow_ids($server, 1000);
 	}
-	cmp_ok(duplicates(@ids), '<', 8, 'seldom make the same ID');
-	cmp_ok(duplicates(map { $_ >> 12 } @ids), '>', 100, 'though they used the same milliseconds and worker ID');
+	cmp_ok(duplicates(@ids), '<', 8, 'two databases seldom make the same ID');
+	cmp_ok(duplicates(map { $_ >> 12 } @ids), '>', 100, 'the two databases used the same milliseconds and worker ID');
 	$node->set_clock($offset = 2_000_000_100 - time);
 	$other->stop('immediate');
 };
@@ -84,7 +86,7 @@ subtest 'tools that set every sequence' => sub {
 		my $last = $node->next_id;
 
 		$node->as_owner($tool);
-		ok(ascending($last, $node->ids(100)), $tool);
+		ok(ascending($last, $node->ids(100)), "IDs still rise after $tool");
 	}
 };
 
@@ -92,13 +94,15 @@ subtest 'changes of the settings' => sub {
 	my @ids = split ' ', $node->as_owner(
 		join "\n", map { "BEGIN; SELECT idgen_portable.configure($_); SELECT idgen_next() FROM generate_series(1, 3); ROLLBACK; SELECT idgen_next();" }
 		  (q{max_clock_wait => '1 s'}, 'sequence_bits => 10') x 50);
-	ok(ascending(@ids), 'repeat no ID when they are rolled back');
+	ok(ascending(@ids), 'changes of the settings repeat no ID when they are rolled back');
 
 	$node->sql("BEGIN; $insert PREPARE TRANSACTION 'open'");
 	my $traffic = Idgen::Traffic->start($node, ["SET lock_timeout = '1s';\n$insert"], clients => 2, rate => 200);
-	is($node->error_of(q{SELECT idgen_portable.configure(max_clock_lead => '5 s')}), '', 'wait for no transaction, if the worker ID stays');
-	like($node->error_of('SELECT idgen_portable.configure(sequence_bits => 10)'), qr/55P03: could not pause.*a prepared transaction/s, 'or else give up');
-	is(join("\n", $traffic->stop), '', 'and hold up no insert meanwhile');
+	is($node->error_of(q{SELECT idgen_portable.configure(max_clock_lead => '5 s')}), '',
+		'a change of the settings waits for no transaction, if the worker ID stays');
+	like($node->error_of('SELECT idgen_portable.configure(sequence_bits => 10)'), qr/55P03: could not pause.*a prepared transaction/s,
+		'a change of the sequence bits gives up behind a prepared transaction');
+	is(join("\n", $traffic->stop), '', 'changes of the settings hold up no insert');
 	$node->sql(q{COMMIT PREPARED 'open'});
 };
 
@@ -113,7 +117,8 @@ subtest 'a lossy failover to a clock that is 2 s slower' => sub {
 		$standby->start;
 		my @lost = slow_ids($node, 100);
 		$standby->promote;
-		ok(ascending(@lost, slow_ids($standby, 100)), 'IDs go on above those that were lost' . ($in_fleet ? ', in a fleet too' : ''));
+		ok(ascending(@lost, slow_ids($standby, 100)),
+			'after a failover ' . ($in_fleet ? 'in a fleet' : 'outside a fleet') . ', IDs go on above those that were lost');
 		$standby->stop('immediate');
 	}
 };

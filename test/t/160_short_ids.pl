@@ -118,7 +118,8 @@ sub backfills
 			qq{SELECT count(DISTINCT id), bool_and(id % 128 = 127 AND idgen_timestamp(id) = $time)
 			   FROM generate_series(1, 4) slice, generate_series(1, 8) n, idgen_backfill_id($time, n, slice, 4) id}),
 		'32|t', 'a millisecond has 32 backfill IDs, which no generator makes');
-	like($node->error_of("SELECT idgen_backfill_id($time, 33)"), qr/22003.*from 1 to at most 32/s, 'a 33rd is refused');
+	like($node->error_of("SELECT idgen_backfill_id($time, 33)"), qr/22003.*from 1 to at most 32/s,
+		'a 33rd backfill ID in one millisecond is refused');
 
 	# 3,000 rows at one instant, others in its way, and some that have no time
 	$node->sql(
@@ -147,7 +148,7 @@ sub lasts_until_2089
 	my @ids = $node->ids(60);
 	ok(ascending(@ids) && $ids[0] >= 2**53 - 4096 && $ids[-1] < 2**53, 'the IDs of the last millisecond are below 2^53');
 	$node->set_clock('2089-09-06 15:47:36');
-	return like($node->error_of('SELECT idgen_next()'), qr/ID003/, 'and after it, calls fail');
+	return like($node->error_of('SELECT idgen_next()'), qr/ID003/, 'calls fail after the last millisecond');
 }
 
 for my $class (qw(Idgen::Node Idgen::Portable))

@@ -35,8 +35,8 @@ sub use_registry
 }
 
 like(join_from('unfit'), $refusal, 'the portable edition refuses a reservation in datacenter 1, with the cure');
-is($portable->status('state, scope'), 'ready|database', 'and goes on as before');
-is(join_from('registry'), '', 'it joins with a reservation in datacenter 0');
+is($portable->status('state, scope'), 'ready|database', 'the portable edition goes on as before after it refuses a reservation');
+is(join_from('registry'), '', 'the portable edition joins a fleet with a reservation in datacenter 0');
 
 my @loads = map { Idgen::Load->launch($_, 'SELECT unnest(idgen_next_batch(300))') } @servers, $portable;
 $_->wait_for_ids for @loads;
@@ -46,12 +46,13 @@ $server->sql('CREATE DATABASE long_ids');
 $server->safe_psql('long_ids', 'CREATE EXTENSION idgen');
 use_registry($server, $unfit, 1);
 like($server->error_of("SELECT $_"), $refusal, "$_ refuses a lease in datacenter 1, with the cure") for 'idgen_next()', 'idgen_next_batch(9)';
-like($server->status('state, lease_refusals > 0, last_error'), qr/^no_lease[|]t[|]The lease is in datacenter 1/, 'the status says why');
+like($server->status('state, lease_refusals > 0, last_error'), qr/^no_lease[|]t[|]The lease is in datacenter 1/,
+	'idgen_status says why a lease in datacenter 1 makes no short IDs');
 is($server->safe_psql('long_ids', 'SELECT state, (idgen_parts(idgen_next())).datacenter FROM idgen_status'),
-	'ready|1', 'the 64-bit IDs of the same server go on');
+	'ready|1', "a server's 64-bit IDs go on under a lease in datacenter 1");
 
 $server->sql('CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT idgen_next()); INSERT INTO outbox VALUES (' . ($loads[0]->ids)[0] . ')');
-is($server->sql('SELECT count(*) FROM idgen_poll(NULL::outbox, 0)'), 1, 'polling goes on under that lease');
+is($server->sql('SELECT count(*) FROM idgen_poll(NULL::outbox, 0)'), 1, 'polling of short IDs goes on under a lease in datacenter 1');
 
 wait_for('a refusal under load', sub { grep { /ID001/ } $loads[0]->errors });
 use_registry($server, $registry, 0);
@@ -59,7 +60,7 @@ $_->wait_for_ids for @loads;
 $_->stop for @loads;
 is($server->status('state'), 'ready', 'short IDs resume under a lease that fits');
 is(duplicates(map { $_->ids } @loads), 0, 'two servers and a portable database repeat no short ID');
-is(scalar(grep { $_ >= 2**53 } map { $_->ids } @loads), 0, 'all are below 2^53');
-ok(ascending($loads[0]->ids), 'and those of the server rise across its changes of lease');
+is(scalar(grep { $_ >= 2**53 } map { $_->ids } @loads), 0, 'all short IDs of the fleet are below 2^53');
+ok(ascending($loads[0]->ids), "a server's short IDs rise across its changes of lease");
 
 done_testing();

@@ -53,8 +53,8 @@ for my $condition (@conditions)
 		my ($first_version, $change) = @$_;
 		my $expected = counts($condition, $change, 'off');
 
-		is_deeply(counts($condition, $change, 'on'), $expected, "the same rows after $change");
-		isnt($expected->[0], $expected->[1], 'which are other rows than before') if $node->pg_version >= $first_version;
+		is_deeply(counts($condition, $change, 'on'), $expected, "a cached plan finds the same rows with the rewrite as without it after $change");
+		isnt($expected->[0], $expected->[1], "the rows before and after $change differ") if $node->pg_version >= $first_version;
 	}
 }
 

@@ -32,12 +32,13 @@ for my $table (sort keys %tables)
 		my $name = "$table, $query->[0]";
 		my $ratio = estimate($plan) / estimate($by_hand);
 
-		is(shift @same_rows, 't', "$name: rows");
-		ok($ratio >= 0.5 && $ratio <= 2, "$name: estimate") or diag(estimate($plan), ' against ', estimate($by_hand));
+		is(shift @same_rows, 't', "$name: the rows are those of the hand-written form");
+		ok($ratio >= 0.5 && $ratio <= 2,
+			"$name: the estimate is within a factor of 2 of the hand-written form's") or diag(estimate($plan), ' against ', estimate($by_hand));
 
 		# A function of a stored column is checked in the table, not in the index alone.
 		next if $table =~ /stored/ && $name =~ /count by/;
-		cmp_ok(buffers($plan), '<=', 1.1 * buffers($by_hand) + 2, "$name: buffers");
+		cmp_ok(buffers($plan), '<=', 1.1 * buffers($by_hand) + 2, "$name: about as many buffers are read as for the hand-written form");
 	}
 }
 

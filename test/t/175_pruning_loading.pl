@@ -73,7 +73,7 @@ SQL
 preload('');
 is(partitions_planned(), 1, 'without preloading, the first query of a session is pruned');
 is(partitions_planned('SET ROLE reader; SET idgen.enable_pruning = off;'),
-	3, 'any role can turn that off, before the library is loaded');
+	3, 'any role can turn pruning off before the library is loaded');
 is( $node->sql(
 		"SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
 		 SET parallel_leader_participation = off; $query AND idgen_timestamp(id) < date '2024-03-11'"),
@@ -90,25 +90,25 @@ for my $order (sort keys %orders)
 {
 	preload($orders{$order});
 	$node->sql('SELECT pg_stat_statements_reset()');
-	is(partitions_planned(), 1, "loaded $order the others: pruned");
+	is(partitions_planned(), 1, "loaded $order other libraries, idgen prunes partitions");
 
 	my (undef, $rows, $notices) = $node->psql('postgres', $query);
-	is($rows, 31, "loaded $order the others: the right rows");
-	like($notices, qr/neighbour called/, "loaded $order the others: the neighbour's hook still runs");
+	is($rows, 31, "loaded $order other libraries, idgen returns the right rows");
+	like($notices, qr/neighbour called/, "loaded $order other libraries, idgen lets a neighbour's hook run");
 	is( $node->sql(
 			q{SELECT plans, calls FROM pg_stat_statements
 			  WHERE query LIKE 'SELECT count(*) FROM events WHERE idgen_timestamp(id) >= $1'}),
 		'1|1',
-		"loaded $order the others: pg_stat_statements records the query as written");
+		"loaded $order other libraries, idgen lets pg_stat_statements record the query as written");
 }
 
 kill 'KILL', $node->keeper_pid;
 wait_for('the restart', sub { $node->count_in_log(qr/reinitializing/) });
 $node->wait_until('true');
-is(partitions_planned(), 1, 'pruned after a crash, which sets up shared memory again');
+is(partitions_planned(), 1, 'partitions are pruned after a crash, which sets up shared memory again');
 
 preload('idgen');
-is(partitions_planned("LOAD '$neighbour';"), 1, 'pruned in a session that loads the neighbour later');
-like(($node->psql('postgres', "LOAD '$neighbour'; $query"))[2], qr/neighbour called/, 'whose hook still runs');
+is(partitions_planned("LOAD '$neighbour';"), 1, 'partitions are pruned in a session that loads another planner hook later');
+like(($node->psql('postgres', "LOAD '$neighbour'; $query"))[2], qr/neighbour called/, 'a planner hook that a session loads later still runs');
 
 done_testing();

@@ -50,7 +50,7 @@ SQL
 subtest 'the examples in the manual' => sub {
 	my $output = join "\n", map { $node->sql($_) } grep { /orders/ && !/INDEX ON orders [(]idgen/ } doc_blocks('docs/queries.md', 'sql');
 
-	is(scalar(() = $output =~ /[|]lamp[|]/g), 4, 'each that lists rows finds the row');
+	is(scalar(() = $output =~ /[|]lamp[|]/g), 4, 'each example in the manual that lists rows finds the row');
 };
 
 subtest 'CHECK constraints on the time' => sub {
@@ -145,7 +145,7 @@ SQL
 		my @scans = scanned(plan_of("SELECT * FROM sharded WHERE $condition"));
 
 		is(sum(map { $_->{'Actual Rows'} + ($_->{'Rows Removed by Filter'} // 0) } @scans), 10, "only matches are fetched: $condition");
-		is(scalar @scans, 1, 'and the other partition is pruned');
+		is(scalar @scans, 1, "the other foreign partition is pruned: $condition");
 	}
 	like(
 		(scanned(plan_of('SELECT * FROM sharded_far ORDER BY idgen_timestamp(id) DESC LIMIT 20')))[0]{'Remote SQL'},
@@ -164,10 +164,12 @@ CREATE TABLE native (at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE native_early PARTITION OF native FOR VALUES FROM (MINVALUE) TO ('2024-01-01');
 CREATE TABLE native_late PARTITION OF native DEFAULT;
 SQL
-	like($node->error_of(sprintf $query, 'native', sprintf $guarded, 'at'), qr/22007/, 'fails on a key of timestamptz');
-	like($node->error_of(sprintf $query, 'stored', sprintf $guarded, 'idgen_timestamp(id)'), qr/22007/, 'and on a key of IDs');
+	like($node->error_of(sprintf $query, 'native', sprintf $guarded, 'at'), qr/22007/,
+		'a guarded cast of an empty parameter fails on a key of timestamptz');
+	like($node->error_of(sprintf $query, 'stored', sprintf $guarded, 'idgen_timestamp(id)'), qr/22007/,
+		'a guarded cast of an empty parameter fails on a key of IDs');
 	is($node->sql(sprintf $query, 'stored', q{idgen_timestamp(id) >= coalesce(nullif($1, '')::timestamptz, '-infinity')}),
-		14400, "the manual's form works");
+		14400, "the manual's form of an optional time works");
 };
 
 done_testing();

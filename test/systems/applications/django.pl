@@ -32,13 +32,15 @@ sub later_change
 	like($project->run("$django migrate || true"), qr/Applying shop.0002\w+[.]+ OK/, 'a later migration is applied');
 	like($project->run($review), qr/integer out of range/, 'a later migration adds a foreign key that holds no ID');
 	is($database->errors, ($has_serials ? 'public.shop_order.id ' : '') . 'public.shop_review.author_id',
-		'idgen_check() has an error for all that the migration has undone');
-	like($project->run("RECIPE=1 $django migrate || echo failed"), qr/shop_review[.]author_id.*^failed$/ms, 'with the recipe, migrate fails with the errors');
+		"idgen_check() has an error for all that Django's later migration has undone");
+	like($project->run("RECIPE=1 $django migrate || echo failed"), qr/shop_review[.]author_id.*^failed$/ms,
+		"with the recipe, Django's migrate fails with the errors of idgen_check()");
 
 	$database->follow_remedies;
 	$project->run("RECIPE=1 $django migrate");
 	is($project->run($review), "$user\n", 'after the remedies, migrate passes and the foreign key holds an ID');
-	return ok($database->is_new_id($database->sql("INSERT INTO shop_order (customer_id) VALUES ($user) RETURNING id")), 'an order gets an ID again');
+	return ok($database->is_new_id($database->sql("INSERT INTO shop_order (customer_id) VALUES ($user) RETURNING id")),
+		'after the remedies, an order gets an ID again');
 }
 
 sub fresh_database
@@ -54,7 +56,7 @@ sub fresh_database
 	my $fresh = $database->beside('fresh');
 	$project->run("export PGDATABASE=fresh RECIPE=1; $load");
 	is($fresh->sql($rows), $database->sql($rows), 'with the recipe, migrate and loaddata give the same rows');
-	is($fresh->count_keys('is_serial'), 0, 'no key of the new database is serial');
+	is($fresh->count_keys('is_serial'), 0, 'with the recipe, no key of a new database is serial');
 	return like($project->run("RECIPE=1 $django test"), qr/^Ran 2 tests.*^OK$/ms, "the project's tests pass in their own database");
 }
 
@@ -101,11 +103,11 @@ sub adopt_django
 	$process->next_key;
 	$database->revert_all;
 	cmp_ok($process->next_key, '<', 2**31, 'after idgen_revert, a user gets a small key');
-	is($database->count_keys('is_serial'), $serial_keys + 1, 'every key has its sequence back');
+	is($database->count_keys('is_serial'), $serial_keys + 1, 'after idgen_revert, every key has its sequence back');
 
 	$database->sql('CALL idgen_uninstall()');
 	ok($process->next_key, 'Django works once idgen is uninstalled');
-	is(join("\n", $process->failures), '', 'no request fails on the way back');
+	is(join("\n", $process->failures), '', 'no request fails during the revert and the uninstall');
 	return $process->stop;
 }
 

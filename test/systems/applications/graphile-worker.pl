@@ -59,8 +59,9 @@ sub go_back
 	cmp_ok($database->sql('SELECT (graphile_worker.add_job($$idle$$)).id'), '<', 2**31, 'after idgen_revert, a job has a small key');
 	$database->sql('CALL idgen_uninstall()');
 	ok($worker->next_key, 'the worker runs jobs once idgen is uninstalled');
-	is(join("\n", $worker->failures), '', 'no job fails on the way back');
-	is($database->sql(q{SELECT count(*) FROM graphile_worker.jobs WHERE task_identifier LIKE 'task %'}), 1000, 'the waiting jobs are all there');
+	is(join("\n", $worker->failures), '', 'no job fails during the revert and the uninstall');
+	is($database->sql(q{SELECT count(*) FROM graphile_worker.jobs WHERE task_identifier LIKE 'task %'}), 1000,
+		'the waiting jobs are all there after the uninstall');
 	return $worker->stop;
 }
 
@@ -72,7 +73,7 @@ sub upgraded_later
 
 	$database->sql(q{CALL idgen_migrate_all(add => '{graphile_worker.jobs.id}')});
 	$worker->next_key;
-	ok($database->is_new_id($database->sql($last_job)), 'a job of 0.13 has an ID, if that is asked for');
+	ok($database->is_new_id($database->sql($last_job)), "a job of 0.13 has an ID, if the worker's own keys are added");
 	$database->sql(q{CALL idgen_revert('graphile_worker.jobs', 'id')});
 	$worker->next_key;
 	cmp_ok($database->sql($last_job), '<', 2**31, 'after idgen_revert, a job of 0.13 has a small key');

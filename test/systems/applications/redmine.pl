@@ -93,8 +93,9 @@ sub later_change
 
 	$project->run("cp *_create_reviews.rb db/migrate; $rake db:migrate");
 	like($project->run($review), qr/RangeError/, 'a later migration adds a reference that holds no ID');
-	is($database->errors, 'public.reviews.issue_id', 'idgen_check() has an error for that reference');
-	like($project->run("$rake idgen:check || echo failed"), qr/reviews[.]issue_id.*^failed$/ms, "the recipe's task fails with that error");
+	is($database->errors, 'public.reviews.issue_id', 'idgen_check() has an error for the narrow reference of a later migration');
+	like($project->run("$rake idgen:check || echo failed"), qr/reviews[.]issue_id.*^failed$/ms,
+		"the recipe's task fails with the error of idgen_check()");
 
 	$database->follow_remedies;
 	is($project->run("$rake idgen:check; $review"), "$issue\n", 'after the remedy, the task passes and the reference holds an ID');
@@ -179,12 +180,13 @@ sub adopt_redmine
 	$client->next_key;
 	$database->revert_all;
 	cmp_ok($client->next_key, '<', 2**31, 'after idgen_revert, an issue gets a small key');
-	is($database->count_keys('is_serial'), $serial_keys + 1, 'every key has its sequence back');
+	is($database->count_keys('is_serial'), $serial_keys + 1, 'after idgen_revert, every key has its sequence back');
 
 	$database->sql('CALL idgen_uninstall()');
 	ok($client->next_key, 'Redmine works once idgen is uninstalled');
-	is($database->sql("SELECT count(*) FROM issues WHERE id IN ($old_issue, $issue)"), 2, 'issues keep their keys of both kinds');
-	is(join("\n", $client->failures), '', 'no request fails on the way back');
+	is($database->sql("SELECT count(*) FROM issues WHERE id IN ($old_issue, $issue)"), 2,
+		'after the uninstall, issues keep their serial keys and their IDs');
+	is(join("\n", $client->failures), '', 'no request fails during the revert and the uninstall');
 	$client->stop;
 	return $server->finish('KILL');
 }

@@ -21,12 +21,15 @@ $coordinator->sql(
 	  ALTER TABLE lines ADD FOREIGN KEY (tenant, id) REFERENCES events ON DELETE CASCADE});
 
 subtest 'partitions' => sub {
-	is($coordinator->error_of(q{SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '', 'are created');
+	is($coordinator->error_of(q{SELECT idgen_create_partitions('events', '1 day', current_date - 8, current_date - 5)}), '',
+		'partitions of a distributed table are created');
 	$coordinator->sql(
 		q{INSERT INTO events SELECT tenant, idgen_bound(now() - day * interval '1 day') FROM generate_series(1, 10) tenant, unnest('{0, 1, 2, 6, 7, 8}'::int[]) day;
 		  INSERT INTO lines SELECT * FROM events WHERE idgen_between(id, current_date - 2, now()) OR idgen_between(id, current_date - 7, current_date - 6)});
-	is($coordinator->error_of(q{SELECT idgen_set_partitioning('events', '1 day', '2 days', '3 days')}), '', 'a policy is set');
-	is($coordinator->sql('SET ROLE owner; SELECT default_rows FROM idgen_partitioning'), 30, 'the view counts rows on the workers');
+	is($coordinator->error_of(q{SELECT idgen_set_partitioning('events', '1 day', '2 days', '3 days')}), '',
+		'a distributed table can be given a policy');
+	is($coordinator->sql('SET ROLE owner; SELECT default_rows FROM idgen_partitioning'), 30,
+		"idgen_partitioning counts the default partition's rows on the workers");
 
 	for my $worker (@workers)
 	{
@@ -36,12 +39,12 @@ subtest 'partitions' => sub {
 	}
 
 	like($coordinator->error_of('CALL idgen_maintain(trust_clock => true)'), qr/23503: .*is kept, because rows of table public.lines refer to it/s,
-		"a run keeps what is referred to");
-	is($coordinator->sql($days), '-7 -3 -2 1 2', 'and creates and drops the rest');
+		'maintenance keeps a distributed partition that rows refer to');
+	is($coordinator->sql($days), '-7 -3 -2 1 2', 'maintenance creates and drops the distributed partitions that nothing refers to');
 	is($coordinator->sql('SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM lines), (SELECT count(*) FROM events_default_2)'),
-		'40|40|0', 'no row is stranded, and nothing cascades');
+		'40|40|0', 'maintenance of a distributed table strands no row, and nothing cascades');
 	is($coordinator->error_of(q{DELETE FROM lines; SET ROLE owner; CALL idgen_maintain()}) . $coordinator->sql($days),
-		'-3 -2 1 2', "the owner's run drops it once it is free");
+		'-3 -2 1 2', "the owner's run drops a kept partition once nothing refers to it");
 
 	my $late = Idgen::Citus->create('late');
 	$coordinator->add_worker($late);
@@ -50,7 +53,7 @@ subtest 'partitions' => sub {
 		sprintf q{SELECT citus_move_shard_placement(shardid, nodename, nodeport, %s, 'block_writes')
 		          FROM citus_shards WHERE table_name = 'events'::regclass LIMIT 1}, $late->address);
 	is($coordinator->sql(q{TRUNCATE lines; SELECT count(*) FROM events}), 30, 'a table with a policy can move to a new node');
-	is($coordinator->sql(q{SELECT idgen_unset_partitioning('events')}), 't', 'and the policy can be unset');
+	is($coordinator->sql(q{SELECT idgen_unset_partitioning('events')}), 't', 'a policy can be unset after its table has moved to a new node');
 };
 
 subtest 'a repair that a partitioned table refers to' => sub {
@@ -63,9 +66,11 @@ subtest 'a repair that a partitioned table refers to' => sub {
 		  ALTER TABLE items ADD CONSTRAINT to_head FOREIGN KEY (tenant, id) REFERENCES heads ON DELETE CASCADE;
 		  INSERT INTO heads VALUES (1, idgen_bound(now() - interval '1 day')); INSERT INTO items TABLE heads});
 	$coordinator->sql(q{SELECT idgen_set_partitioning('heads', '1 day', '1 day')});
-	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'the run succeeds');
-	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default_2)'), '1|0', 'no row is lost');
-	is($coordinator->sql(q{SELECT convalidated FROM pg_constraint WHERE conrelid = 'items'::regclass AND conparentid = 0}), 't', 'and the key is back');
+	is($coordinator->error_of(q{CALL idgen_maintain('heads')}), '', 'a repair succeeds on a distributed table that a partitioned table refers to');
+	is($coordinator->sql('SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM heads_default_2)'), '1|0',
+		'the repair of a distributed table loses no row');
+	is($coordinator->sql(q{SELECT convalidated FROM pg_constraint WHERE conrelid = 'items'::regclass AND conparentid = 0}), 't',
+		'the foreign key is valid again after the repair of a distributed table');
 };
 
 subtest 'migration' => sub {
@@ -77,13 +82,16 @@ subtest 'migration' => sub {
 		  SELECT create_distributed_table(t, 'tenant') FROM unnest('{wide, narrow, identity}'::regclass[]) t;
 		  CREATE TABLE by_key (id bigserial); SELECT create_distributed_table('by_key', 'id');
 		  INSERT INTO by_key DEFAULT VALUES; INSERT INTO wide VALUES (1); INSERT INTO narrow VALUES (1)});
-	like($coordinator->error_of(sprintf $plan, 'identity'), qr/55000: .*an identity, which Citus cannot drop/s, 'an identity is refused');
-	like($coordinator->error_of(sprintf $plan, 'narrow'), qr/55000: .*Citus manages its table.*undistribute_table/s, 'so is widening');
-	like($coordinator->error_of(sprintf $plan, 'by_key'), qr/55000: .*is the distribution column/s, 'and the distribution column');
+	like($coordinator->error_of(sprintf $plan, 'identity'), qr/55000: .*an identity, which Citus cannot drop/s,
+		'a plan refuses an identity of a distributed table');
+	like($coordinator->error_of(sprintf $plan, 'narrow'), qr/55000: .*Citus manages its table.*undistribute_table/s,
+		'a plan refuses to widen a distributed table');
+	like($coordinator->error_of(sprintf $plan, 'by_key'), qr/55000: .*is the distribution column/s, 'a plan refuses the distribution column');
 
 	$coordinator->sql(q{SELECT undistribute_table('narrow');} . sprintf($plan, 'narrow') . qq{ \\gexec\nSELECT create_distributed_table('narrow', 'tenant')});
 	$coordinator->sql(q{SELECT undistribute_table('by_key');} . sprintf($plan, 'by_key') . qq{ \\gexec\nSELECT create_distributed_table('by_key', 'id')});
-	is($coordinator->sql(q{INSERT INTO by_key DEFAULT VALUES RETURNING id > idgen_span('1 day')}), 't', 'by_key is migrated');
+	is($coordinator->sql(q{INSERT INTO by_key DEFAULT VALUES RETURNING id > idgen_span('1 day')}), 't',
+		'a distribution column is migrated once its table is undistributed');
 	$coordinator->sql(sprintf($plan, 'wide') . ' \gexec');
 	is($coordinator->sql("INSERT INTO $_ VALUES (2); SELECT count(*), max(id) > idgen_span('1 day') FROM $_"), '2|t', "$_ is migrated")
 	  for qw(wide narrow);

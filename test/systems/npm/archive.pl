@@ -54,7 +54,7 @@ is_deeply([ split ' ', $project->run('node main.js') ], \@expected, 'Node agrees
 my $page = $project->run(
 	'HOME=$PWD chromium --headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update'
 	  . ' --disable-sync --host-resolver-rules="MAP * ~NOTFOUND" --user-data-dir=profile --allow-file-access-from-files --dump-dom "file://$PWD/page.html"');
-is_deeply([ map { split ' ' } $page =~ m{<body>(.*)</body>}s ], \@expected, 'and so does Chromium');
+is_deeply([ map { split ' ' } $page =~ m{<body>(.*)</body>}s ], \@expected, 'Chromium agrees with the database on the vectors');
 
 is($project->run('node_modules/.bin/tsc --noEmit --strict --module nodenext --target es2022 typed.ts'), '', 'TypeScript finds the types');
 is($project->run('node pglite.js'), qq{[1000,"string",true,1000,500]\n}, 'PGlite installs, partitions, reopens, pages, polls and resets');

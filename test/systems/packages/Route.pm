@@ -58,8 +58,8 @@ sub check_extension
 	$node->start;
 	like($node->sql((doc_blocks('docs/install.md', 'sql'))[0]), qr/^\d{15,}[|]/, 'an insert takes its key from the default');
 	is($node->sql(q{SELECT now() - idgen_timestamp(id) BETWEEN '0' AND '1 min' FROM orders}),
-		't', 'the key carries the time');
-	like(slurp_file('/proc/' . $node->keeper_pid . '/maps'), qr{\Q$root\E/\S+/idgen[.]so}, 'made by the installed library');
+		't', 'a key carries the time of its insert');
+	like(slurp_file('/proc/' . $node->keeper_pid . '/maps'), qr{\Q$root\E/\S+/idgen[.]so}, 'the server runs the installed library');
 	$node->sql('CREATE DATABASE short');
 	is($node->safe_psql('short', 'CREATE EXTENSION idgen53; SELECT idgen_next() < 2 ^ 53'), 't', 'idgen53 makes short IDs');
 	return $node;
@@ -78,13 +78,13 @@ sub check_portable
 		"the portable edition makes IDs, with the extension's epoch");
 	$node->sql('CREATE DATABASE portable53 OWNER owner');
 	is($node->safe_psql('portable53', "SET ROLE owner;\n\\i $directory/idgen53-portable.sql\nSELECT idgen_next() < 2 ^ 53"),
-		't', 'its second script makes short IDs');
+		't', "the portable edition's second script makes short IDs");
 	for my $kind (qw(idgen idgen53))
 	{
-		is(scalar(grep { -s } glob "$directory/extension/$kind\{.control,--?.?.sql}"), 2, "$kind is there as an extension too");
-		like(slurp_file("$directory/$kind-pg_tle.sql"), qr/pgtle[.]install_extension[(]'$kind'/, "$kind is there for pg_tle");
+		is(scalar(grep { -s } glob "$directory/extension/$kind\{.control,--?.?.sql}"), 2, "the portable $kind is packed as an extension");
+		like(slurp_file("$directory/$kind-pg_tle.sql"), qr/pgtle[.]install_extension[(]'$kind'/, "the portable $kind is packed for pg_tle");
 	}
-	return ok(scalar(() = glob "$directory/extension/idgen--*--*.sql"), 'the extension has its updates');
+	return ok(scalar(() = glob "$directory/extension/idgen--*--*.sql"), 'the portable extension is packed with its update scripts');
 }
 
 # Makes a shared registry from an installed script.  Returns its connection string.
@@ -116,13 +116,13 @@ sub check_library
 	system_or_bail('cp', 'test/systems/packages/app.c', $directory);
 	command_ok([ 'sh', '-ec', "cd $directory\n$commands" ], 'a program builds with pkg-config alone');
 
-	like(output_of('readelf', '-d', "$directory/app"), qr/libidgen[.]so[.]1/, 'one build needs the shared library');
+	like(output_of('readelf', '-d', "$directory/app"), qr/libidgen[.]so[.]1/, 'the dynamically linked program needs the shared library');
 	{
 		local $ENV{LD_LIBRARY_PATH} = $libdir;
-		is_leased_id($node, output_of("$directory/app", $registry), 'and makes an ID');
+		is_leased_id($node, output_of("$directory/app", $registry), 'the dynamically linked program makes an ID');
 	}
-	unlike(output_of('readelf', '-d', "$directory/app-static"), qr/libidgen/, 'the static one does not');
-	is_leased_id($node, output_of("$directory/app-static", $registry), 'and makes an ID too');
+	unlike(output_of('readelf', '-d', "$directory/app-static"), qr/libidgen/, 'the statically linked program needs no shared libidgen');
+	is_leased_id($node, output_of("$directory/app-static", $registry), 'the statically linked program makes an ID');
 	return;
 }
 
@@ -139,7 +139,7 @@ sub check_service
 	} or croak $@, $service->output;
 
 	is($service->finish('TERM'), 0, 'idgend stops cleanly');
-	return is_leased_id($node, $id, 'having served an ID');
+	return is_leased_id($node, $id, 'idgend serves an ID from the registry');
 }
 
 1;

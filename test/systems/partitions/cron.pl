@@ -33,19 +33,19 @@ in_each_edition(
 		set_day($node, 1);
 		as_owner($node, trust_clock('events') . "INSERT INTO events VALUES (id_on(0.95)), (id_on(1.9)); $schedule $schedule");
 
-		is(run_job($node, 2), 'succeeded|CALL', 'the job succeeds');
-		is(days_of($node, 'events'), join(' ', -3 .. 3), 'and has created and dropped partitions');
-		is($node->sql('SELECT count(*) FROM events_2040_06_17'), 1, 'and given a stranded row its own');
+		is(run_job($node, 2), 'succeeded|CALL', "the manual's job succeeds in pg_cron");
+		is(days_of($node, 'events'), join(' ', -3 .. 3), "pg_cron's job creates and drops partitions");
+		is($node->sql('SELECT count(*) FROM events_2040_06_17'), 1, "pg_cron's job gives a stranded row a partition");
 
 		as_owner($node, 'CREATE VIEW pinned AS TABLE events_2040_06_12');
-		like(run_job($node, 3), qr/^failed[|].*could not finish the maintenance of public.events/, 'pg_cron records a failure');
-		is(days_of($node, 'events'), join(' ', -3 .. 4), 'and the work that succeeded is kept');
+		like(run_job($node, 3), qr/^failed[|].*could not finish the maintenance of public.events/, 'pg_cron records a failure of the maintenance');
+		is(days_of($node, 'events'), join(' ', -3 .. 4), 'a failed job of pg_cron keeps the work that succeeded');
 		return if $edition ne 'C';
 
 		$node->append_conf('postgresql.conf', 'cron.use_background_workers = on');
 		as_owner($node, 'DROP VIEW pinned');
-		like(run_job($node, 4), qr/^succeeded/, "it runs in pg_cron's background workers too");
-		is(days_of($node, 'events'), join(' ', -1 .. 5), 'with the same effect');
+		like(run_job($node, 4), qr/^succeeded/, "the job succeeds in pg_cron's background workers");
+		is(days_of($node, 'events'), join(' ', -1 .. 5), "the job creates and drops partitions in pg_cron's background workers");
 	});
 
 done_testing();

@@ -133,7 +133,7 @@ sub schema_is_as_planned
 	diag("names of NOT NULL constraints are not compared: $named[0] online, and $named[1] after the plans") if $named[0] || $named[1];
 	$surplus{$_}++ for @{ $schemas[0] };
 	$surplus{$_}-- for @{ $schemas[1] };
-	return is_deeply($schemas[0], $schemas[1], 'the schema is the one that the plans leave')
+	return is_deeply($schemas[0], $schemas[1], 'the migrated schema is the one that the locking plans leave')
 	  || diag(join "\n", map { sprintf '%+d %s', $surplus{$_}, $_ } grep { $surplus{$_} } sort keys %surplus);
 }
 
@@ -161,10 +161,10 @@ sub adopt
 
 	my @partitioned = grep { succeeds($db, "CALL idgen_partition_table('$_->[0]', '1 month', key_column => '$_->[1]')", \$warnings) } @migrated;
 
-	ok(@partitioned, 'some table went the whole way');
-	is($db->error_of('CALL idgen_maintain()'), '', 'maintenance runs');
+	ok(@partitioned, 'at least one table was migrated and partitioned');
+	is($db->error_of('CALL idgen_maintain()'), '', 'maintenance succeeds on the adopted schema');
 	answers_as_before($db, $questions, $before, $warnings, 'after partitioning');
-	is($db->rows(@tables) . $db->leftovers, $rows, 'the rows are the same, and every foreign key is valid');
+	is($db->rows(@tables) . $db->leftovers, $rows, 'after the adoption the rows are the same, and every foreign key is valid');
 	takes_ids($db, @$_) for @migrated;
 	for my $view (relations($db, 'm'))
 	{
