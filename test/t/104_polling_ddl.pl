@@ -62,7 +62,7 @@ sub rewritten_partition
 	{
 		$writer->query_safe('\set cut ' . create_outbox_by_id());
 		is(poll_behind($changes{$name}), '', "a poll that waited for $name skips no row");
-		is($reader->query_safe($poll), 'a b', 'and the next gets them all');
+		is($reader->query_safe($poll), 'a b', "the poll after one that waited for $name gets every row");
 	}
 	return;
 }
@@ -102,7 +102,7 @@ sub stalled_commit
 	is($reader->query_safe($poll), '', 'a commit holds the poll back until readers can see its new partition');
 	$node->reload;
 	$writer->query_safe('');
-	return is($reader->query_safe($poll), 'b a', 'and no longer');
+	return is($reader->query_safe($poll), 'b a', 'a poll goes on once readers can see the new partition');
 }
 
 in_each_edition(

@@ -83,7 +83,7 @@ sub short_retention
 		run_on("jump_$hours", $hours / 24, $hours / 24);
 		is(rows_of("jump_$hours", 'id > id_on(-3 / 24.0)'), 4, "a clock $hours hours ahead removes no row younger than half of retain");
 	}
-	cmp_ok(rows_of('jump_8'), '<', 6, 'rows that are old enough are removed despite short jumps of the clock');
+	cmp_ok(rows_of('jump_8'), '<', 6, 'a clock 8 hours ahead does not stop the removal of older rows');
 
 	hourly_table('swinging', q{'6 hours'});
 	run_on('swinging', map { $_ / 24 } 8, 0, 8, -8, 0, 8);

@@ -59,10 +59,10 @@ sub sequences
 
 		as_owner($node, "DROP SEQUENCE ${table}_ids");
 		run_on($table, 3.5, 4.4);
-		like(notes_of($table), qr/counted/, "$table: that row is still kept after the sequence is dropped");
+		like(notes_of($table), qr/counted/, "$table: a row from a sequence is still kept after the sequence is dropped");
 		is((split / /, days_of($node, $table))[1], 2, "$table: a later partition is retired beside the one that is kept");
 		run_on($table, 4.7);
-		unlike(notes_of($table), qr/counted/, "$table: that row goes once it is old");
+		unlike(notes_of($table), qr/counted/, "$table: a row from a sequence goes once it is old");
 	}
 	return;
 }

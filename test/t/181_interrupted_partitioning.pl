@@ -34,8 +34,8 @@ in_each_edition(
 		like(error_as_owner($node, $refresh), qr/55000: materialized view public.listed cannot be refreshed until/,
 			'a refresh fails once new rows go to other partitions');
 		is(as_owner($node, 'CREATE MATERIALIZED VIEW newer AS TABLE orders; REFRESH MATERIALIZED VIEW newer; SELECT count(*) FROM newer'),
-			3, 'a view of the partitioned table can be refreshed meanwhile');
-		is(as_owner($node, 'UPDATE orders SET id = id; ANALYZE orders; SELECT count(*) FROM orders'), 3, 'the partitioned table works meanwhile');
+			3, 'a view of the partitioned table can be refreshed while the partitioning is unfinished');
+		is(as_owner($node, 'UPDATE orders SET id = id; ANALYZE orders; SELECT count(*) FROM orders'), 3, 'the partitioned table works while the partitioning is unfinished');
 
 		as_owner($node, $partition);
 		is(as_owner($node, $refresh), 3, 'after the call is repeated, a refresh has the rows of every partition');
