@@ -9,43 +9,58 @@ use File::Basename;
 use File::Copy qw(copy);
 use File::Path qw(make_path);
 use Idgen::Node;
+use Idgen::Portable;
 use Idgen::Registry;
 use PostgreSQL::Test::Utils;
 
-my $directory = "results/$ARGV[0]";
+my ($version) = @ARGV;
+die "test/releases/$version exists, and the snapshot of a release is never taken again\n" if -e "test/releases/$version";
+
+my $directory = "results/$version";
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
 my $node = Idgen::Node->create('node', registries => [$registry]);
+my $application = slurp_file('test/releases/application.sql');
 
 # Older versions of psql do not know \restrict.  No host name is kept.
 sub keep_dump
 {
 	my ($name, $connection) = @_;
-	my ($dump) = run_command([ qw(pg_dump --no-owner), $connection ]);
+	my ($dump, $error) = run_command([ qw(pg_dump --no-owner), $connection ]);
 
+	$dump =~ /PostgreSQL database dump complete/ or die "could not dump $name: $error";
 	return append_to_file("$directory/$name.dump", "$dump\n" =~ s/^\\(?:un)?restrict .*\n//gmr);
 }
 
-$node->sql(<<'SQL');
-CREATE TABLE recent (id bigint PRIMARY KEY DEFAULT idgen_next(),
-                     created_at timestamptz GENERATED ALWAYS AS (idgen_timestamp(id)) STORED);
-CREATE INDEX ON recent (idgen_timestamp(id));
-CREATE TABLE events (id bigint PRIMARY KEY DEFAULT idgen_next(), parts text) PARTITION BY RANGE (id);
-SELECT idgen_create_partitions('events', '1 month', now(), now() + interval '1 day');
-INSERT INTO events SELECT id, idgen_parts(id) FROM unnest(idgen_next_batch(100)) id;
-CREATE TABLE readings (id bigint PRIMARY KEY DEFAULT idgen_next()) PARTITION BY RANGE (id);
-CREATE TABLE readings_default PARTITION OF readings DEFAULT;
-SELECT idgen_create_partitions('readings', '1 year', '2021-01-01', '2022-01-01');
-SELECT idgen_set_partitioning('readings', '1 year', '1 day', '2 years', 'Europe/Berlin', detach => true);
-INSERT INTO readings VALUES (idgen_bound('2021-06-01')), (DEFAULT);
-SQL
-$node->crash;
-$registry->operate(q{UPDATE idgen_registry.workers SET host = 'server1' WHERE host IS NOT NULL});
+sub keep_application
+{
+	my ($name, $server) = @_;
+
+	$server->sql($application);
+	return keep_dump($name, $server->connstr('postgres'));
+}
+
+# Keeps the scripts that install, and not those that update.
+sub keep_scripts
+{
+	my ($pattern, $prefix) = @_;
+	my @scripts = grep { !/--.*--/ } glob $pattern or die "no script matches $pattern";
+
+	copy($_, "$directory/$prefix" . basename($_)) or die "could not copy $_: $!" for @scripts;
+	return;
+}
 
 make_path($directory);
+keep_application('application', $node);
+keep_application('application53', Idgen::Node->create('node53', kind => 'idgen53'));
+keep_application('portable-application', Idgen::Portable->create('portable'));
+keep_application('portable-application53', Idgen::Portable->create('portable53', kind => 'idgen53'));
+
+# The crash leaves a lease in the registry.
+$node->crash;
+$registry->operate(q{UPDATE idgen_registry.workers SET host = 'server1' WHERE host IS NOT NULL});
 keep_dump('registry', $registry->connstr('registry'));
-$node->start;
-keep_dump('application', $node->connstr('postgres'));
-copy($_, $directory) or die "could not copy $_: $!" for grep { !/--.*--/ } glob 'build/idgen*--*.sql';
-copy($_, "$directory/portable-" . basename($_)) or die "could not copy $_: $!" for grep { !/--.*--/ } glob 'build/portable/idgen--*.sql';
-copy('build/idgen-portable.sql', $directory) or die "could not copy the portable script: $!";
+
+keep_scripts('build/idgen*--*.sql', '');
+keep_scripts('build/portable/idgen*--*.sql', 'portable-');
+keep_scripts('build/idgen*-portable.sql', '');
 system_or_bail(qw(gzip -9n), glob "$directory/*");

@@ -11,6 +11,7 @@ use Test::More;
 
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
 my $node = Idgen::Node->create('node');
+my $node53 = Idgen::Node->create('node53', kind => 'idgen53');
 my $stock = Idgen::Portable->create_empty('stock');
 my @releases = grep { -d } glob 'test/releases/*';
 my $application = q{
@@ -31,6 +32,13 @@ sub unpacked
 	return (run_command([ 'gzip', '-dc', $file ]))[0];
 }
 
+# 53-bit IDs have a server of their own, because they cannot use a lease of datacenter 1.
+sub server_for
+{
+	my ($file) = @_;
+	return basename($file) =~ /^portable/ ? $stock : basename($file) =~ /53/ ? $node53 : $node;
+}
+
 # Only this mode of pg_dump spells out the members of an extension.
 sub definitions
 {
@@ -46,13 +54,14 @@ sub definitions
 sub leave_behind
 {
 	my ($server, $script) = @_;
+	my $release = basename(dirname($script));
 	my ($extension, $version) = basename($script) =~ /(\w+)--(.*)[.]sql[.]gz$/;
 	my $stem = $server->config_data('--sharedir') . "/extension/$extension";
 
 	if (-e "$stem--$version.sql")
 	{
-		append_to_file("$stem--released_$version--$version.sql", '');
-		$version = "released_$version";
+		append_to_file("$stem--released_$release--$version.sql", '');
+		$version = "released_$release";
 	}
 	append_to_file("$stem--$version.sql", unpacked($script));
 	return ($extension, $version);
@@ -74,7 +83,7 @@ sub repairs_what_1_1_left
 sub upgrades_to_equal_fresh
 {
 	my ($server, $name, $install_old, $upgrade, $install_new) = @_;
-	my $has_policies = $name =~ m{/(?:portable-)?idgen\b} && $name !~ /^1[.]0/;
+	my $has_policies = $name =~ m{/(?:portable-)?idgen(?:53)?\b} && $name !~ /^1[.]0/;
 	my $has_migrations = $has_policies && $name !~ /^1[.]1/;
 
 	$server->sql("DROP DATABASE IF EXISTS $_; CREATE DATABASE $_") for qw(fresh upgraded);
@@ -106,17 +115,21 @@ sub upgrades_to_equal_fresh
 sub scripts_upgrade
 {
 	my ($release) = @_;
-	my $new_script = slurp_file(Idgen::Portable::script());
 
 	for my $script (glob "$release/*--*.sql.gz")
 	{
-		my $server = basename($script) =~ /^portable/ ? $stock : $node;
+		my $server = server_for($script);
 		my ($extension, $version) = leave_behind($server, $script);
 
 		upgrades_to_equal_fresh($server, $script =~ s{^test/releases/}{}r, "CREATE EXTENSION $extension VERSION '$version'",
 			"ALTER EXTENSION $extension UPDATE", "CREATE EXTENSION $extension");
 	}
-	upgrades_to_equal_fresh($stock, s{^test/releases/}{}r, unpacked($_), $new_script, $new_script) for grep { -e } "$release/idgen-portable.sql.gz";
+	for my $script (glob "$release/*-portable.sql.gz")
+	{
+		my $new_script = slurp_file('build/' . basename($script, '.gz'));
+
+		upgrades_to_equal_fresh($stock, $script =~ s{^test/releases/}{}r, unpacked($script), $new_script, $new_script);
+	}
 	return;
 }
 
@@ -131,28 +144,92 @@ sub registry_opens
 
 	my $format = $registry->operate('SELECT idgen_registry.format_version()', 'stored');
 	$registry->operate(slurp_file('build/idgen-registry-upgrade.sql'), 'stored') for 1 .. 2;
-	is_deeply(definitions($registry, 'stored'), definitions($registry, 'registry'), "shared registry, format $format");
-	is($registry->operate($leases, 'stored'), $stored_leases, 'with its leases');
+	is_deeply(definitions($registry, 'stored'), definitions($registry, 'registry'), "an upgraded registry of format $format equals a fresh one");
+	is($registry->operate($leases, 'stored'), $stored_leases, "a registry of format $format keeps its leases");
 
 	$registry->operate('SELECT idgen_registry.lift_quarantine()', 'stored');
 	$node->write_registries($registry->conninfo('stored'));
 	$node->restart;
-	return is($node->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 1, 'and gives new ones');
+	return is($node->sql('SELECT datacenter FROM idgen_parts(idgen_next())'), 1, "a registry of format $format gives new leases");
 }
 
-sub application_opens
+sub stored_ids_decode
 {
-	my ($release) = @_;
+	my ($server, $name) = @_;
 
-	$node->sql('DROP DATABASE IF EXISTS app; CREATE DATABASE app');
-	$node->safe_psql('app', unpacked("$release/application.dump.gz"));
 	return is(
-		$node->safe_psql(
+		$server->safe_psql(
 			'app',
 			'INSERT INTO recent DEFAULT VALUES;
 			 SELECT count(*), bool_and(idgen_parts(id)::text = parts AND id < idgen_last()) FROM events WHERE idgen_timestamp(id) <= now()'),
 		'100|t',
-		'stored IDs decode as they did, and sort before new ones');
+		"$name: stored IDs decode as they did, and sort before new ones");
+}
+
+sub stored_policy_works
+{
+	my ($server, $name) = @_;
+	my $policy = q{SELECT step, ahead, retain, time_zone, detach FROM idgen_partitioning WHERE parent = 'readings'::regclass};
+	my $retired = q{SELECT relispartition, (SELECT count(*) FROM readings_2021) FROM pg_class WHERE relname = 'readings_2021'};
+
+	is($server->safe_psql('app', $policy), '1 year|1 day|2 years|Europe/Berlin|t', "$name: the policy has its settings");
+	$server->safe_psql('app', q{CALL idgen_maintain('readings', trust_clock => true)});
+	return is($server->safe_psql('app', $retired), 'f|1', "$name: maintenance detaches the expired partition, with its row");
+}
+
+sub stored_consumers_work
+{
+	my ($server, $name) = @_;
+	my $consume = q{SELECT n FROM idgen_consume(NULL::outbox, '%s', wait => '1 min')};
+
+	$server->safe_psql('app', q{CALL idgen_maintain('outbox'); INSERT INTO outbox (n) VALUES (6)});
+	is($server->safe_psql('app', sprintf $consume, 'mailer') =~ tr/\n/ /r, '3 4 5 6', "$name: a consumer goes on after its position");
+	is($server->safe_psql('app', sprintf $consume, 'audit') =~ tr/\n/ /r, '1 2 3 4 5 6', "$name: a consumer that had read nothing gets every row");
+	return like($server->error_of('INSERT INTO outbox SELECT max(id) + 1 FROM outbox', 'app'), qr/23514: .*consumers/s, "$name: the guard refuses a foreign ID");
+}
+
+sub stored_acceptance_works
+{
+	my ($server, $name) = @_;
+	my $errors = q{SELECT object FROM idgen_check() WHERE severity = 'error'};
+
+	is($server->safe_psql('app', $errors), '', "$name: the check has no error");
+	$server->safe_psql('app', q{SELECT idgen_accept_finding('orders.timezone_id', accept => false)});
+	return is($server->safe_psql('app', $errors), 'public.orders.timezone_id', "$name: the accepted finding returns when it is taken back");
+}
+
+sub stored_keys_revert
+{
+	my ($server, $name) = @_;
+	my $identity = q{SELECT attidentity FROM pg_attribute WHERE attrelid = 'invoices'::regclass AND attname = 'id'};
+
+	$server->safe_psql('app', "CALL idgen_revert('$_', 'id')") for qw(orders invoices);
+	is($server->safe_psql('app', 'INSERT INTO orders DEFAULT VALUES RETURNING id'), 4, "$name: a reverted serial key counts on");
+	return is($server->safe_psql('app', "INSERT INTO invoices DEFAULT VALUES RETURNING id; $identity"),
+		"115\na", "$name: a reverted identity has its increment, and is GENERATED ALWAYS");
+}
+
+# Restores a database that test/releases/application.sql made.  A dump of the portable
+# edition holds the release's code too, so the new script then upgrades it.
+sub application_opens
+{
+	my ($dump) = @_;
+	my $name = $dump =~ s{^test/releases/}{}r;
+	my $kind = basename($dump) =~ /53/ ? 'idgen53' : 'idgen';
+	my $server = server_for($dump);
+
+	$server->sql('DROP DATABASE IF EXISTS app; CREATE DATABASE app');
+	$server->safe_psql('app', unpacked($dump));
+	$server->safe_psql('app', "\\i build/$kind-portable.sql") if $server == $stock;
+	stored_ids_decode($server, $name);
+
+	return if $name =~ /^1[.][01][.]/;
+	stored_policy_works($server, $name);
+
+	return if $name =~ /^1[.]2[.]/;
+	stored_consumers_work($server, $name);
+	stored_acceptance_works($server, $name);
+	return stored_keys_revert($server, $name);
 }
 
 # Runs a call of 1.2 in a new database, until a DDL command makes the condition true.
@@ -216,7 +293,7 @@ for my $release (@releases)
 	subtest basename($release) => sub {
 		scripts_upgrade($release);
 		registry_opens($release);
-		application_opens($release);
+		application_opens($_) for glob "$release/*application*.dump.gz";
 	};
 }
 
@@ -234,6 +311,6 @@ like($stock->error_of('ALTER EXTENSION idgen UPDATE'), qr/55000: .*another epoch
 $node->sql('CREATE ROLE tenant; CREATE DATABASE tenant OWNER tenant');
 like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create $_")
   for qw(1.0 1.1 1.2);
-is($node->error_of('SET ROLE tenant; CREATE EXTENSION idgen', 'tenant'), '', 'but can the current version');
+is($node->error_of('SET ROLE tenant; CREATE EXTENSION idgen', 'tenant'), '', 'a plain role can create the current version');
 
 done_testing();
