@@ -16,6 +16,7 @@ RETURN regexp_replace(source, '--.*|/[*]([^*]|[[:space:]]|[*]+[^*/])*[*]+/', ' '
 COMMENT ON FUNCTION idgen_internal.without_comments IS
     'the source of a function, less its comments';
 
+-- The functions in the schema pgtle only hold the scripts of pg_tle's extensions.
 CREATE OR REPLACE FUNCTION idgen_internal.user_functions()
 RETURNS SETOF pg_proc
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 50
@@ -26,7 +27,8 @@ AS $$
     WHERE p.pronamespace <> ALL (ARRAY(
               SELECT n.oid
               FROM pg_namespace n
-              WHERE n.nspname ~ '^(pg_|information_schema$|idgen_(internal|portable|registry)$)'))
+              WHERE n.nspname ~ '^(pg_|information_schema$|idgen_(internal|portable|registry)$)'
+                 OR n.nspname = 'pgtle'))
       AND p.prokind IN ('f', 'p')
       AND NOT starts_with(p.proname, 'idgen_')
       AND NOT EXISTS (

@@ -119,7 +119,8 @@ $$;
 COMMENT ON FUNCTION idgen_internal.discard_cached_plans IS
     'makes every session plan anew once the swap of a relation commits';
 
--- A session keeps the meaning of %TYPE until its function is altered.
+-- A session keeps the meaning of %TYPE until its function is altered.  The body of an SQL function
+-- can only quote that word, as pg_tle's do, which hold scripts and cannot be altered.
 CREATE OR REPLACE FUNCTION idgen_internal.recompile_changes(relations regclass[])
 RETURNS SETOF idgen_internal.change
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -132,7 +133,9 @@ BEGIN
     FOR f IN
         SELECT p.oid::regprocedure AS name, p.prosecdef
         FROM pg_proc p
+        JOIN pg_language l ON l.oid = p.prolang
         WHERE p.pronamespace NOT IN ('pg_catalog'::regnamespace, 'idgen_internal'::regnamespace)
+          AND l.lanname <> 'sql'
           AND p.prosrc ~* '%type'
           AND pg_has_role(p.proowner, 'USAGE')
           AND has_schema_privilege(p.pronamespace, 'USAGE')

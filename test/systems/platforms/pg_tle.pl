@@ -1,5 +1,8 @@
 # The portable edition through pg_tle, for roles that are no superusers, on a server
 # that has no file of idgen's.
+#
+# Use a server without assertions.  pgtle.set_default_version() of pg_tle 1.3.2 to 1.5.2
+# reads memory that SPI_finish() has released, which only a server with them overwrites.
 use strict;
 use warnings FATAL => 'all';
 
@@ -140,6 +143,29 @@ subtest 'idgen53' => sub {
 	works('short', 101);
 	is($node->as_owner('SELECT max(id) < 2 ^ 53 FROM events', 'short'), 't', 'its IDs are short');
 	restores('short', 102);
+};
+
+subtest 'adopting and consuming' => sub {
+	create_database('shop');
+	$node->as_owner(<<"SQL", 'shop');
+$script
+CREATE EXTENSION idgen;
+CREATE TABLE orders (id serial PRIMARY KEY, item text);
+CREATE TABLE lines (order_id int REFERENCES orders);
+INSERT INTO orders (item) VALUES ('before');
+CALL idgen_widen_all();
+CALL idgen_migrate_all();
+SELECT idgen_create_consumer('orders', 'mailer');
+INSERT INTO orders (item) VALUES ('after');
+INSERT INTO lines SELECT id FROM orders;
+SQL
+	is($node->as_owner(q{SELECT item, id > idgen_span('1 day') FROM idgen_consume(NULL::orders, 'mailer')}, 'shop'),
+		"before|f\nafter|t", 'a consumer of an adopted table gets the serial key, and then the ID');
+	is($node->as_owner('SELECT object FROM idgen_check()', 'shop'), '', 'the check finds nothing in an adopted database that has pg_tle');
+
+	# idgen's script, which pg_tle keeps as a function, has the words "lines" and "%TYPE".
+	$node->as_owner('ALTER TABLE lines ADD id bigint PRIMARY KEY DEFAULT idgen_next()', 'shop');
+	is(owner_error(q{CALL idgen_partition_table('lines', '1 month')}, 'shop'), '', 'a table whose name is in a registered script can be partitioned');
 };
 
 subtest 'removing' => sub {
