@@ -54,6 +54,9 @@ BEGIN
         PERFORM pgtle.install_extension_version_sql('@EXTENSION@', '@VERSION@', script);
         PERFORM pgtle.install_update_path('@EXTENSION@', '1.1', '@VERSION@', update_from_1_1);
         PERFORM pgtle.install_update_path('@EXTENSION@', '1.2', '@VERSION@', update_from_1_2);
+
+        -- install_extension() would set the default too, but a dump would then create the
+        -- extension before the new script.
         PERFORM pgtle.set_default_version('@EXTENSION@', '@VERSION@');
     END IF;
 
