@@ -284,7 +284,7 @@ sub unfinished_migrations_stop_the_update
 	my ($cure) = $server->error_of($update, 'busy') =~ /$refusal.*idgen_shadow_\d+.*HINT: +Remove them, and then update again: ([^\n]*)/s;
 	ok($cure, 'working tables without comments stop the update');
 	is($server->error_of("$cure\n$update;\n$migrate", 'busy'), '', 'after the statements in the hint, the update and a new migration succeed');
-	return is($server->safe_psql('busy', $remains), '100|0|0', 'the rows stay, and no working table or trigger does');
+	return is($server->safe_psql('busy', $remains), '100|0|0', 'after the update and a new migration, the rows stay and no working table or trigger does');
 }
 
 ok(scalar @releases, 'there is a release to test');
@@ -306,10 +306,10 @@ subtest 'unfinished migrations, portable script' => \&unfinished_migrations_stop
 $stock->sql(
 	q{CREATE EXTENSION idgen VERSION '1.1';
 	  ALTER SEQUENCE idgen_internal.idgen_epoch_ms_must_match_the_dump MINVALUE 5 MAXVALUE 6 START 5 RESTART});
-like($stock->error_of('ALTER EXTENSION idgen UPDATE'), qr/55000: .*another epoch.*EPOCH_MS=5[.]/s, 'an update keeps to its epoch');
+like($stock->error_of('ALTER EXTENSION idgen UPDATE'), qr/55000: .*another epoch.*EPOCH_MS=5[.]/s, 'an update refuses a build with another epoch');
 
 $node->sql('CREATE ROLE tenant; CREATE DATABASE tenant OWNER tenant');
-like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create $_")
+like($node->error_of("SET ROLE tenant; CREATE EXTENSION idgen VERSION '$_'", 'tenant'), qr/42501/, "a plain role cannot create version $_")
   for qw(1.0 1.1 1.2);
 is($node->error_of('SET ROLE tenant; CREATE EXTENSION idgen', 'tenant'), '', 'a plain role can create the current version');
 

@@ -84,22 +84,22 @@ sub register_release
 }
 
 subtest 'installing' => sub {
-	like(owner_error($script), qr/42704: this database does not have the extension pg_tle/, 'needs pg_tle');
+	like(owner_error($script), qr/42704: this database does not have the extension pg_tle/, 'the script is refused in a database without pg_tle');
 	create_database('fresh');
-	like(owner_error('CREATE EXTENSION idgen', 'fresh'), qr/not available|does not exist/, 'idgen is unknown at first');
-	is(owner_error($script, 'fresh'), '', "the file runs, time $_") for 1, 2;
+	like(owner_error('CREATE EXTENSION idgen', 'fresh'), qr/not available|does not exist/, 'the extension idgen is unknown before the script has run');
+	is(owner_error($script, 'fresh'), '', "the script runs in a new database, time $_") for 1, 2;
 	$node->as_owner($application, 'fresh');
 	works('fresh', 101);
 
-	is($node->as_owner("BEGIN; SET LOCAL search_path = mine; $script SHOW search_path", 'fresh'), 'mine', 'it keeps the search path');
-	like(owner_error($script =~ s/\b$epoch_ms\b/1/gr, 'fresh'), qr/another build of idgen/, 'another epoch is refused');
+	is($node->as_owner("BEGIN; SET LOCAL search_path = mine; $script SHOW search_path", 'fresh'), 'mine', "the script keeps its caller's search path");
+	like(owner_error($script =~ s/\b$epoch_ms\b/1/gr, 'fresh'), qr/another build of idgen/, 'a script of another epoch is refused');
 	$node->as_owner(q{SELECT pgtle.install_extension_version_sql('idgen', '1.10', 'SELECT')}, 'fresh');
-	like(owner_error($script, 'fresh'), qr/a newer idgen/, 'so is a step back');
+	like(owner_error($script, 'fresh'), qr/a newer idgen/, 'the script is refused if a newer idgen is registered');
 	$node->as_owner(q{SELECT pgtle.uninstall_extension('idgen', '1.10')}, 'fresh');
 
 	create_database('plain');
 	$node->as_owner('\i ' . Idgen::Portable::script(), 'plain');
-	like(owner_error($script, 'plain'), qr/not as an extension/, 'and a database that has the plain script');
+	like(owner_error($script, 'plain'), qr/not as an extension/, 'the script is refused in a database that has the plain script');
 };
 
 subtest 'dumps' => sub {
@@ -107,11 +107,11 @@ subtest 'dumps' => sub {
 
 	my $schema = dump_of('fresh', qw(--schema-only --exclude-schema=pgtle));
 	like($schema, qr/^CREATE EXTENSION IF NOT EXISTS idgen/m, 'a schema dump names the extension');
-	unlike($schema, qr/^CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE|VIEW)/m, 'and without the schema pgtle, holds none of its code');
+	unlike($schema, qr/^CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE|VIEW)/m, "a schema dump without the schema pgtle holds none of idgen's code");
 	note scalar(() = $_ =~ /\n/g), ' lines' for $schema, dump_of('fresh', '--schema-only');
 
 	create_database('from_schema');
-	is($node->error_of("SET ROLE owner; $script RESET ROLE; $schema", 'from_schema'), '', 'it loads where the file has run');
+	is($node->error_of("SET ROLE owner; $script RESET ROLE; $schema", 'from_schema'), '', 'a schema dump loads where the script has run');
 };
 
 for my $release (qw(1.1 1.2))
@@ -120,28 +120,28 @@ for my $release (qw(1.1 1.2))
 
 	subtest "updating from $release" => sub {
 		register_release($release, $old, $epoch_ms);
-		is(owner_error($script, $old), '', "the file runs, time $_") for 1, 2;
-		is($node->as_owner($version, $old), $release, 'and leaves the extension as it was');
+		is(owner_error($script, $old), '', "the script runs over $release, time $_") for 1, 2;
+		is($node->as_owner($version, $old), $release, "the script leaves the extension at $release");
 		$node->as_owner('ALTER EXTENSION idgen UPDATE', $old);
-		is($node->as_owner($version, $old), $node->as_owner($version, 'fresh'), 'ALTER EXTENSION updates it');
+		is($node->as_owner($version, $old), $node->as_owner($version, 'fresh'), "ALTER EXTENSION updates $release to the current version");
 		is($node->as_owner($members, $old), $node->as_owner($members, 'fresh'), 'the updated extension equals a fresh one');
 		works($old, 101);
 		restores($old, 102);
 
 		register_release($release, "${old}_other_epoch", $epoch_ms - 1000);
-		like(owner_error("$script ALTER EXTENSION idgen UPDATE", "${old}_other_epoch"), qr/epoch/, 'but not to another epoch');
+		like(owner_error("$script ALTER EXTENSION idgen UPDATE", "${old}_other_epoch"), qr/epoch/, "an update from $release with another epoch is refused");
 	};
 }
 
 subtest 'idgen53' => sub {
 	my $short_script = slurp_file('build/idgen53-pg_tle.sql');
 
-	like(owner_error($short_script, $_), qr/cannot install idgen53 in a database that has idgen/, "is refused in $_") for qw(fresh plain);
+	like(owner_error($short_script, $_), qr/cannot install idgen53 in a database that has idgen/, "the script of idgen53 is refused in database $_, which has idgen") for qw(fresh plain);
 	create_database('short');
-	is(owner_error($short_script, 'short'), '', "the file runs, time $_") for 1, 2;
+	is(owner_error($short_script, 'short'), '', "the script of idgen53 runs, time $_") for 1, 2;
 	$node->as_owner($application =~ s/EXTENSION idgen/EXTENSION idgen53/r, 'short');
 	works('short', 101);
-	is($node->as_owner('SELECT max(id) < 2 ^ 53 FROM events', 'short'), 't', 'its IDs are short');
+	is($node->as_owner('SELECT max(id) < 2 ^ 53 FROM events', 'short'), 't', 'idgen53 makes short IDs through pg_tle');
 	restores('short', 102);
 };
 
@@ -172,14 +172,14 @@ subtest 'removing' => sub {
 	my $with_tools = $node->as_owner($members, 'fresh');
 
 	is(owner_error('CALL idgen_remove_tools()', 'fresh'), '', "the tools' removal succeeds, time $_") for 1, 2;
-	like(owner_error(q{CALL idgen_migrate('events', 'id')}, 'fresh'), qr/42883/, 'the tools are gone');
+	like(owner_error(q{CALL idgen_migrate('events', 'id')}, 'fresh'), qr/42883/, 'the tools are gone after their removal');
 	works('fresh', 102);
 	restores('fresh', 103, 'without_tools');
-	is(owner_error("$script ALTER EXTENSION idgen UPDATE", 'fresh'), '', 'the file runs without the tools, and an update follows');
+	is(owner_error("$script ALTER EXTENSION idgen UPDATE", 'fresh'), '', 'the script runs without the tools, and an update follows');
 	is($node->as_owner($members, 'fresh'), $with_tools, 'the update puts the tools back');
 
-	is(owner_error(q{DROP TABLE events; CALL idgen_uninstall(); SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'succeeds');
-	is($node->as_owner(q{SELECT count(*) FROM pg_proc WHERE proname LIKE 'idgen%'}, 'fresh'), 0, 'and leaves nothing');
+	is(owner_error(q{DROP TABLE events; CALL idgen_uninstall(); SELECT pgtle.uninstall_extension('idgen')}, 'fresh'), '', 'uninstalling idgen from pg_tle succeeds');
+	is($node->as_owner(q{SELECT count(*) FROM pg_proc WHERE proname LIKE 'idgen%'}, 'fresh'), 0, 'uninstalling idgen from pg_tle leaves no function');
 };
 
 done_testing();
