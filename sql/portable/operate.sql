@@ -128,6 +128,7 @@ DECLARE
     clock_ms bigint;
 BEGIN
     IF idgen_internal.current_state() <> 'clock_behind' THEN
+        PERFORM idgen_internal.set_back_consumers();
         RETURN false;
     END IF;
 
@@ -151,6 +152,7 @@ BEGIN
     PERFORM idgen_internal.start_generator(settings, clock_ms - 1);
     PERFORM idgen_internal.close_millisecond(clock_ms - 1);
     PERFORM idgen_internal.restart_polling();
+    PERFORM idgen_internal.set_back_consumers();
     RETURN true;
 END
 $$;

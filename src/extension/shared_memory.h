@@ -33,6 +33,7 @@ typedef struct IdgenShared
 	_Atomic int64_t keeper_awake_at; /* on the monotonic clock */
 	ConditionVariable keeper_news;
 	_Atomic int64_t accept_clock_by; /* a request's monotonic deadline, or 0 */
+	_Atomic int64_t databases_set_back; /* see accepted_clock.c */
 	_Atomic bool keeper_connecting;
 	_Atomic int64_t lease_refusals;
 	_Atomic bool follows_old_primary; /* or there was none */

@@ -365,16 +365,16 @@ accept_clock_of_kind(FunctionCallInfo fcinfo, IdgenKind kind)
 	await_keeper(IDGEN_DRAW_NO_LEASE, deadline_at);
 	if (current_view().status != IDGEN_DRAW_CLOCK_BEHIND)
 	{
-		/* The clock may have been accepted in another database. */
-		idgen_record_accepted_clock();
+		/* An earlier call may have left some consumers out. */
+		idgen_set_back_consumers();
 		PG_RETURN_BOOL(false);
 	}
 
 	deadline_at = idgen_monotonic_ms() + IDGEN_ACCEPT_WINDOW_MS;
 	atomic_store(&idgen_shared->accept_clock_by, deadline_at);
 	await_keeper(IDGEN_DRAW_CLOCK_BEHIND, deadline_at);
-	idgen_record_accepted_clock();
 	warn_readers(idgen_kind_bound(kind, clock_ms) - 1);
+	idgen_set_back_consumers();
 	PG_RETURN_BOOL(true);
 }
 IDGEN_FUNCTION_OF_EACH_KIND(accept_clock);
