@@ -1,5 +1,5 @@
 --
--- Findings in stored expressions: defaults, policies, views and indexes
+-- Findings in stored expressions: defaults, policies, views, rules and indexes
 --
 -- A key can come from outside the tables, as in current_setting('app.user')::int, where no change
 -- of a column reaches it.  To print an expression locks its tables, so its parsed tree is searched
@@ -144,6 +144,31 @@ AS $$
 $$;
 COMMENT ON FUNCTION idgen_internal.comparison_findings IS
     'the policies of row security and the views that compare a key with a narrow integer';
+
+-- Once a key is wide, the parser casts it for each narrow column that a rule puts it in.  A printed
+-- rule leaves that cast out, so this reads the tree, in which a column is a VAR with its number.
+CREATE OR REPLACE FUNCTION idgen_internal.rule_findings(holders idgen_internal.table_column[])
+RETURNS SETOF idgen_internal.finding
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'narrow expression'::idgen_internal.finding_kind, true, r.tableoid, r.oid, 0,
+           format('Rule %I turns %s into a narrow integer.',
+                  r.rulename, idgen_internal.listing(array_agg(quote_ident(h.name)))),
+           'Widen the column that the rule fills, or make its cast bigint.'
+    FROM pg_rewrite r
+    JOIN pg_depend d ON (d.classid, d.objid) = (r.tableoid, r.oid)
+    JOIN pg_attribute a
+        ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)
+    JOIN unnest(holders) h ON (h.rel, h.name) = (a.attrelid, a.attname)
+    WHERE r.rulename <> '_RETURN'
+      AND r.ev_action::text ~ format(':funcid (%s|%s) [^{]*[{]VAR :varno [0-9]+ :varattno %s ',
+                                     'int4(bigint)'::regprocedure::oid,
+                                     'int2(bigint)'::regprocedure::oid, a.attnum)
+    GROUP BY r.tableoid, r.oid, r.rulename
+$$;
+COMMENT ON FUNCTION idgen_internal.rule_findings IS
+    'the rules that put a wide key into a narrow column, or cast it';
 
 CREATE OR REPLACE FUNCTION idgen_internal.json_index_findings(schemas regnamespace[])
 RETURNS SETOF idgen_internal.finding

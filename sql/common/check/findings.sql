@@ -40,6 +40,7 @@ AS $$
         || ARRAY(SELECT idgen_internal.sequence_function_findings(schemas, keys))
         || ARRAY(SELECT idgen_internal.default_findings(holders))
         || ARRAY(SELECT idgen_internal.comparison_findings(holders))
+        || ARRAY(SELECT idgen_internal.rule_findings(holders))
         || ARRAY(SELECT idgen_internal.json_index_findings(schemas) WHERE cardinality(keys) > 0)
 $$;
 COMMENT ON FUNCTION idgen_internal.code_findings IS
@@ -110,6 +111,7 @@ BEGIN
         || ARRAY(SELECT idgen_internal.empty_scope_findings(scope))
         || ARRAY(SELECT idgen_internal.narrow_client_findings(scope))
         || ARRAY(SELECT idgen_internal.key_value_findings(scope))
+        || ARRAY(SELECT idgen_internal.misread_key_findings(scope))
         || ARRAY(SELECT idgen_internal.running_out_findings(scope))
         || ARRAY(SELECT idgen_internal.maintenance_findings(scope)));
 END

@@ -24,6 +24,7 @@ BEGIN
         'sequence function',
         'lost default',
         'other scheme',
+        'misread key',
         'running out',
         'no maintenance',
         'not read');

@@ -4,7 +4,7 @@
 
 -- To plan a query is to run the owner's code, so this runs as the owner.  It lets go of each
 -- table at once, since a transaction can hold only so many locks.
-CREATE OR REPLACE FUNCTION idgen_internal.read_highest_keys(tables oid[], columns name[])
+CREATE OR REPLACE FUNCTION idgen_internal.read_keys(tables oid[], columns name[], query text)
 RETURNS bigint[]
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -12,31 +12,31 @@ SET row_security = off
 SET lock_timeout = '100ms'
 AS $$
 DECLARE
-    highest bigint;
+    value bigint;
     result bigint[] := ARRAY[]::bigint[];
 BEGIN
     FOR i IN 1 .. cardinality(tables) LOOP
-        highest := NULL;
+        value := NULL;
         BEGIN
             PERFORM idgen_internal.check_trusted(tables[i]);
-            EXECUTE format('SELECT coalesce(max(%I), 0) FROM %s', columns[i], tables[i]::regclass)
-            INTO highest;
+            EXECUTE format(query, columns[i], tables[i]::regclass) INTO value;
             RAISE transaction_rollback;
         EXCEPTION
             WHEN transaction_rollback OR lock_not_available
                  OR syntax_error_or_access_rule_violation THEN
-                result := array_append(result, highest);
+                result := array_append(result, value);
         END;
     END LOOP;
     RETURN result;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.read_highest_keys IS
-    'the highest value of each key; null for one that cannot be read now';
+COMMENT ON FUNCTION idgen_internal.read_keys IS
+    'the result of a query for each key; null for one that cannot be read now';
 
--- To become another role takes a write, which is rolled back.
-CREATE OR REPLACE FUNCTION idgen_internal.highest_keys(keys idgen_internal.table_column[])
-RETURNS TABLE (rel regclass, name name, highest bigint)
+-- The query is a format of a column and its table.  To become another role takes a write, which is
+-- rolled back.
+CREATE OR REPLACE FUNCTION idgen_internal.query_keys(keys idgen_internal.table_column[], query text)
+RETURNS TABLE (rel regclass, name name, value bigint)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -55,7 +55,8 @@ BEGIN
             BEGIN
                 values_read := idgen_internal.as_role(
                     batch.relowner, batch.relnamespace,
-                    format('idgen_internal.read_highest_keys(%L, %L)', batch.tables, batch.columns)
+                    format('idgen_internal.read_keys(%L, %L, %L)',
+                           batch.tables, batch.columns, query)
                 )::bigint[];
                 RAISE transaction_rollback;
             EXCEPTION
@@ -65,14 +66,14 @@ BEGIN
         END IF;
 
         RETURN QUERY
-        SELECT k.rel::regclass, k.name, k.highest
-        FROM unnest(batch.tables, batch.columns, values_read) k (rel, name, highest)
+        SELECT k.rel::regclass, k.name, k.value
+        FROM unnest(batch.tables, batch.columns, values_read) k (rel, name, value)
         WHERE k.rel IS NOT NULL;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION idgen_internal.highest_keys IS
-    'the highest value of each of some indexed keys; null where the current role cannot read it';
+COMMENT ON FUNCTION idgen_internal.query_keys IS
+    'the result of a query for each of some keys; null where the current role cannot read it';
 
 -- Nothing in an ID names its scheme.  But the newest key of a table is seldom old, and never in
 -- the future, so the scheme that reads it as the latest past time is the likeliest.
@@ -156,12 +157,13 @@ BEGIN
               AND c.rel IN (SELECT unnest(scope.tables))
               AND (c.rel, c.name) NOT IN (SELECT * FROM unnest(scope.skipped))
         )
-        SELECT k.*, h.highest
+        SELECT k.*, h.value AS highest
         FROM keys k
-        LEFT JOIN idgen_internal.highest_keys(ARRAY(
-            SELECT (u.rel, u.name)::idgen_internal.table_column
-            FROM keys u
-            WHERE u.has_default IS NULL)) h USING (rel, name)
+        LEFT JOIN idgen_internal.query_keys(
+            ARRAY(SELECT (u.rel, u.name)::idgen_internal.table_column
+                  FROM keys u
+                  WHERE u.has_default IS NULL),
+            'SELECT coalesce(max(%I), 0) FROM %s') h USING (rel, name)
     LOOP
         r := idgen_internal.key_record_of(key.rel, key.name);
         IF r.position IS NULL THEN
@@ -196,6 +198,87 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.key_value_findings IS
     'the keys that have lost idgen_next(), or that hold the IDs of another scheme';
+
+-- A 64-bit database reads a short ID as one of its first 25 days, in which a table has backfilled
+-- IDs at most.  Other IDs that read as the future are 64 bits wide, or from an earlier epoch.
+CREATE OR REPLACE FUNCTION idgen_internal.misread_key_problem(
+    value bigint,
+    r idgen_internal.key_record)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    short_time_shift CONSTANT int := 12;
+    tomorrow CONSTANT timestamptz := now() + interval '1 day';
+    problem CONSTANT text :=
+        format('Key %s reads as %s, ', value,
+               to_char(idgen_internal.time_of(value) AT TIME ZONE 'UTC', 'YYYY-MM-DD'));
+BEGIN
+    IF idgen_internal.time_of(value) > tomorrow THEN
+        RETURN problem || CASE
+            WHEN @IS_SHORT@ AND value >= idgen_internal.short_id_limit()
+            THEN 'like a 64-bit ID of the extension idgen.'
+            ELSE 'like an ID from an earlier epoch, or from a clock that was ahead.' END;
+    ELSIF NOT @IS_SHORT@
+          AND value > greatest(idgen_internal.serial_key_limit(), r.last_value)
+          AND value & @BACKFILL_MASK@ <> @BACKFILL_MASK@
+          AND coalesce(r.scheme, 'idgen') = 'idgen'
+          AND idgen_internal.time_of(0) + (value >> short_time_shift) * interval '1 ms' < tomorrow
+    THEN
+        RETURN problem || 'like a 53-bit ID of the extension idgen53.';
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.misread_key_problem IS
+    'says why a key that is short, or of the future, is no ID of this database; or is null';
+
+CREATE OR REPLACE FUNCTION idgen_internal.short_id_limit()
+RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 1::bigint << 53;
+COMMENT ON FUNCTION idgen_internal.short_id_limit IS 'the value below which every short ID lies';
+
+-- A dump of chosen tables loads under any kind of ID and epoch.  New rows must not hide what it
+-- brought, so this reads the highest key of the future, or else the highest short one.
+CREATE OR REPLACE FUNCTION idgen_internal.misread_key_findings(scope idgen_internal.scope)
+RETURNS SETOF idgen_internal.finding
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    query CONSTANT text := format(
+        'SELECT coalesce((SELECT max(%%1$I) FROM %%2$s WHERE %%1$I > %s), '
+                        '(SELECT max(%%1$I) FROM %%2$s WHERE %%1$I < %s))',
+        idgen_internal.first_id_at(now() + interval '1 day'), idgen_internal.short_id_limit());
+    keys CONSTANT idgen_internal.table_column[] := ARRAY(
+        SELECT (k.rel, k.name)::idgen_internal.table_column
+        FROM idgen_internal.adopted_keys() k
+        WHERE k.has_default
+          AND k.rel IN (SELECT unnest(scope.tables))
+          AND (k.rel, k.name) NOT IN (SELECT * FROM unnest(scope.skipped))
+          AND idgen_internal.has_index_on(k.rel, k.name));
+BEGIN
+    RETURN QUERY
+    WITH suspects AS MATERIALIZED (
+        SELECT k.rel, k.name, k.value
+        FROM idgen_internal.query_keys(keys, query) k
+        WHERE k.value >= idgen_internal.serial_key_limit()
+    )
+    SELECT f.*
+    FROM suspects s
+    CROSS JOIN idgen_internal.misread_key_problem(
+        s.value, idgen_internal.key_record_of(s.rel, s.name)) reason
+    CROSS JOIN idgen_internal.column_finding(
+        'misread key', true, s.rel, s.name, reason,
+        'Restore the table into a database of the kind and the epoch that made its IDs, or give '
+        'those rows new keys.') f
+    WHERE reason IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION idgen_internal.misread_key_findings IS
+    'the keys that hold IDs of the other kind, or of the future';
 
 -- A descending sequence ends at its minimum.  A role without rights on a sequence cannot read it.
 CREATE OR REPLACE FUNCTION idgen_internal.running_out_findings(scope idgen_internal.scope)
