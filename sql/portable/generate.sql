@@ -61,6 +61,14 @@ RETURN greatest(least(value, @MAX_BIGINT@ - @COUNTER_MARGIN@) + @COUNTER_MARGIN@
        >> @COUNTER_SHIFT@;
 COMMENT ON FUNCTION idgen_internal.last_ms IS 'the last millisecond that may have an ID';
 
+CREATE OR REPLACE FUNCTION idgen_internal.has_moved_on(value bigint)
+RETURNS boolean
+LANGUAGE sql
+RETURN pg_sequence_last_value('idgen_internal.counter') >> @COUNTER_SHIFT@
+       <> value >> @COUNTER_SHIFT@;
+COMMENT ON FUNCTION idgen_internal.has_moved_on IS
+    'whether the counter has left the millisecond of this value';
+
 CREATE OR REPLACE FUNCTION idgen_internal.generator_state(
     last_ms bigint, clock_ms bigint, settings jsonb)
 RETURNS text
@@ -233,6 +241,13 @@ END
 $$;
 COMMENT ON FUNCTION idgen_internal.sleep_ms IS 'sleeps, or fails if the clock does not advance';
 
+CREATE OR REPLACE FUNCTION idgen_internal.longer_pause(ms int)
+RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN least(2 * ms, 32);
+COMMENT ON FUNCTION idgen_internal.longer_pause IS
+    'how long to sleep next, so that a crowd leaves a processor to the holder of counter_lock';
+
 -- A value that leads the clock counts only in a millisecond that the mark has.
 CREATE OR REPLACE FUNCTION idgen_internal.is_usable(value bigint, max_age_ms bigint)
 RETURNS boolean
@@ -319,7 +334,6 @@ CREATE OR REPLACE FUNCTION idgen_internal.next_id_slowly()
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    longest_pause_ms CONSTANT int := 32;
     value bigint := nextval('idgen_internal.counter');
     last_ms bigint;
     clock_ms bigint;
@@ -360,14 +374,13 @@ BEGIN
                 pause_ms := 1;
             WHEN lock_not_available THEN
                 max_age_ms := @RECENT_MS_UNDER_LOAD@;
-                pause_ms := CASE WHEN has_slept THEN least(2 * pause_ms, longest_pause_ms)
+                pause_ms := CASE WHEN has_slept THEN idgen_internal.longer_pause(pause_ms)
                                  ELSE pause_ms END;
         END;
 
         PERFORM idgen_internal.sleep_ms(pause_ms);
         has_slept := true;
-        IF pg_sequence_last_value('idgen_internal.counter') >> @COUNTER_SHIFT@
-           <> value >> @COUNTER_SHIFT@ THEN
+        IF idgen_internal.has_moved_on(value) THEN
             value := nextval('idgen_internal.counter');
         END IF;
     END LOOP;
@@ -381,15 +394,21 @@ COMMENT ON FUNCTION idgen_internal.next_id_slowly IS
 -- The common cases
 --
 
--- The limits of width_bucket lie between whole milliseconds, since they must never be equal.
+-- An unset counter is left to next_id_slowly(), which deals with crashes and restores.  The limits
+-- of width_bucket lie between whole milliseconds, since they must never be equal.  The last test
+-- keeps the margin of last_ms(), which is slow to plan.
 CREATE OR REPLACE FUNCTION idgen_internal.is_past(value bigint)
 RETURNS boolean
 LANGUAGE sql
-RETURN value >> @COUNTER_SHIFT@ > 0::bigint
-   AND width_bucket(idgen_internal.clock_ms()::float8,
-                    (value >> @COUNTER_SHIFT@)::float8 + '0.5'::float8,
-                    '@MAX_MS@.75'::float8,
-                    1) = 1;
+RETURN CASE
+    WHEN NOT idgen_internal.is_unset(value)
+     AND width_bucket(idgen_internal.clock_ms()::float8,
+                      (value >> @COUNTER_SHIFT@)::float8 + '0.5'::float8,
+                      '@MAX_MS@.75'::float8,
+                      1) = 1
+    THEN (value + '@COUNTER_MARGIN@'::bigint) >> @COUNTER_SHIFT@ = value >> @COUNTER_SHIFT@
+    ELSE false
+END;
 COMMENT ON FUNCTION idgen_internal.is_past IS
     'whether the clock has simply moved on from a value of the counter, and is still in range';
 
@@ -409,61 +428,69 @@ COMMENT ON FUNCTION idgen_internal.take_counter_lock IS 'locks counter_lock, or 
 --
 -- A session that loses its processor while it holds the lock slows all the others.  So the lock
 -- is taken only once the expression has been planned, and the mark has been read a first time.
-CREATE OR REPLACE FUNCTION idgen_internal.follow_clock(value bigint)
+CREATE OR REPLACE FUNCTION idgen_internal.follow_clock(value bigint, worker_bits bigint)
 RETURNS bigint
 LANGUAGE sql
 RETURN CASE
-    WHEN pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@
-         = value >> @COUNTER_SHIFT@
+    WHEN worker_bits IS NOT NULL
+     AND pg_sequence_last_value('idgen_internal.high_water_mark') IS NOT NULL
+     AND NOT idgen_internal.has_moved_on(value)
      AND idgen_internal.take_counter_lock() IS NOT NULL
      AND pg_sequence_last_value('idgen_internal.high_water_mark') >> @COUNTER_SHIFT@
          = value >> @COUNTER_SHIFT@
     THEN idgen_internal.advance_counter(
         int8larger(idgen_internal.clock_ms(), (value >> @COUNTER_SHIFT@) + 1::bigint),
-        value & idgen_internal.worker_mask(),
+        worker_bits,
         idgen_internal.start_mask())
 END;
 COMMENT ON FUNCTION idgen_internal.follow_clock IS
-    'given an ID whose time is past, the first of the present millisecond; null if another was set';
+    'given a value whose time is past, the first ID of the present millisecond, or null';
 
--- A value with the right worker ID shows that next_id_slowly() has checked this database's claim
--- to it.  Rolling the inner block back releases the lock.  If a pause does not free the lock, its
--- holder is waiting for a processor, and may do so for long.
-CREATE OR REPLACE FUNCTION idgen_internal.start_millisecond()
+-- Rolling the inner block back releases the lock.  If a pause does not free the lock, its holder is
+-- waiting for a processor, and may do so for long.  So the call settles for an older time if it
+-- can.  If not, it waits here, since a crowd that plans next_id_slowly() keeps the holder waiting.
+CREATE OR REPLACE FUNCTION idgen_internal.start_millisecond(value bigint, worker_bits bigint)
 RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    value bigint;
-    first_value bigint;
-    max_age_ms pg_catalog.float8 := '@RECENT_MS@'::pg_catalog.float8;
+    new_value bigint;
+    pause_ms int;
 BEGIN
-    FOR attempt IN 1 .. 2 LOOP
-        value := pg_catalog.currval('idgen_internal.counter');
-        EXIT WHEN (idgen_internal.is_id(value) AND idgen_internal.is_past(value)) IS NOT TRUE;
-
+    WHILE idgen_internal.is_past(value) LOOP
         BEGIN
-            first_value := idgen_internal.follow_clock(value);
+            new_value := idgen_internal.follow_clock(value, worker_bits);
             RAISE SQLSTATE 'ID000';
         EXCEPTION
             WHEN SQLSTATE 'ID000' THEN
-                IF first_value IS NOT NULL THEN
-                    RETURN first_value;
+                IF new_value IS NOT NULL THEN
+                    RETURN new_value;
                 END IF;
+                EXIT;
             WHEN lock_not_available THEN
-                PERFORM pg_catalog.pg_sleep('0.001');
-                max_age_ms := '@RECENT_MS_UNDER_LOAD@'::pg_catalog.float8;
+                NULL;
         END;
 
-        value := idgen_internal.take_value(max_age_ms);
-        IF idgen_internal.is_id(value) THEN
-            RETURN value;
+        IF pause_ms IS NULL THEN
+            PERFORM pg_catalog.pg_sleep('0.001');
+            new_value := idgen_internal.take_value('@RECENT_MS_UNDER_LOAD@');
+            IF idgen_internal.is_id(new_value) THEN
+                RETURN new_value;
+            END IF;
+            pause_ms := 1;
+        ELSE
+            pause_ms := idgen_internal.longer_pause(pause_ms);
+            PERFORM idgen_internal.sleep_ms(pause_ms);
         END IF;
     END LOOP;
+
+    IF idgen_internal.has_moved_on(value) THEN
+        RETURN NULL;
+    END IF;
     RETURN idgen_internal.next_id_slowly();
 END
 $$;
 COMMENT ON FUNCTION idgen_internal.start_millisecond IS
-    'a value for an ID, when the last one that the session took is none';
+    'a value for an ID in place of this one, or null if another session has set the counter';
 
 -- A SET clause would add a third to its cost.  It needs none as long as it uses no operator and
 -- qualifies every name.  The value is taken in a statement of its own: that waits for a change of
@@ -473,11 +500,15 @@ CREATE OR REPLACE FUNCTION @extschema@.idgen_next()
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    value bigint := idgen_internal.take_value('@RECENT_MS@');
+    value bigint;
 BEGIN
-    IF idgen_internal.is_id(value) IS NOT TRUE THEN
-        value := idgen_internal.start_millisecond();
-    END IF;
+    LOOP
+        value := idgen_internal.take_value('@RECENT_MS@');
+        EXIT WHEN idgen_internal.is_id(value);
+        value := idgen_internal.start_millisecond(
+            pg_catalog.currval('idgen_internal.counter'), idgen_internal.worker_bits());
+        EXIT WHEN value IS NOT NULL;
+    END LOOP;
     RETURN idgen_internal.record_id(idgen_internal.id_of(value));
 END
 $$;

@@ -68,7 +68,20 @@ subtest 'a call that was overtaken' => sub {
 
 	$node->set_clock('2029-12-31 00:01:02');
 	draw(1);
-	is($node->sql("SELECT idgen_internal.follow_clock($stale)"), '', 'a call that was overtaken does not start the same millisecond again');
+	is($node->sql("SELECT idgen_internal.follow_clock($stale, 0)"), '', 'a call that was overtaken does not start the same millisecond again');
+};
+
+subtest 'a millisecond whose sequence numbers have run out' => sub {
+	my $parts = 'SELECT created_at, worker_id FROM idgen_parts(idgen_next())';
+	my $run_on = q{SELECT setval('idgen_internal.counter', last_value | %d) FROM idgen_internal.counter};
+
+	$node->sql(sprintf $run_on, 4095);
+	$node->set_clock('2029-12-31 00:01:02.001');
+	is($node->sql($parts), '2029-12-31 00:01:02.001+00|0', 'a used-up millisecond is followed by the next, with the right worker ID');
+
+	$node->sql(sprintf $run_on, 2**22 - 4096);
+	$node->set_clock('2029-12-31 00:01:02.002');
+	is($node->sql($parts), '2029-12-31 00:01:02.003+00|0', 'a millisecond that other sessions could count into is passed over');
 };
 
 subtest 'true times, and a full millisecond' => sub {
