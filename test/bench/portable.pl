@@ -94,8 +94,8 @@ target('Cost against the unsafe PL/pgSQL Snowflake', paired_ratio($bulk, qw(idge
 heading('The portable edition, single-row inserts');
 compare('1 client', 9, 0.9, 1, 3000);
 compare('8 clients', 9, 0.9, 8, 1000);
-compare('100 clients', 5, 0.8, 100, 500);
-compare('1,000 new connections', 5, 0.7, 1000, 10);
+compare('100 clients', 9, 0.8, 100, 500);
+compare('1,000 new connections', 9, 0.7, 1000, 10);
 
 my @hogs = map { Idgen::Process->start([ 'sh', '-c', 'while :; do :; done' ]) } 1 .. 2;
 compare('1,000 new connections, busy cores', 1, 0.6, 1000, 10);
