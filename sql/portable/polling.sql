@@ -76,7 +76,8 @@ BEGIN
     ELSIF after IS NULL THEN
         RAISE null_value_not_allowed USING
             MESSAGE = 'the position must not be null',
-            HINT = 'Start at 0, and keep the old position after a poll that returns no row.';
+            HINT = 'Start at @MIN_BIGINT@, and keep the old position after a poll that returns no '
+                   'row.';
     END IF;
     key := idgen_internal.key_to_poll(row_type, coalesce(key_column, ''));
     below := idgen_internal.bound_for_poll(after);

@@ -175,7 +175,7 @@ read_arguments(FunctionCallInfo fcinfo, IdgenKind kind)
 			ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 			errmsg("the position must not be null"),
 			errhint(
-				"Start at 0, and keep the old position after a poll that returns no row."));
+				"Start at -9223372036854775808, and keep the old position after a poll that returns no row."));
 	poll.key =
 		quote_identifier(idgen_find_key_column(row_type, poll.requested_key));
 	poll.table = quote_qualified_identifier(
