@@ -84,6 +84,14 @@ subtest 'a millisecond whose sequence numbers have run out' => sub {
 	is($node->sql($parts), '2029-12-31 00:01:02.003+00|0', 'a millisecond that other sessions could count into is passed over');
 };
 
+subtest 'sequences that a tool has set back' => sub {
+	$node->set_clock('2029-12-31 00:01:03');
+	draw(1);
+	$node->sql(q{SELECT setval('idgen_internal.counter', 1), setval('idgen_internal.high_water_mark', 1)});
+	is($node->sql('SELECT idgen_timestamp(idgen_next())'), '2029-12-31 00:01:03.001+00',
+		'the present millisecond is not started again after the sequences were set back');
+};
+
 subtest 'true times, and a full millisecond' => sub {
 	for my $time ('2030-01-01 00:00:00.000999', '2030-01-01 00:00:00.010', '2030-01-01 00:00:00.027')
 	{
