@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Idgen::Partitions qw(in_each_edition set_day as_owner error_as_owner);
+use PostgreSQL::Test::Utils qw(run_command);
 use Test::More;
 
 my $partition = q{CALL idgen_partition_table('orders', '1 day')};
@@ -36,6 +37,11 @@ in_each_edition(
 		is(as_owner($node, 'CREATE MATERIALIZED VIEW newer AS TABLE orders; REFRESH MATERIALIZED VIEW newer; SELECT count(*) FROM newer'),
 			3, 'a view of the partitioned table can be refreshed while the partitioning is unfinished');
 		is(as_owner($node, 'UPDATE orders SET id = id; ANALYZE orders; SELECT count(*) FROM orders'), 3, 'the partitioned table works while the partitioning is unfinished');
+
+		$node->sql('CREATE DATABASE restored OWNER owner');
+		is($node->error_of((run_command([ 'pg_dump', $node->connstr('postgres') ]))[0], 'restored'), '', 'a dump of an interrupted partitioning loads');
+		like($node->error_of($refresh, 'restored'), qr/55000: .*cannot be refreshed until/, 'a refresh fails in the restored dump too');
+		is($node->safe_psql('restored', "$partition; $refresh"), 3, 'the partitioning can be finished in the restored dump');
 
 		as_owner($node, $partition);
 		is(as_owner($node, $refresh), 3, 'after the call is repeated, a refresh has the rows of every partition');
