@@ -13,10 +13,13 @@ use Idgen::Portable;
 use Idgen::Registry;
 use PostgreSQL::Test::Utils;
 
-my ($version) = @ARGV;
-die "test/releases/$version exists, and the snapshot of a release is never taken again\n" if -e "test/releases/$version";
+# This comes first, because the test modules send later errors to a log.
+BEGIN
+{
+	die "test/releases/$ARGV[0] exists, and a release's snapshot is never taken again\n" if -e "test/releases/$ARGV[0]";
+}
 
-my $directory = "results/$version";
+my $directory = "results/$ARGV[0]";
 my $registry = Idgen::Registry->create('registry', q{'{1}'});
 my $node = Idgen::Node->create('node', registries => [$registry]);
 my $application = slurp_file('test/releases/application.sql');
