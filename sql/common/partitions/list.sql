@@ -26,7 +26,8 @@ BEGIN
             MESSAGE = format('%s is not partitioned by a range of IDs', parent),
             DETAIL = coalesce('Its partition key is ' || pg_get_partkeydef(parent) || '.',
                               'It is not a partitioned table.'),
-            HINT = 'Create the table with PARTITION BY RANGE on one bigint column.';
+            HINT = 'Create the table with PARTITION BY RANGE on one bigint column, or convert an '
+                   'ordinary table with idgen_partition_table().';
     END IF;
     RETURN key_column;
 END
