@@ -39,7 +39,7 @@ sub new_redmine
 	$project->add('Gemfile.local', qq{gem "pg"\ngem "webrick"\n});
 	$project->add('instances/default/config/secret_key.txt', 'for tests only');
 	$project->add('instances/default/config/database.yml',
-		"production: { adapter: postgresql, database: app }\ntest: { adapter: postgresql, database: app_test }\n");
+		"production: { adapter: postgresql, database: app, prepared_statements: false }\ntest: { adapter: postgresql, database: app_test }\n");
 	$project->add('config/additional_environment.rb', 'config.active_record.schema_format = ENV.fetch("SCHEMA_FORMAT", "ruby").to_sym');
 	$project->add($_, slurp_file("examples/clients/$_")) for qw(exact-json.js package.json);
 	$project->add('db/idgen-portable.sql', $_) for $database->portable_file;
@@ -73,17 +73,6 @@ sub start_client
 
 	$parser //= $database->kind eq 'idgen53' ? 'plain' : 'exact';
 	return Rounds->start($project, "node client.mjs $address $api_key $parser");
-}
-
-# Rails prepares a statement anew when its result's type changes, but must give up a transaction to do so.
-sub survived_widening
-{
-	my ($project, $client) = @_;
-	my $expired = () = slurp_file($project->path('instances/default/log/production.log')) =~ /ActiveRecord::PreparedStatementCacheExpired/g;
-	my @failures = $client->failures;
-
-	diag(@failures . ' of ' . $client->outcomes . " rounds failed during the widening, and $expired on an expired prepared statement");
-	return is(scalar @failures, $expired, 'during the widening, a request fails only on an expired prepared statement') || diag explain \@failures;
 }
 
 sub later_change
@@ -138,10 +127,9 @@ sub adopt_redmine
 	like($database->error_of('CALL idgen_migrate_all()'), qr/55000: .*author_id/s, 'the switch is refused while references are narrow');
 
 	add_from_recipe($project, $database, 'db/migrate/20270101000001_widen_keys.rb');
-	$project->run("$rake db:migrate");
-	wait_for('the old process to recover', sub { $old_client->next_outcome =~ /^ok/ });
+	like($project->run("$rake db:migrate"), qr/stay narrow.*done_ratio/s, 'the migration prints the integer columns that stay narrow');
 	cmp_ok($old_client->next_key, '<', 2**31, 'after the widening, the old process works with serial keys');
-	survived_widening($project, $old_client);
+	is(join("\n", $old_client->failures), '', 'no request fails during the widening');
 	is($database->errors, '', 'idgen_check() has no error after the widening');
 
 	# The old process stays, to show why a restart is needed.
@@ -157,6 +145,8 @@ sub adopt_redmine
 	ok($database->is_new_id($issue), 'the restarted process gives an issue an ID');
 	is($database->sql("SELECT count(parent_id) FROM issues WHERE id IN ($old_issue, $issue)"), 2, 'JavaScript got the keys that are stored');
 	is(join("\n", $client->failures), '', 'no request fails during the switch');
+
+	like($project->run("$rake db:rollback || true"), qr/IrreversibleMigration.*idgen_revert/s, 'a rollback of the switch is refused, with the cure');
 
 	$old_client = start_client($project, $database, $old_address, $api_key);
 	like($old_client->next_outcome, qr/^failed POST users.json/, 'a process that was not restarted cannot write');

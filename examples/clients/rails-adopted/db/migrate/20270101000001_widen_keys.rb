@@ -10,6 +10,11 @@ class WidenKeys < ActiveRecord::Migration[6.1]
       enable_extension "idgen"
     end
 
+    execute "SET client_min_messages = notice" # shows the columns that stay narrow
     execute "CALL idgen_widen_all()"
+  end
+
+  def down
+    raise ActiveRecord::IrreversibleMigration, "The keys stay bigint."
   end
 end

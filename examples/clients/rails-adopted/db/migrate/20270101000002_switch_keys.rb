@@ -5,4 +5,8 @@ class SwitchKeys < ActiveRecord::Migration[6.1]
   def up
     execute "CALL idgen_migrate_all()"
   end
+
+  def down
+    raise ActiveRecord::IrreversibleMigration, "To stop new IDs, call idgen_revert for each table."
+  end
 end

@@ -1,6 +1,6 @@
 class CreateOrders < ActiveRecord::Migration[6.1]
   def change
-    enable_extension "idgen"
+    enable_extension "idgen" unless connection.schema_exists?("idgen_portable")
 
     create_table :orders, id: :bigint, default: -> { "idgen_next()" } do |t|
       t.text :customer, null: false
