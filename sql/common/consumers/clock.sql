@@ -81,7 +81,7 @@ BEGIN
             PERFORM idgen_internal.check_owner(t.positions);
             PERFORM idgen_internal.as_owner(
                 t.positions, format('idgen_internal.set_back_positions(%L)', t.positions));
-        EXCEPTION WHEN OTHERS THEN
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
             -- The owner's code may raise any error, which must not keep IDs from resuming.
             RAISE WARNING 'could not set back the consumers of table %: %', t.source, SQLERRM
             USING

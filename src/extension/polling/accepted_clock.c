@@ -159,10 +159,14 @@ idgen_set_back_consumers(void)
 	List *databases;
 	ListCell *cell;
 
-	if (accepted_ms() == 0 || RecoveryInProgress())
+	if (RecoveryInProgress())
 		return;
 
+	/* This database may have a record from before the last restart. */
 	set_back_this_database();
+	if (accepted_ms() == 0)
+		return;
+
 	databases = databases_for_workers();
 	foreach(cell, databases)
 	{
