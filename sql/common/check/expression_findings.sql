@@ -147,6 +147,7 @@ COMMENT ON FUNCTION idgen_internal.comparison_findings IS
 
 -- Once a key is wide, the parser casts it for each narrow column that a rule puts it in.  A printed
 -- rule leaves that cast out, so this reads the tree, in which a column is a VAR with its number.
+-- In INSERT ... SELECT, that number is the column's place in the select list.
 CREATE OR REPLACE FUNCTION idgen_internal.rule_findings(holders idgen_internal.table_column[])
 RETURNS SETOF idgen_internal.finding
 LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
@@ -161,10 +162,17 @@ AS $$
     JOIN pg_attribute a
         ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)
     JOIN unnest(holders) h ON (h.rel, h.name) = (a.attrelid, a.attname)
+    CROSS JOIN LATERAL (
+        SELECT concat_ws('|', a.attnum, string_agg(place[1], '|')) AS numbers
+        FROM regexp_matches(
+            r.ev_action::text,
+            format(':resno ([0-9]+) :resname [^:]* :ressortgroupref [0-9]+ '
+                   ':resorigtbl %s :resorigcol %s ', a.attrelid, a.attnum),
+            'g') place) key
     WHERE r.rulename <> '_RETURN'
-      AND r.ev_action::text ~ format(':funcid (%s|%s) [^{]*[{]VAR :varno [0-9]+ :varattno %s ',
+      AND r.ev_action::text ~ format(':funcid (%s|%s) [^{]*[{]VAR :varno [0-9]+ :varattno (%s) ',
                                      'int4(bigint)'::regprocedure::oid,
-                                     'int2(bigint)'::regprocedure::oid, a.attnum)
+                                     'int2(bigint)'::regprocedure::oid, key.numbers)
     GROUP BY r.tableoid, r.oid, r.rulename
 $$;
 COMMENT ON FUNCTION idgen_internal.rule_findings IS
