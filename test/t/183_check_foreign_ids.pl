@@ -42,6 +42,9 @@ sub restored_tables
 		is(run_in($kind, "SELECT FROM idgen_accept_finding('$table.id'); $findings"), '', "$kind: the finding on a table from $other{$kind} can be accepted");
 	}
 
+	run_in('idgen', 'INSERT INTO of_idgen VALUES (9223372036854775807)');
+	is(run_in('idgen', $findings), '', 'the highest bigint as the key of a special row gives no finding');
+
 	run_in('idgen', q{INSERT INTO of_idgen VALUES (idgen_bound(now() + interval '400 days'))});
 	return like(run_in('idgen', $findings), qr/^error[|]public[.]of_idgen[.]id[|].*earlier epoch/, 'a key from an earlier epoch is an error');
 }

@@ -241,7 +241,8 @@ RETURN 1::bigint << 53;
 COMMENT ON FUNCTION idgen_internal.short_id_limit IS 'the value below which every short ID lies';
 
 -- A dump of chosen tables loads under any kind of ID and epoch.  New rows must not hide what it
--- brought, so this reads the highest key of the future, or else the highest short one.
+-- brought, so this reads the highest key of the future, or else the highest short one.  The
+-- highest bigint marks a special row in some applications, and is not taken for an ID.
 CREATE OR REPLACE FUNCTION idgen_internal.misread_key_findings(scope idgen_internal.scope)
 RETURNS SETOF idgen_internal.finding
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE ROWS 1
@@ -249,7 +250,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     query CONSTANT text := format(
-        'SELECT coalesce((SELECT max(%%1$I) FROM %%2$s WHERE %%1$I > %s), '
+        'SELECT coalesce((SELECT max(%%1$I) FROM %%2$s '
+                         'WHERE %%1$I > %s AND %%1$I < @MAX_BIGINT@), '
                         '(SELECT max(%%1$I) FROM %%2$s WHERE %%1$I < %s))',
         idgen_internal.first_id_at(now() + interval '1 day'), idgen_internal.short_id_limit());
     keys CONSTANT idgen_internal.table_column[] := ARRAY(
