@@ -10,16 +10,6 @@
 -- clause would not do: DETACH PARTITION leaves such a trigger behind, and ATTACH then fails.
 --
 
-CREATE OR REPLACE FUNCTION idgen_internal.is_restoring()
-RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN NOT current_setting('check_function_bodies')::boolean
-   AND NOT current_setting('row_security')::boolean;
-COMMENT ON FUNCTION idgen_internal.is_restoring IS
-    'whether this session loads a dump, as told by two settings that every dump turns off';
-
--- A dump's rows can arrive after the triggers: in a dump of data alone, and for partitions in any
--- parallel restore.
 CREATE OR REPLACE FUNCTION idgen_internal.refuse_missable_row()
 RETURNS trigger
 LANGUAGE plpgsql
@@ -29,15 +19,11 @@ DECLARE
     guarded record;
 BEGIN
     IF idgen_internal.is_restoring() THEN
+        PERFORM idgen_internal.check_can_restore(TG_RELID);
         RETURN NULL;
     END IF;
 
-    SELECT c.source, c.key_column
-    INTO guarded
-    FROM idgen_internal.consumed_tables c
-    WHERE c.source = TG_RELID
-       OR c.source IN (SELECT a.relid FROM pg_partition_ancestors(TG_RELID) a);
-
+    guarded := idgen_internal.consumed_table_of(TG_RELID);
     RAISE check_violation USING
         MESSAGE = format('cannot write a row that the consumers of table %s could miss',
                          guarded.source),
@@ -72,6 +58,19 @@ WHERE t.tgfoid = 'idgen_internal.refuse_missable_row()'::regprocedure
   AND t.tgtype & 4 <> 0  -- on INSERT
   AND t.tgparentid = 0;
 COMMENT ON VIEW idgen_internal.consumed_tables IS 'the tables that have consumers';
+
+CREATE OR REPLACE FUNCTION idgen_internal.consumed_table_of(rel regclass)
+RETURNS idgen_internal.consumed_tables
+LANGUAGE sql VOLATILE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT c.*
+    FROM idgen_internal.consumed_tables c
+    WHERE c.source = rel
+       OR c.source IN (SELECT a.relid FROM pg_partition_ancestors(rel) a)
+$$;
+COMMENT ON FUNCTION idgen_internal.consumed_table_of IS
+    'the table whose consumers read this table or partition';
 
 -- This reads the catalog by index, since pg_partition_tree() would lock every partition.
 CREATE OR REPLACE FUNCTION idgen_internal.check_guarded(source regclass)

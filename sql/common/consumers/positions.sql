@@ -24,7 +24,10 @@ BEGIN
                    'consumer text PRIMARY KEY, '
                    'position bigint NOT NULL, '
                    'moved_at timestamptz NOT NULL, '
-                   'seen_accepted bigint NOT NULL)', name);
+                   'seen_accepted bigint NOT NULL, '
+                   'is_moved_here boolean '
+                       'GENERATED ALWAYS AS (idgen_internal.is_moved_here(position)) STORED)',
+                   name);
     EXECUTE format('COMMENT ON TABLE %s IS %L', name,
                    'the positions of a table''s consumers; see the view idgen_consumers');
 
