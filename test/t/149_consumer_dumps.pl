@@ -64,26 +64,83 @@ sub positions_first
 	return like($node->error_of($rows), $refusal, 'a dump is refused once a restored consumer has moved');
 }
 
-sub during_load
+sub session
 {
-	my ($loader, $worker) = map { Idgen::Session->new($node, 'postgres', $node->sql('SELECT current_user')) } 1 .. 2;
+	return Idgen::Session->new($node, 'postgres', $node->sql('SELECT current_user'));
+}
+
+sub wait_until_blocked
+{
+	my ($session) = @_;
+	return $node->wait_until(q{wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = } . $session->pid);
+}
+
+sub worker_during_load
+{
+	my ($loader, $worker) = (session(), session());
 
 	create_table('loading', '');
 	insert_notes($node, 'loading', 'new');
-	$loader->sql("$as_dump; BEGIN; INSERT INTO loading VALUES (1, 'old')");
-	$worker->start(consume_sql('loading', 'worker'));
-	$node->wait_until(q{wait_event_type = 'Lock' OR state = 'idle' AND query ~ 'idgen_consume' FROM pg_stat_activity WHERE pid = } . $worker->pid);
+	$loader->sql("$as_dump; BEGIN; INSERT INTO loading VALUES (1, 'first'), (2, 'second')");
+	$worker->start(consume_sql('loading', 'worker', q{max_rows => 2, wait => '1 min'}));
+	wait_until_blocked($worker);
 	$loader->sql('COMMIT');
-	is($worker->finish, 'old new', 'a consumer that starts during a load waits for it, and gets its rows');
+	is($worker->finish, 'first second', 'a consumer waits for a load, and then gets a batch of the size that it asked for');
 
-	$loader->start(q{INSERT INTO loading VALUES (2, 'late')})->finish;
-	return like($loader->error, $refusal, "the loader's next transaction is checked anew");
+	$loader->start(q{INSERT INTO loading VALUES (3, 'late')})->finish;
+	return like($loader->error, $refusal, "a loader's next transaction is checked anew");
+}
+
+sub load_during_batch
+{
+	my %errors = ('read committed' => $refusal, 'repeatable read' => qr/40001/);
+
+	for my $level (sort keys %errors)
+	{
+		my ($loader, $worker) = (session(), session());
+		my $table = $level =~ s/ /_/r;
+
+		create_table($table, '');
+		insert_notes($node, $table, 'new');
+		$worker->sql('BEGIN; ' . consume_sql($table, 'worker'));
+		$loader->start("$as_dump; BEGIN ISOLATION LEVEL $level; INSERT INTO $table VALUES (1, 'old')");
+		wait_until_blocked($loader);
+		$worker->sql('COMMIT');
+		$loader->finish;
+		like($loader->error, $errors{$level}, "a load at $level waits for a first batch, and is then refused");
+	}
+	return;
+}
+
+sub with_settings_left_over
+{
+	my %moves = (
+		consumed => consume_sql('consumed', 'worker'),
+		moved => q{SELECT idgen_move_consumer('moved', 'worker', after => 5)},
+		created => q{SELECT idgen_drop_consumer('created', 'worker'), idgen_create_consumer('created', 'worker', after => 5)});
+
+	for my $table (sort keys %moves)
+	{
+		create_table($table, '');
+		insert_notes($node, $table, 'new');
+		like($node->error_of("$as_dump; $moves{$table}; INSERT INTO $table VALUES (1, 'old')"),
+			$refusal, "a dump is refused after a session with a dump's settings moves a consumer ($table)");
+	}
+	return;
+}
+
+sub without_rights
+{
+	create_table('granted', '');
+	$node->sql('CREATE ROLE inserter; GRANT INSERT ON granted TO inserter');
+	return like($node->error_of("SET ROLE inserter; $as_dump; INSERT INTO granted VALUES (1, 'old')"),
+		qr/42501: .*GRANT SELECT, UPDATE ON public.granted_positions/s, 'a loader with no rights on the positions is told which it needs');
 }
 
 in_each_edition(
 	sub {
 		($node) = @_;
-		$_->() for \&beside_moved_consumer, \&positions_first, \&during_load;
+		$_->() for \&beside_moved_consumer, \&positions_first, \&worker_during_load, \&load_during_batch, \&with_settings_left_over, \&without_rights;
 	});
 
 done_testing();

@@ -104,6 +104,8 @@ BEGIN
         RETURN NULL;
     END IF;
 
+    -- A dump that is being loaded has the positions locked, and its rows belong in the batch.
+    EXECUTE format('LOCK %s IN ROW EXCLUSIVE MODE', b.positions);
     EXECUTE format('SELECT position, seen_accepted FROM %s WHERE consumer = $1', b.positions)
     INTO b.stored_position, b.stored_accepted
     USING consumer;
@@ -174,6 +176,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.take_batch(source anyelement, b idgen_
 RETURNS SETOF anyelement
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET check_function_bodies = on  -- see dumps.sql
 AS $$
 DECLARE
     all_columns CONSTANT text := format('%s.*', pg_typeof(source));

@@ -2,8 +2,11 @@
 -- Loading a dump into a table that has consumers
 --
 -- A dump's rows can arrive after the guard's triggers: in a dump of data alone, and for partitions
--- in any parallel restore.  They are safe as long as every position came from the dump as well,
--- or lies before the first row.  A consumer that has moved in this database may be past them.
+-- in any parallel restore.  So they are admitted while every position came from a dump as well, or
+-- lies before the first row.  A consumer that has moved in this database may be past them.
+--
+-- A session keeps a dump's settings after the load.  So the functions that move a consumer turn
+-- check_function_bodies back on.
 --
 
 CREATE OR REPLACE FUNCTION idgen_internal.is_restoring()
@@ -29,7 +32,8 @@ COMMENT ON FUNCTION idgen_internal.is_moved_here IS
     'whether a position that is being written passes rows, and does not come from a dump';
 
 -- The lock keeps the consumers where they are until the rows commit.  A local setting lasts just as
--- long, and spares the transaction's other rows the queries.
+-- long, and spares the transaction's other rows the queries.  FOR SHARE makes a repeatable read
+-- fail if its snapshot hides a move.
 CREATE OR REPLACE FUNCTION idgen_internal.check_can_restore(rel regclass)
 RETURNS void
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
@@ -45,8 +49,10 @@ BEGIN
     END IF;
 
     guarded := idgen_internal.consumed_table_of(rel);
+    PERFORM idgen_internal.table_to_consume(guarded.source);  -- checks the privileges
     EXECUTE format('LOCK %s IN SHARE MODE', guarded.positions);
-    EXECUTE format('SELECT min(consumer) FROM %s WHERE is_moved_here', guarded.positions)
+    EXECUTE format('SELECT min(consumer) FILTER (WHERE is_moved_here) '
+                   'FROM (SELECT * FROM %s FOR SHARE) locked', guarded.positions)
     INTO consumer;
 
     IF consumer IS NOT NULL THEN
@@ -55,9 +61,9 @@ BEGIN
                              guarded.source),
             DETAIL = format('Consumer %L has already moved, and may be past the dump''s rows.',
                             consumer),
-            HINT = 'Stop the workers, move each consumer back with from_time => ''-infinity'', '
-                   'and load the dump again. To load rows that no consumer needs, see '
-                   'docs/polling.md#loading-old-rows.';
+            HINT = format('Stop the workers, and move each consumer back with from_time => '
+                          '''-infinity''. Then load the dump without the data of table %s. For '
+                          'other ways, see docs/troubleshooting.md.', guarded.positions);
     END IF;
     PERFORM set_config(checked_setting, 'on', true);
 END

@@ -61,13 +61,17 @@ COMMENT ON VIEW idgen_internal.consumed_tables IS 'the tables that have consumer
 
 CREATE OR REPLACE FUNCTION idgen_internal.consumed_table_of(rel regclass)
 RETURNS idgen_internal.consumed_tables
-LANGUAGE sql VOLATILE STRICT PARALLEL SAFE
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
-    SELECT c.*
-    FROM idgen_internal.consumed_tables c
-    WHERE c.source = rel
-       OR c.source IN (SELECT a.relid FROM pg_partition_ancestors(rel) a)
+BEGIN
+    RETURN (
+        SELECT c
+        FROM idgen_internal.consumed_tables c
+        WHERE c.source = ANY (rel || ARRAY(SELECT pg_partition_ancestors(rel)))
+        LIMIT 1);
+END
 $$;
 COMMENT ON FUNCTION idgen_internal.consumed_table_of IS
     'the table whose consumers read this table or partition';

@@ -131,6 +131,7 @@ CREATE OR REPLACE FUNCTION idgen_internal.add_consumer(
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET check_function_bodies = on  -- see dumps.sql
 AS $$
 DECLARE
     positions regclass := (
@@ -218,6 +219,7 @@ CREATE OR REPLACE FUNCTION @extschema@.idgen_move_consumer(
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET check_function_bodies = on  -- see dumps.sql
 AS $$
 DECLARE
     t idgen_internal.consumed_tables;
