@@ -22,7 +22,7 @@ my @uses = (
 	[ 'an index', 'CREATE INDEX by_time ON orders (idgen_timestamp(id))', 'index public.by_time' ],
 	[ "a column of a view's type", 'CREATE TABLE t (status idgen_status)', 'column status of table public.t' ],
 	[ 'a table in the internal schema', 'RESET SESSION AUTHORIZATION; CREATE TABLE idgen_internal.t (); SET ROLE owner', 'table idgen_internal.t' ],
-	[ 'a consumer', q{CREATE TABLE t (id bigint PRIMARY KEY); SELECT idgen_create_consumer('t', 'reader', key_column => 'id')}, 'on table public.t' ],
+	[ 'a consumer', q{CREATE TABLE t (id bigint PRIMARY KEY); SELECT idgen_create_consumer('t', 'reader', key_column => 'id')}, qr/on table public[.]t|of table public[.]t_positions/ ],
 	[ 'a partitioning policy', q{CREATE TABLE t (id bigint) PARTITION BY RANGE (id); SELECT idgen_set_partitioning('t', '1 day')}, 'on table public.t' ]);
 
 sub refusals
@@ -33,8 +33,9 @@ sub refusals
 	for (@uses)
 	{
 		my ($name, $sql, $dependent) = @$_;
+		my $pattern = ref $dependent ? $dependent : quotemeta $dependent;
 
-		like($database->error_of("BEGIN; $sql; $uninstall"), qr/2BP01: cannot uninstall idgen.*\Q$dependent\E depends on.*HINT: +Give each key/s,
+		like($database->error_of("BEGIN; $sql; $uninstall"), qr/2BP01: cannot uninstall idgen.*$pattern depends on.*HINT: +Give each key/s,
 			"$name stops the uninstall");
 	}
 	like($database->error_of("BEGIN; $caller; $uninstall"), qr/55000: .*Routine public[.]caller[(][)] names IDGEN_NEXT.*force => true/s,

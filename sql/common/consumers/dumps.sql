@@ -40,7 +40,7 @@ LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    checked_setting CONSTANT text := 'idgen_internal.restoring_into_' || rel::oid;
+    checked_setting CONSTANT text := 'idgen_restore.checked_' || rel::oid;
     guarded idgen_internal.consumed_tables;
     consumer text;
 BEGIN
