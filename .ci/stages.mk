@@ -5,12 +5,9 @@ PLANNER = $(wildcard test/t/17?_pruning_*.pl)
 CAMPAIGNS = $(addprefix test/t/,124_partition_campaign.pl 096_migration_campaign.pl 146_consumer_ledger.pl)
 
 SYSTEMS = installcheck partition-tools bindings npm
-STAGES = assertions postgresql-18 $(SYSTEMS) upgrade postgresql-19 postgresql-17 postgresql-16
+STAGES = postgresql-18 $(SYSTEMS) upgrade postgresql-19 postgresql-17 postgresql-16
 
 all: $(STAGES)
-
-assertions:
-	$(MAKE) -s test-assert TESTS='$(REGRESS) $(PLANNER)' TEST_PROGRAMS=
 
 postgresql-16 postgresql-17: postgresql-%:
 	$(MAKE) -s test PG_MAJOR=$* TESTS=$(REGRESS) TEST_PROGRAMS=

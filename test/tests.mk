@@ -41,7 +41,12 @@ demo-service:
 
 # Tests
 
+# The editions share the code of migration, adoption and maintenance, whose tests take longest.
+export TOOL_EDITIONS ?= C portable
+
 test:
+	$(if $(call are_among,$(TOOL_EDITIONS),C portable),,$(error TOOL_EDITIONS takes C, portable or both))
+	@echo 'Editions for the tests of migration, adoption and maintenance: $(TOOL_EDITIONS)'
 	@$(NEED) $(TEST_PACKAGES)
 	@$(SANDBOX) "$(TEST_PROGRAMS)" $(RUN_TESTS) $(TESTS)
 

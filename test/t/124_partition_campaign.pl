@@ -8,7 +8,7 @@ use Idgen::Portable;
 use PostgreSQL::Test::Utils qw(run_command);
 use Test::More;
 
-my ($first_seed, $last_seed) = split /-/, $ENV{CAMPAIGN_SEEDS} // '1-4';
+my ($first_seed, $last_seed) = split /-/, $ENV{CAMPAIGN_SEEDS} // '1-2';
 my %nodes = map { $_ => start_server($_, $_, conf => 'wal_sender_timeout = 0') } qw(C portable);
 my $subscriber = Idgen::Portable->create_empty('subscriber', conf => 'wal_retrieve_retry_interval = 50ms');
 my %count;

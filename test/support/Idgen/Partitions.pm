@@ -17,12 +17,12 @@ our @EXPORT_OK = qw(in_each_edition start_server set_day as_owner error_as_owner
 
 my $noon = timegm_modern(0, 0, 12, 15, 5, 2040);
 
-# Runs the tests on a new server of each edition.  The options are those of Idgen::Node.
+# Runs the tests on a new server of each edition in TOOL_EDITIONS.  The options are those of Idgen::Node.
 sub in_each_edition
 {
 	my ($tests, %options) = @_;
 
-	for my $edition (qw(C portable))
+	for my $edition (split q{ }, $ENV{TOOL_EDITIONS} // 'C portable')
 	{
 		my $node = start_server($edition, $edition, %options);
 
