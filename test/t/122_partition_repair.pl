@@ -140,9 +140,12 @@ sub foreign_tables
 
 sub other_schemes
 {
+	# The same key reads as another time in each width.
+	my ($serial_day, $sonyflake_age) =
+	  $node->kind eq 'idgen53' ? ('2027-09-26', 'lie in the future') : ('2020-01-03', 'too old when first seen');
 	my %first_key = (
-		serials => [ '1e15', qr/read as 2020-01-03 .* too old/ ],
-		sonyflake => [ q{extract(epoch FROM now() - '2014-09-01') * 100 * 2 ^ 24}, qr/too old when first seen, like keys of another scheme/ ],
+		serials => [ '1e15', qr/read as $serial_day .* too old/ ],
+		sonyflake => [ q{extract(epoch FROM now() - '2014-09-01') * 100 * 2 ^ 24}, qr/$sonyflake_age, like keys of another scheme/ ],
 		epoch_2023 => [ 'id_on(-1096)', qr/too old/ ],
 		discord => [ 'id_on(1826)', qr/lie in the future/ ],
 		small => [ '1', qr/keys 1 to 1000, which are serial keys/ ]);
