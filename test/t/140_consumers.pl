@@ -104,6 +104,13 @@ sub waiting
 	$worker->start(consume_sql('events', 'worker', q{wait => '1 h'}));
 	wait_until_waiting($node, $worker);
 	is($node->error_of(q{SET lock_timeout = '20 s'; BEGIN; LOCK events, events_positions; COMMIT}), '', 'a waiting consumer keeps no lock');
+
+	$writer->sql('BEGIN; LOCK events');
+	$node->wait_until("wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = " . $worker->pid);
+	is($node->error_of('BEGIN; LOCK events_positions NOWAIT; COMMIT'), '',
+		'a consumer that waits for its table has not locked the positions, and so cannot deadlock with DDL');
+	$writer->sql('COMMIT');
+	wait_until_waiting($node, $worker);
 	as_app(q{SELECT idgen_drop_consumer('events', 'worker')});
 	$worker->finish;
 	like($worker->error, qr/^$|does not exist/, 'a wait ends when its consumer is dropped');

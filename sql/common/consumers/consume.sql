@@ -104,6 +104,13 @@ BEGIN
         RETURN NULL;
     END IF;
 
+    -- Lock the table before its positions, as DDL does, or the two could deadlock.  This may wait
+    -- for a change to the table.
+    EXECUTE format('SELECT FROM ONLY %s LIMIT 0', b.source);
+    IF NOT EXISTS (SELECT FROM idgen_internal.consumed_tables c WHERE c.source = b.source) THEN
+        RETURN NULL;
+    END IF;
+
     -- A dump that is being loaded has the positions locked, and its rows belong in the batch.
     EXECUTE format('LOCK %s IN ROW EXCLUSIVE MODE', b.positions);
     EXECUTE format('SELECT position, seen_accepted FROM %s WHERE consumer = $1', b.positions)
@@ -120,11 +127,6 @@ BEGIN
     END IF;
     horizon := idgen_internal.bound_for_poll(b.after);
     EXECUTE id_query INTO b.last_id USING b.after, coalesce(horizon, b.after), max_rows;
-
-    -- That query locked the table, and may have waited for a change to it.
-    IF NOT EXISTS (SELECT FROM idgen_internal.consumed_tables c WHERE c.source = b.source) THEN
-        RETURN NULL;
-    END IF;
     RETURN b;
 END
 $$;
