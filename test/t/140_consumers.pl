@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Consumers qw(consume_sql consume insert_notes wait_until_waiting);
+use Idgen::Consumers qw(consume_sql consume insert_notes wait_until_blocked wait_until_waiting);
 use Idgen::PgBouncer qw(start_pgbouncer);
 use Idgen::Polling qw(in_each_edition);
 use Idgen::Session;
@@ -106,7 +106,7 @@ sub waiting
 	is($node->error_of(q{SET lock_timeout = '20 s'; BEGIN; LOCK events, events_positions; COMMIT}), '', 'a waiting consumer keeps no lock');
 
 	$writer->sql('BEGIN; LOCK events');
-	$node->wait_until("wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = " . $worker->pid);
+	wait_until_blocked($node, $worker);
 	is($node->error_of('BEGIN; LOCK events_positions NOWAIT; COMMIT'), '',
 		'a consumer that waits for its table has not locked the positions, and so cannot deadlock with DDL');
 	$writer->sql('COMMIT');

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Idgen::Consumers qw(consume_sql consume insert_notes);
+use Idgen::Consumers qw(consume_sql consume insert_notes wait_until_blocked);
 use Idgen::Polling qw(in_each_edition);
 use Idgen::Session;
 use PostgreSQL::Test::Utils;
@@ -69,12 +69,6 @@ sub session
 	return Idgen::Session->new($node, 'postgres', $node->sql('SELECT current_user'));
 }
 
-sub wait_until_blocked
-{
-	my ($session) = @_;
-	return $node->wait_until(q{wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = } . $session->pid);
-}
-
 sub worker_during_load
 {
 	my ($loader, $worker) = (session(), session());
@@ -83,7 +77,7 @@ sub worker_during_load
 	insert_notes($node, 'loading', 'new');
 	$loader->sql("$as_dump; BEGIN; INSERT INTO loading VALUES (1, 'first'), (2, 'second')");
 	$worker->start(consume_sql('loading', 'worker', q{max_rows => 2, wait => '1 min'}));
-	wait_until_blocked($worker);
+	wait_until_blocked($node, $worker);
 	$loader->sql('COMMIT');
 	is($worker->finish, 'first second', 'a consumer waits for a load, and then gets a batch of the size that it asked for');
 
@@ -104,7 +98,7 @@ sub load_during_batch
 		insert_notes($node, $table, 'new');
 		$worker->sql('BEGIN; ' . consume_sql($table, 'worker'));
 		$loader->start("$as_dump; BEGIN ISOLATION LEVEL $level; INSERT INTO $table VALUES (1, 'old')");
-		wait_until_blocked($loader);
+		wait_until_blocked($node, $loader);
 		$worker->sql('COMMIT');
 		$loader->finish;
 		like($loader->error, $errors{$level}, "a load at $level waits for a first batch, and is then refused");

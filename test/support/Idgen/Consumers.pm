@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use Exporter qw(import);
 
-our @EXPORT_OK = qw(consume_sql consume insert_notes wait_until_waiting);
+our @EXPORT_OK = qw(consume_sql consume insert_notes wait_until_blocked wait_until_waiting);
 
 # The query for the notes of a consumer's next rows, in order.
 sub consume_sql
@@ -30,6 +30,14 @@ sub insert_notes
 	my $values = join ', ', map { "('$_')" } @notes;
 
 	return $node->sql("WITH new AS (INSERT INTO $table (note) VALUES $values RETURNING id) SELECT max(id) FROM new");
+}
+
+# Returns once an Idgen::Session waits for a lock.
+sub wait_until_blocked
+{
+	my ($node, $session) = @_;
+
+	return $node->wait_until(q{wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = } . $session->pid);
 }
 
 # Returns once an Idgen::Session sleeps in idgen_consume.
